@@ -1,0 +1,3 @@
+from opcua_onnx.cli import main
+
+main()
