@@ -1,0 +1,123 @@
+"""What a configuration means for one model file: every type and shape resolved, nothing left to check."""
+
+import enum
+from dataclasses import dataclass, field
+from typing import Any
+
+from opcua_onnx.core.casts import Conversion
+from opcua_onnx.core.fitting import channels_first
+from opcua_onnx.core.operand import Array, DataType, Operand, Shape
+
+
+class InputKind(enum.StrEnum):
+    SCALAR = "scalar"
+    ARRAY = "array"
+    TIME_SERIES = "timeSeries"
+    TENSOR = "tensor"
+    CONSTANT = "constant"
+    STATE = "state"
+
+
+class Transform(enum.StrEnum):
+    SOFTMAX = "softmax"
+    ARGMAX = "argmax"
+    RECONSTRUCTION_ERROR = "reconstructionError"
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class SignalPlan:
+    """What datapoints and outputs have in common."""
+
+    name: str
+    data_type: DataType
+    scale: float = 1
+    offset: float = 0
+    clamp: bool = False
+    unit: str | None = None
+    range: tuple[float, float] | None = None
+    description: str | None = None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class DatapointPlan(SignalPlan):
+    length: int | None = None  # the elements that count; None for a scalar
+    shape: Shape | None = None  # of a tensor datapoint, which takes exactly `length` elements
+    max_age: float | None = None
+    initial: Any = field(default=None, compare=False)
+    constant: bool = False
+    source: str | None = None
+
+    def conversion(self, target: DataType) -> Conversion:
+        return Conversion(self.data_type, target, self.scale, self.offset, self.clamp)
+
+    def takes(self, count: int) -> bool:
+        """Whether an array of this many elements is a whole value."""
+        return self.length is not None and (count == self.length if self.shape is not None else count >= self.length)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class InputPlan:
+    name: str
+    kind: InputKind
+    formed: Operand  # as the datapoints form it
+    fed: Operand  # as the model gets it
+    datapoints: tuple[DatapointPlan, ...] = ()
+    channels_first: bool = False
+    value: Array | None = None  # of a constant
+    state_from: str | None = None
+
+    @property
+    def rows(self) -> int:
+        """How many elements each datapoint gives."""
+        return self.formed.size // len(self.datapoints)
+
+    def arrange(self, values: Array) -> Array:
+        """Turn rows of datapoints into the tensor fed."""
+        if self.channels_first:
+            shape = self.formed.shape
+            values = values.reshape(shape).transpose(channels_first(len(shape))).copy()
+        return values.reshape(self.fed.shape)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class OutputPlan(SignalPlan):
+    tensor: str
+    tensor_type: DataType
+    is_array: bool = False
+    transform: Transform | None = None
+    labels: tuple[str, ...] | None = None
+    reconstructs: str | None = None  # the input that a reconstruction error is measured against
+    index: int | None = None
+    above: float | None = None
+    hysteresis: float = 0
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Plan:
+    inputs: tuple[InputPlan, ...]
+    outputs: tuple[OutputPlan, ...]
+    results: dict[str, Operand] = field(default_factory=dict)  # the model's output tensors, as the trial run gave them
+
+    @property
+    def datapoints(self) -> dict[str, DatapointPlan]:
+        return {point.name: point for block in self.inputs for point in block.datapoints}
+
+    @property
+    def states(self) -> list[InputPlan]:
+        return [block for block in self.inputs if block.state_from]
+
+    @property
+    def fetched(self) -> list[str]:
+        """The output tensors that a run needs."""
+        names = [output.tensor for output in self.outputs] + [b.state_from for b in self.inputs if b.state_from]
+        return list(dict.fromkeys(names))
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Policy:
+    """How a model behaves in time. It does not depend on the model file."""
+
+    max_age: float | None = None
+    compute_delay: int = 0
+    tolerate_missed: float = 0
+    keep_running: bool = False

@@ -1,0 +1,85 @@
+"""Predict: a run from a caller's arguments alone, which touches no buffer, output or event."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from opcua_onnx.core.casts import CastError
+from opcua_onnx.core.datapoint import judge
+from opcua_onnx.core.operand import DataType, Tensors
+from opcua_onnx.core.outputs import Output
+from opcua_onnx.core.plan import DatapointPlan, InputKind, InputPlan, Plan
+from opcua_onnx.core.quality import FINE, ErrorCode, RefusedError, Verdict, worse
+
+
+@dataclass(frozen=True, slots=True)
+class Parameter:
+    point: DatapointPlan
+    length: int | None  # None for a scalar
+
+    def takes(self, count: int) -> bool:
+        return count == self.length if self.point.length is None else self.point.takes(count)
+
+
+def parameters(plan: Plan) -> list[Parameter]:
+    """One for each datapoint that is not constant, at the longest length that any input needs."""
+    lengths = {name: point.length for name, point in plan.datapoints.items() if not point.constant}
+    for block in plan.inputs:
+        if block.kind is InputKind.TIME_SERIES:
+            for name in lengths.keys() & {point.name for point in block.datapoints}:
+                lengths[name] = max(lengths[name] or 0, block.rows)
+    points = plan.datapoints
+    return [Parameter(points[name], length) for name, length in lengths.items()]
+
+
+class Predictor:
+    def __init__(self, plan: Plan) -> None:
+        self.parameters = parameters(plan)
+        self.outputs = [Output(output, 0) for output in plan.outputs]
+        positions = {parameter.point.name: position for position, parameter in enumerate(self.parameters)}
+        self._constants = {block.name: block.value for block in plan.inputs if block.value is not None}
+        self._blocks = [
+            (block, [self._column(block, point, positions.get(point.name)) for point in block.datapoints])
+            for block in plan.inputs
+            if block.datapoints
+        ]
+
+    def feed(self, arguments: Sequence[Any]) -> tuple[Tensors, Verdict]:
+        """The tensors for arguments of the parameters' types and lengths. RefusedError for a bad sample."""
+        feeds, verdict = self._constants.copy(), FINE
+        for block, columns in self._blocks:
+            converted = []
+            for point, position, part, convert, judged in columns:
+                value = point.initial if position is None else arguments[position]
+                if part is not None:
+                    value = value[part]
+                try:
+                    converted.append(convert(value))
+                except CastError as error:
+                    raise RefusedError(ErrorCode.BAD_INPUT, f"{point.name} {error}") from None
+                if judged:
+                    verdict = worse(verdict, judge(point, value))
+            if block.kind is InputKind.SCALAR:
+                values = np.array(converted, block.formed.data_type.dtype).ravel()
+            else:
+                values = np.empty((block.rows, len(columns)), block.formed.data_type.dtype)
+                for column, value in enumerate(converted):
+                    values[:, column] = value
+            feeds[block.name] = block.arrange(values)
+        if verdict.code is ErrorCode.BAD_INPUT:
+            raise RefusedError(*verdict)
+        return feeds, verdict
+
+    def _column(self, block: InputPlan, point: DatapointPlan, position: int | None) -> tuple[Any, ...]:
+        """Where a datapoint's value comes from, the part of it that this input takes, and how it converts."""
+        conversion = point.conversion(block.formed.data_type)
+        judged = point.range is not None or point.data_type is DataType.STRING
+        if point.length is not None:
+            return point, position, slice(block.rows), conversion.array, judged
+        if position is None or self.parameters[position].length is None:
+            return point, position, None, conversion.scalar(), judged
+        if block.kind is InputKind.TIME_SERIES:
+            return point, position, slice(-block.rows, None), conversion.array, judged
+        return point, position, slice(-1, None), lambda newest: conversion.array(newest).item(), judged

@@ -1,0 +1,140 @@
+"""What clients see of a model, and the order in which it changes: outputs, status tags, counters, Ack, the event."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from opcua_onnx.core.outputs import Output
+from opcua_onnx.core.quality import BAD, FINE, ErrorCode, Verdict, worse
+from opcua_onnx.core.tag import Clock, Tag
+
+
+class HasRun(NamedTuple):
+    run_id: int
+    duration: int
+    verdict: Verdict
+
+
+class Failure(NamedTuple):
+    run_id: int
+    verdict: Verdict
+
+
+class ModelChanged(NamedTuple):
+    old_digest: str
+    new_digest: str
+
+
+Event = HasRun | Failure | ModelChanged
+
+
+@dataclass(slots=True)
+class Result:
+    """The values of a run, None where an output has none."""
+
+    values: list[Any]
+    verdict: Verdict  # of the outputs that have a value
+    stamp: int
+    deadline: float
+    duration: int
+
+
+class Publisher:
+    def __init__(self, max_age: float | None, clock: Clock) -> None:
+        now = clock.wall()
+        self._clock = clock
+        self.outputs: list[Output] = []
+        self.quality = Tag(0, now)
+        self.error_code = Tag(int(ErrorCode.NO_DATA), now)
+        self.error = Tag("no run yet", now)
+        self.update_time, self.change_time = Tag(now, now), Tag(now, now)
+        self.run_duration, self.run_id, self.run_count, self.error_count = (Tag(0, now) for _ in range(4))
+        self.ready, self.busy = Tag(False, now), Tag(False, now)
+        self.ack, self.done = Tag(0, now), Tag(False, now)
+        self.collect_count, self.missed_count, self.superseded_count = (Tag(0, now) for _ in range(3))
+        self.event_listeners: list[Callable[[Event], None]] = []
+        # Called after each publication, with whether it ended a run request.
+        self.listeners: list[Callable[[bool], None]] = []
+        self.verdict = Verdict(ErrorCode.NO_DATA, "no run yet")  # of the outputs; WriteFailed is laid over it
+        self.deadline = math.inf  # when the outputs become Overdue
+        self.overdue = Verdict(ErrorCode.OVERDUE, f"the newest collect is older than maxAge ({max_age or 0:g} s)")
+        self._write_failures: dict[str, Verdict] = {}
+
+    def show_result(self, result: Result, verdict: Verdict, now: int) -> None:
+        changed = False
+        status = result.verdict.code.status
+        for output, value in zip(self.outputs, result.values, strict=True):
+            if value is None:
+                changed |= output.publish(None, ErrorCode.OUTPUT_RANGE.status, now, now)
+            else:
+                changed |= output.publish(value, status, result.stamp, now)
+        self.deadline = result.deadline
+        self._show_status(verdict, changed, now)
+        self.run_duration.update(result.duration, now)
+
+    def show_failure(self, verdict: Verdict, now: int) -> None:
+        changed = False
+        for output in self.outputs:
+            changed |= output.publish(None, verdict.code.status, now, now)
+        self.deadline = math.inf
+        self._show_status(verdict, changed, now)
+
+    def expire(self) -> None:
+        """Turn the outputs Overdue if it is time. They still hold the same run, so RunId and Ack stay."""
+        if self.deadline < self._clock.monotonic():
+            now, self.deadline = self._clock.wall(), math.inf
+            for output in self.outputs:
+                if output.status < BAD:
+                    output.publish(output.value, ErrorCode.OVERDUE.status, now, now)
+            self._show_status(worse(self.verdict, self.overdue), True, now)
+            self.announce(False)
+
+    def explain(self, verdict: Verdict) -> None:
+        """Reword the cause, without touching the outputs."""
+        self.verdict = verdict
+        self._show_verdict(self._clock.wall())
+
+    def set_write_failure(self, plc: str, reason: str) -> None:
+        """A PLC has refused an output or, with no reason, has taken them all again."""
+        failing = plc in self._write_failures
+        if reason:
+            self._write_failures[plc] = Verdict(ErrorCode.WRITE_FAILED, reason)
+        elif failing:
+            del self._write_failures[plc]
+        self._show_verdict(self._clock.wall())
+        if reason and not failing:
+            self.report(self._write_failures[plc])
+
+    def shown(self, verdict: Verdict) -> Verdict:
+        """What the status tags say while the outputs have this verdict."""
+        for failure in self._write_failures.values():
+            verdict = worse(verdict, failure)
+        return verdict
+
+    def report(self, verdict: Verdict) -> None:
+        """Raise an Error event that ends no run."""
+        self.error_count.increment(self._clock.wall())
+        self.emit(Failure(self.run_id.value, verdict))
+
+    def emit(self, event: Event) -> None:
+        for listener in self.event_listeners:
+            listener(event)
+
+    def announce(self, ended_run: bool) -> None:
+        for listener in self.listeners:
+            listener(ended_run)
+
+    def _show_status(self, verdict: Verdict, changed: bool, now: int) -> None:
+        if verdict is not FINE or self.verdict is not FINE:
+            self.verdict = verdict
+            self._show_verdict(now)
+        self.update_time.update(now, now)
+        if changed:
+            self.change_time.update(now, now)
+
+    def _show_verdict(self, now: int) -> None:
+        code, reason = self.shown(self.verdict)
+        self.quality.update(code.quality, now)
+        self.error_code.update(int(code), now)
+        self.error.update(reason, now)

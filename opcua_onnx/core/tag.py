@@ -1,0 +1,51 @@
+"""A value with its status and timestamps. Values live here once; nodes, links and pages are views of them."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from opcua_onnx.core.quality import BAD_WAITING_FOR_INITIAL_DATA, GOOD
+
+
+class Clock(NamedTuple):
+    """Ages and deadlines use the monotonic clock alone. The wall clock only stamps."""
+
+    monotonic: Callable[[], float]  # seconds
+    wall: Callable[[], int]  # nanoseconds since 1970, UTC
+
+
+class Tag:
+    """The value is a Python scalar, None, or an array that nobody changes afterwards."""
+
+    __slots__ = ("server_time", "source_time", "status", "value", "watchers")
+
+    def __init__(self, value: Any, now: int) -> None:
+        self.value = value
+        self.status = BAD_WAITING_FOR_INITIAL_DATA if value is None else GOOD
+        self.source_time = self.server_time = now
+        self.watchers: dict[Callable[[], None], None] = {}  # an ordered set
+
+    def set(self, value: Any, status: int, source_time: int, server_time: int) -> None:
+        self.value = value
+        self.status = status
+        self.source_time = source_time
+        self.server_time = server_time
+        for watcher in self.watchers:
+            watcher()
+
+    def update(self, value: Any, now: int) -> None:
+        """Give a scalar that is always Good its value, if that is a change."""
+        if value != self.value:
+            self.set(value, GOOD, now, now)
+
+    def increment(self, now: int, step: int = 1) -> None:
+        """Count on, wrapping as a UInt32 does."""
+        self.set((self.value + step) & 0xFFFF_FFFF, GOOD, now, now)
+
+
+def same(first: Any, second: Any) -> bool:
+    """Whether two tag values are equal. NaN equals NaN, so that a stuck sensor is not a stream of changes."""
+    if hasattr(first, "shape") and hasattr(second, "shape"):
+        return first.shape == second.shape and bool(((first == second) | (first != first) & (second != second)).all())
+    if hasattr(first, "shape") or hasattr(second, "shape"):
+        return False
+    return bool(first == second or (first != first and second != second))
