@@ -1,0 +1,124 @@
+"""Reads a configuration. A wrong section is reported and left out, so that the others can still be checked."""
+
+import re
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pydantic import ValidationError
+from pydantic_core import ErrorDetails
+
+from opcua_onnx.config import schema
+from opcua_onnx.config.document import Block, read_document
+from opcua_onnx.config.faults import Report, suggest
+from opcua_onnx.config.fields import Section
+from opcua_onnx.config.rules import check_model, check_server
+
+_S = TypeVar("_S", bound=Section)
+
+_RESERVED = ("Models", "Plcs")
+_WANTED = {
+    "int": "Give a whole number.",
+    "float": "Give a number, with a point for decimals.",
+    "finite": "Give a finite number.",
+    "bool": "Give true or false.",
+    "list": "Give a list: `[a, b]`, or lines that begin with `- `.",
+    "tuple": "Give two numbers, as `[0, 120]`.",
+    "dict": "Give keys with values: `{key: value}`, or indented lines.",
+    "model": "Give keys with values: `{key: value}`, or indented lines.",
+    "path": "Give a file's path.",
+}
+
+
+@dataclass(slots=True)
+class Config:
+    """The sound parts of a configuration. `report` says what is wrong with the rest."""
+
+    path: Path
+    report: Report
+    server: schema.Server = field(default_factory=schema.Server)
+    models: dict[str, schema.Model] = field(default_factory=dict)
+    plcs: dict[str, schema.Plc] = field(default_factory=dict)
+    unsound: dict[str, Any] = field(default_factory=dict)  # the blocks of the models that were left out
+    server_is_sound: bool = True
+
+    def resolve(self, path: Path) -> Path:
+        return self.path.parent / path
+
+    @property
+    def data_dir(self) -> Path:
+        return self.resolve(self.server.data_dir)
+
+
+def load_config(path: Path) -> Config:
+    config = Config(path, report := Report(path))
+    document = read_document(path, report)
+    for key in document.keys() - schema.Document.model_fields.keys():
+        report.fault(document.lines[key], f"unknown key `{key}`", suggest(key, schema.Document.model_fields))
+    if document.get("server") is not None:
+        server = _validate(schema.Server, document, "server", report)
+        config.server_is_sound = server is not None and check_server(server, report)
+        config.server = server or config.server
+    if not document.get("models"):
+        report.fault(document.lines.get("models", 1), "there are no `models`", "Add one, or run `opcua-onnx init`.")
+    models, plcs = _named_blocks(document, "models", report), _named_blocks(document, "plcs", report)
+    for name in models:
+        if name in _RESERVED:
+            report.fault(models.lines[name], f"`{name}` is the name of a folder", "Give the model another name.")
+        model = _validate(schema.Model, models, name, report)
+        if model and check_model(model, report):
+            config.models[name] = model
+        else:
+            config.unsound[name] = models[name]
+    for name in plcs:
+        if plc := _validate(schema.Plc, plcs, name, report):
+            config.plcs[name] = plc
+    return config
+
+
+def _named_blocks(document: Block, key: str, report: Report) -> Block:
+    blocks = document.get(key) or Block(1)
+    if not isinstance(blocks, Block):
+        report.fault(document.lines[key], f"`{key}` must map names to settings", "Write `Name:` and indent its keys.")
+        return Block(1)
+    for name in blocks:
+        if not re.fullmatch(r"[\w-]+", name):
+            report.fault(blocks.lines[name], f"`{name}` cannot be a name here", "Use letters, digits, _ and - only.")
+        # Windows would keep their logs and versions in one folder.
+        elif twin := next((other for other in blocks if other < name and other.lower() == name.lower()), None):
+            report.fault(blocks.lines[name], f"`{name}` and `{twin}` differ only in case", "Rename one of them.")
+    return blocks
+
+
+def _validate(kind: type[_S], parent: Block, key: str, report: Report) -> _S | None:
+    try:
+        return kind.model_validate(parent[key], context=report)
+    except ValidationError as error:
+        for details in error.errors():
+            _report(details, parent, key, report)
+        return None
+
+
+def _report(details: ErrorDetails, parent: Block, top: str, report: Report) -> None:
+    node: Any = parent
+    line, key = parent.line, top
+    for step in (top, *details["loc"]):
+        key = step if isinstance(step, str) else key
+        if isinstance(node, Block):
+            step = next((typed for typed in node if typed.lower() == str(step).lower()), step)
+            line, node = node.lines.get(str(step), line), node.get(str(step))
+        elif isinstance(node, list) and isinstance(step, int) and step < len(node):
+            line, node = getattr(node[step], "line", line), node[step]
+    kind, context, given = details["type"], details.get("ctx", {}), details["input"]
+    if key == "range" and kind in ("missing", "too_long"):
+        report.fault(line, "`range` must have a low and a high end", _WANTED["tuple"])
+    elif kind == "missing":
+        report.fault(line, f"`{key}` is missing", f"Add `{key}:` with its value. See docs/configuration.md.")
+    elif kind == "wrong":
+        report.fault(line, f"`{key}` {context['cause']}", context["remedy"])
+    elif kind == "too_short":
+        report.fault(line, f"`{key}` is empty", "Give it at least one entry.")
+    else:
+        shown = f"`{given}`" if isinstance(given, str) else "empty" if given is None else "written like this"
+        remedy = _WANTED.get(kind.split("_")[0], details["msg"].replace("Input should", "It must") + ".")
+        report.fault(line, f"`{key}` cannot be {shown}", remedy)

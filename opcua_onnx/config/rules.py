@@ -1,0 +1,146 @@
+"""Rules between the keys of a section, as far as they can be checked without the model file."""
+
+import ipaddress
+
+from opcua_onnx.config import schema
+from opcua_onnx.config.faults import Report, suggest
+from opcua_onnx.config.fields import Section
+from opcua_onnx.core.plan import InputKind, Transform
+
+_FORMED = {"dataPoints", "computeDelay", "layout", "reshape"}
+# The keys that each type of input needs, and those that it may have besides name, type and dataType.
+_INPUT_KEYS = {
+    InputKind.SCALAR: ({"dataPoints"}, _FORMED | {"size"}),
+    InputKind.ARRAY: ({"dataPoints", "size"}, _FORMED),
+    InputKind.TIME_SERIES: ({"dataPoints", "size"}, _FORMED),
+    InputKind.TENSOR: ({"dataPoints"}, _FORMED | {"shape"}),
+    InputKind.CONSTANT: ({"value"}, {"shape"}),
+    InputKind.STATE: ({"from"}, {"shape"}),
+}
+
+SECURITY_SECTION = """Add this under `server:`, then add a user with `opcua-onnx user add NAME --role engineer`:
+      security:
+        modes: [SignAndEncrypt]
+        anonymous: none"""
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host.lower() == "localhost"
+
+
+def check_server(server: schema.Server, report: Report) -> bool:
+    before = len(report.faults)
+    listeners = {"endpoint": server.endpoint} | ({"web": server.web.listen} if server.web else {})
+    for key, address in listeners.items():
+        if server.security is None and not is_loopback(address.host):
+            cause = f"{address.host} is not a loopback address, and there is no `security` section"
+            report.fault(server.line(key), cause, SECURITY_SECTION)
+    return len(report.faults) == before
+
+
+def check_model(model: schema.Model, report: Report) -> bool:
+    """Report what is wrong, and say whether the model is sound enough to be held against its file."""
+    _one_of(model, ("file", "remote"), report)
+    if model.remote:
+        for key in {"providers", "sessionOptions", "threads"}.intersection(model.given()):
+            report.fault(model.line(key), f"`{key}` has no effect on a remote model", "Set it on the inference server.")
+    _check_timing(model, report)
+    for output in model.outputs:
+        _check_output(output, report)
+    _check_node_ids(model, report)
+    before = len(report.faults)
+    for block in model.inputs:
+        _check_input(block, report)
+    return len(report.faults) == before and (model.file is None) != (model.remote is None)
+
+
+def datapoints(model: schema.Model) -> dict[str, schema.Datapoint]:
+    """Each datapoint once, by the mention that has its settings."""
+    found: dict[str, schema.Datapoint] = {}
+    for block in model.inputs:
+        for point in block.data_points:
+            if point.name not in found or len(found[point.name].given()) == 1:
+                found[point.name] = point
+    return found
+
+
+def _one_of(section: Section, keys: tuple[str, ...], report: Report, required: bool = True) -> None:
+    given = [key for key in keys if key in section.given()]
+    if len(given) > 1:
+        report.fault(section.line(given[1]), f"`{given[0]}` and `{given[1]}` exclude each other", "Keep one of them.")
+    elif required and not given:
+        report.fault(section.line(), f"`{keys[0]}` is missing", f"Give one of: {', '.join(keys)}.")
+
+
+def _check_timing(model: schema.Model, report: Report) -> None:
+    if model.run:
+        _one_of(model.run, ("every", "everyCollects"), report)
+    if model.collect:
+        _one_of(model.collect, ("every", "onChange", "afterRun"), report)
+        name = model.collect.on_change
+        if name and name not in datapoints(model):
+            report.fault(
+                model.collect.line("onChange"), f"there is no datapoint `{name}`", suggest(name, datapoints(model))
+            )
+    delayed = [block for block in model.inputs if block.compute_delay is not None]
+    for block in delayed:
+        if block.compute_delay != delayed[0].compute_delay:
+            cause = f"`computeDelay` is {block.compute_delay} here and {delayed[0].compute_delay} on another input"
+            report.fault(block.line("computeDelay"), cause, "A run takes one snapshot: give all inputs the same delay.")
+
+
+def _check_input(block: schema.Input, report: Report) -> None:
+    needed, allowed = _INPUT_KEYS[block.type]
+    for key in sorted(needed.difference(block.given())):
+        report.fault(block.line(), f"an input of type {block.type} needs `{key}`", f"Add `{key}:`, or change `type`.")
+    for key in sorted(set(block.given()) - needed - allowed - {"name", "type", "dataType"}):
+        report.fault(block.line(key), f"an input of type {block.type} has no `{key}`", "Remove it, or change `type`.")
+    count, line = len(block.data_points), block.line("dataPoints")
+    if "dataPoints" in block.given() and not count:
+        report.fault(line, "`dataPoints` is empty", "Name at least one datapoint.")
+    elif block.type is InputKind.TENSOR and count > 1:
+        report.fault(line, f"a tensor input has one datapoint, not {count}", "Use `type: array` to stack several.")
+    elif block.type is InputKind.SCALAR and block.size not in (None, 1, count):
+        report.fault(
+            block.line("size"), "`size` means nothing to a scalar input", "Add `type: array` or `type: timeSeries`."
+        )
+    for point in block.data_points:
+        _check_range(point, report)
+        _one_of(point, ("constant", "initial", "source"), report, required=False)
+        _one_of(point, ("constant", "maxAge"), report, required=False)
+
+
+def _check_range(signal: schema.Signal, report: Report) -> None:
+    if signal.range and signal.range[0] >= signal.range[1]:
+        report.fault(signal.line("range"), f"the range of `{signal.name}` is empty", "Give the low end first.")
+
+
+def _check_output(output: schema.Output, report: Report) -> None:
+    _check_range(output, report)
+    if output.labels and output.transform is not Transform.ARGMAX:
+        report.fault(output.line("labels"), "`labels` name the classes of an argmax", "Add `transform: argmax`.")
+    for key in ("scale", "offset", "above"):
+        _one_of(output, ("labels", key), report, required=False)
+    if output.hysteresis and output.above is None:
+        report.fault(output.line("hysteresis"), "`hysteresis` belongs to a threshold", "Add `above:`, or remove it.")
+
+
+def _check_node_ids(model: schema.Model, report: Report) -> None:
+    points = datapoints(model)
+    for block in model.inputs:
+        for point in block.data_points:
+            if len(point.given()) > 1 and dict(point) != dict(points[point.name]):
+                remedy = f"It is one variable: keep the settings on line {points[point.name].line()}, and none here."
+                report.fault(point.line(), f"the datapoint `{point.name}` is described twice, differently", remedy)
+    for signals, always in ((list(points.values()), []), (model.outputs, ["ChangeTime"])):
+        owners: dict[str, schema.Signal] = {}
+        for signal in signals:
+            properties = always + ["EngineeringUnits"] * bool(signal.unit) + ["EURange"] * bool(signal.range)
+            for path in (signal.name, *(f"{signal.name}.{name}" for name in properties)):
+                if (owner := owners.setdefault(path, signal)) is not signal:
+                    cause = f"`{path}` would be the NodeId of two nodes, from here and from line {owner.line()}"
+                    report.fault(signal.line(), cause, "Rename one of them.")
+                    break
