@@ -1,0 +1,1 @@
+"""Threads, timers, files and inference back ends around the core. No OPC UA."""

@@ -1,0 +1,55 @@
+"""Execution providers. ONNX Runtime falls back to the CPU with a mere warning; here a fallback must be asked for."""
+
+from importlib import metadata
+
+import onnxruntime as ort
+
+from opcua_onnx.config import schema
+from opcua_onnx.config.faults import UnusableError
+
+CPU = "CPUExecutionProvider"
+
+# Each short name, its full name, and the build of ONNX Runtime that has it.
+_KNOWN = {
+    "CPU": (CPU, "onnxruntime"),
+    "CUDA": ("CUDAExecutionProvider", "onnxruntime-gpu"),
+    "TensorRT": ("TensorrtExecutionProvider", "onnxruntime-gpu"),
+    "CANN": ("CANNExecutionProvider", "onnxruntime-cann"),
+    "MIGraphX": ("MIGraphXExecutionProvider", "onnxruntime-migraphx"),
+    "ROCm": ("ROCMExecutionProvider", "onnxruntime-rocm"),
+    "OpenVINO": ("OpenVINOExecutionProvider", "onnxruntime-openvino"),
+    "DirectML": ("DmlExecutionProvider", "onnxruntime-directml"),
+}
+_BUILDS = dict(_KNOWN.values())
+
+
+def full_name(name: str) -> str:
+    return next((full for short, (full, _) in _KNOWN.items() if name.lower() in (short.lower(), full.lower())), name)
+
+
+def available(providers: list[schema.Provider]) -> list[tuple[str, dict[str, str]]]:
+    """Those of the list that this build has, with their options. UnusableError if it has none."""
+    here = ort.get_available_providers()
+    found = [(full_name(entry.name), entry.options) for entry in providers if full_name(entry.name) in here]
+    if not found:
+        raise UnusableError(*explain_missing(providers[0].name))
+    return found
+
+
+def explain_missing(name: str) -> tuple[str, str]:
+    here = ort.get_available_providers()
+    if full_name(name) in here:
+        return f"the provider {name} did not start", "Check its driver, libraries and options, or add CPU to the list."
+    cause = f"the provider {name} is not in this ONNX Runtime, which has {', '.join(here)}"
+    if build := _BUILDS.get(full_name(name)):
+        return cause, f"Replace onnxruntime with {build} (see docs/providers.md), or add CPU to the list."
+    return cause, f"Use one of {', '.join(_KNOWN)}, or a provider's full name."
+
+
+def check_install() -> None:
+    """The builds own the same folder, so one installed over another breaks both, and `pip check` says nothing."""
+    builds = {"onnxruntime-qnn", *_BUILDS.values()}
+    installed = sorted(build for build in builds if next(iter(metadata.distributions(name=build)), None))
+    if len(installed) > 1:
+        remedy = f"Run `pip uninstall -y {' '.join(installed)}`, then install only the one that you need."
+        raise UnusableError(f"{' and '.join(installed)} are installed over each other", remedy)

@@ -1,0 +1,246 @@
+"""One served model: the core's state machine, given a back end, timers and a log folder."""
+
+import logging
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+from opcua_onnx.config import schema
+from opcua_onnx.core.handshake import Handshake
+from opcua_onnx.core.model import Model, Request
+from opcua_onnx.core.operand import Tensors
+from opcua_onnx.core.outputs import evaluate
+from opcua_onnx.core.predict import Predictor
+from opcua_onnx.core.publisher import Event, Failure
+from opcua_onnx.core.quality import FINE, ErrorCode, RefusedError, Verdict, worse
+from opcua_onnx.core.tag import Clock, Tag
+from opcua_onnx.engine.lane import Lane
+from opcua_onnx.engine.loading import Loaded
+from opcua_onnx.engine.log_files import MAX_OPEN_LOGS, LogFolder, LogWriter
+from opcua_onnx.engine.planning import make_policy
+from opcua_onnx.engine.timers import Alarm, Ticker
+
+MAX_QUEUED_PREDICTS = 64
+COMMANDS = ("ResetRequest", "CollectRequest", "Request", "Trigger")  # in the order that they act when written together
+
+SHUTDOWN = Verdict(ErrorCode.INTERRUPTED, "the server is shutting down")
+_DISCARDED = Verdict(ErrorCode.INTERRUPTED, "the run was given up")
+
+log = logging.getLogger(__name__)
+
+# Brings a model's linked inputs up to date, then calls back with what, if anything, spoils the collect.
+Fetch = Callable[[Callable[[Verdict], None]], None]
+
+
+class BusyError(Exception):
+    """A bounded queue is full."""
+
+
+class Runner:
+    def __init__(self, name: str, settings: schema.Model, data_dir: Path, clock: Clock) -> None:
+        self.name, self.settings, self.clock = name, settings, clock
+        self.model = Model(make_policy(settings), clock, self._infer, self._open_log)
+        self.publisher = self.model.publisher
+        self.handshake = Handshake(self.publisher, clock)
+        self.logs = LogFolder(data_dir / "logs" / name, settings.logger.max_bytes)
+        self.file, self.digest, self.provider = (Tag("", clock.wall()) for _ in range(3))
+        self.loaded_at = Tag(0, clock.wall())
+        self.loaded: Loaded | None = None
+        self.predictor: Predictor | None = None
+        self.linked: set[str] = set()  # the paths of the variables that follow a PLC
+        self.fetch: Fetch | None = None
+        self.load_listeners: list[Callable[[], None]] = []
+        self.lanes = self._run_lane, self._predict_lane = Lane(name, settings.timeout), Lane(name, settings.timeout)
+        self._alarm = Alarm(lambda: min(self.publisher.deadline, self.model.inputs.deadline), self._expire, clock)
+        self._tickers: list[Ticker] = []
+        self._fetching_tick = False
+        self._collects_per_run = settings.run and settings.run.every_collects
+        self._collects_since_run = 0
+        self.publisher.event_listeners.append(self._log_failure)
+
+    def adopt(self, loaded: Loaded) -> None:
+        """Serve this model file from now on. No run may be executing."""
+        first, now = self.loaded is None, self.clock.wall()
+        self.loaded, self._fetched = loaded, loaded.plan.fetched
+        self.model.adopt(loaded.plan)
+        self.predictor = None if loaded.plan.states else Predictor(loaded.plan)
+        for lane in self.lanes:
+            lane.expect(loaded.seconds)
+        info = loaded.backend.info
+        for tag, value in ((self.file, info.file), (self.digest, info.digest), (self.provider, info.provider)):
+            tag.update(value, now)
+        self.loaded_at.update(now, now)
+        for point in self.model.inputs.datapoints.values() if first else ():
+            if point.plan.max_age:
+                point.watchers[self._alarm.arm] = None
+        for listener in self.load_listeners:
+            listener()
+
+    def start(self, phase: float = 0) -> None:
+        """Start the timers, `phase` of a period from now."""
+        now, collect, run = self.clock.monotonic(), self.settings.collect, self.settings.run
+        if self.model.policy.max_age:
+            self.publisher.listeners.append(lambda _: self._alarm.arm())
+        self._alarm.arm()
+        lag = 0.0
+        if collect and collect.every:
+            now += phase * collect.every
+            self._tickers.append(Ticker(collect.every, self._collect_tick, self.clock, now))
+            lag = collect.every / 2  # between two collects, so that the order of the two is never chance
+        if run and run.every:
+            self._tickers.append(
+                Ticker(run.every, lambda _: self._run_timed(), self.clock, now + min(lag, run.every / 2))
+            )
+
+    def stop(self) -> None:
+        for ticker in self._tickers:
+            ticker.cancel()
+        self._alarm.cancel()
+        self.model.shut_down(SHUTDOWN)
+        for lane in self.lanes:
+            lane.abandon(SHUTDOWN)
+            lane.close()
+
+    def _expire(self) -> None:
+        self.model.inputs.expire()
+        self.publisher.expire()
+
+    def status_tags(self, heartbeat: Tag) -> dict[str, Tag]:
+        """The tags that every model has, by their path below it."""
+        publisher, handshake = self.publisher, self.handshake
+        return {
+            "Quality": publisher.quality,
+            "ErrorCode": publisher.error_code,
+            "Error": publisher.error,
+            "UpdateTime": publisher.update_time,
+            "ChangeTime": publisher.change_time,
+            "RunDuration": publisher.run_duration,
+            "SampleCount": self.model.logger.sample_count,
+            "Ready": publisher.ready,
+            "Busy": publisher.busy,
+            "RunId": publisher.run_id,
+            "RunCount": publisher.run_count,
+            "ErrorCount": publisher.error_count,
+            "Commands.Request": handshake.request,
+            "Commands.Ack": publisher.ack,
+            "Commands.CollectRequest": handshake.collect_request,
+            "Commands.ResetRequest": handshake.reset_request,
+            "Commands.Trigger": handshake.trigger,
+            "Commands.Done": publisher.done,
+            "Commands.Heartbeat": heartbeat,
+            "Info.File": self.file,
+            "Info.Digest": self.digest,
+            "Info.Provider": self.provider,
+            "Info.LoadedAt": self.loaded_at,
+            "Diagnostics.CollectCount": publisher.collect_count,
+            "Diagnostics.MissedCollectCount": publisher.missed_count,
+            "Diagnostics.SupersededCount": publisher.superseded_count,
+        }
+
+    def why_not(self, command: str) -> str:
+        """Why this model does not take a command; empty if it does."""
+        if command in ("Request", "Trigger") and self.settings.run:
+            return "a model with `run` configured has no handshake"
+        if (
+            command == "CollectRequest"
+            and self.settings.collect
+            and self.settings.collect.every
+            and self.model.inputs.windows
+        ):
+            return "a timer collects this model's time series, and a further row would bend its time axis"
+        return ""
+
+    def collect(self, flaw: Verdict = FINE, then: Callable[[bool], None] | None = None, windows: bool = True) -> None:
+        """Collect, after reading any linked inputs afresh. `then` learns whether anything was stored."""
+        if self.fetch:
+            self.fetch(lambda late: self._collect(worse(flaw, late), then, windows))
+        else:
+            self._collect(flaw, then, windows)
+
+    def collect_if_changed(self, flaw: Verdict = FINE) -> None:
+        """For `collect: {onChange}`. Call it once all the values that arrived together are in place."""
+        name = self.settings.collect and self.settings.collect.on_change
+        if name and self.loaded and self.model.inputs.datapoints[name].take_change():
+            self.collect(flaw)
+
+    def command(self, name: str, value: Any, flaw: Verdict = FINE) -> None:
+        """Take a value for one of COMMANDS. `flaw` is what was wrong with the data that came with it."""
+        handshake = self.handshake
+        if name == "ResetRequest":
+            if handshake.command(handshake.reset_request, value):
+                self.reset()
+        elif name == "CollectRequest":
+            if handshake.command(handshake.collect_request, value):
+                self.collect(flaw)
+        elif request := handshake.write_request(value) if name == "Request" else handshake.write_trigger(value):
+            request.flaw = flaw
+            self.collect(flaw, lambda _: self.model.run(request), windows=self.settings.collect is None)
+
+    def reset(self) -> None:
+        self._collects_since_run = 0
+        self.model.reset()
+        self._run_lane.abandon(_DISCARDED)
+
+    def set_sample_count(self, count: int) -> None:
+        if count and not self.model.logger.pending and len(self.logs.writers) >= MAX_OPEN_LOGS:
+            raise BusyError
+        self.model.set_sample_count(count)
+
+    def predict(self, arguments: Sequence[Any], answer: Callable[[list[Any], Verdict], None]) -> None:
+        assert self.loaded and self.predictor
+        if len(self._predict_lane.jobs) >= MAX_QUEUED_PREDICTS:
+            raise BusyError
+        try:
+            feeds, verdict = self.predictor.feed(arguments)
+        except RefusedError as refusal:
+            answer([], refusal.verdict)
+            return
+        outputs = self.predictor.outputs  # of this file, even if another is swapped in meanwhile
+
+        def done(outcome: Tensors | Verdict, _: int) -> None:
+            values, misfit = ([], outcome) if isinstance(outcome, Verdict) else evaluate(outputs, outcome, feeds, False)
+            answer(values, verdict if misfit is FINE else misfit)
+
+        self._predict_lane.submit(self.loaded.backend, feeds, self._fetched, done)
+
+    def _collect(self, flaw: Verdict, then: Callable[[bool], None] | None, windows: bool) -> None:
+        stored = self.model.collect(windows, flaw)
+        if self._collects_per_run and stored:
+            self._collects_since_run += 1
+            if self._collects_since_run >= self._collects_per_run and self.model.inputs.full:
+                self._collects_since_run = 0
+                self._run_timed()
+        if then:
+            then(stored)
+
+    def _collect_tick(self, missed: int) -> None:
+        missed += self._fetching_tick  # a PLC's answer that is still out will serve for this tick instead
+        if missed:
+            self.model.miss(missed)
+        if not self.fetch:
+            self._collect(FINE, None, True)
+        elif not self._fetching_tick:
+            self._fetching_tick = True
+            self.collect(then=lambda _: setattr(self, "_fetching_tick", False))
+
+    def _run_timed(self) -> None:
+        self.model.run(Request(timed=True))
+
+    def _infer(self, request: Request) -> None:
+        def done(outcome: Tensors | Verdict, duration: int) -> None:
+            if isinstance(outcome, Verdict):
+                self.model.fail(request, outcome)
+            else:
+                self.model.finish(request, outcome, duration)
+
+        assert self.loaded and request.feeds is not None
+        if self._run_lane.jobs:  # the core has one run at a time, so it has given that one up
+            self._run_lane.abandon(_DISCARDED)
+        self._run_lane.submit(self.loaded.backend, request.feeds, self._fetched, done)
+
+    def _open_log(self, ended: Callable[[str], None]) -> LogWriter:
+        return self.logs.open(self.model.inputs.plans, self.clock.wall(), ended)
+
+    def _log_failure(self, event: Event) -> None:
+        if isinstance(event, Failure):
+            log.warning("%s: %s: %s", self.name, event.verdict.code.label, event.verdict.reason)
