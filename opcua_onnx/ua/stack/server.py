@@ -1,0 +1,210 @@
+"""Listens, and takes each request through the same checks to its service."""
+
+import asyncio
+import itertools
+import logging
+import socket
+import struct
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from asyncua.ua.object_ids import ObjectIds
+from asyncua.ua.status_codes import StatusCodes
+
+from opcua_onnx.core.tag import Clock
+from opcua_onnx.engine.access.trust import UntrustedError
+from opcua_onnx.engine.timers import Ticker
+from opcua_onnx.ua.stack import attributes, audit, discovery, methods, monitored_items, sessions, subscriptions, view
+from opcua_onnx.ua.stack.binary import NodeId, Reader, node_id
+from opcua_onnx.ua.stack.channel import Channel
+from opcua_onnx.ua.stack.guarded import ServiceError
+from opcua_onnx.ua.stack.limits import Limits
+from opcua_onnx.ua.stack.nodes import AddressSpace
+from opcua_onnx.ua.stack.request import Request
+from opcua_onnx.ua.stack.security import Security
+from opcua_onnx.ua.stack.server_object import fill_server_object
+from opcua_onnx.ua.stack.standard import load_standard_nodes
+from opcua_onnx.ua.stack.subscription import Subscription
+
+# What a service needs before it is served: nothing, a channel of an offered mode, a session, an activated one.
+_NOTHING, _CHANNEL, _SESSION, _USER = range(4)
+
+# A handler gives the response's body, or None if it will respond by itself.
+# Any other service, node management and RegisterServer among them, is BadServiceUnsupported.
+_HANDLERS: dict[str, tuple[int, Callable[[Request], bytes | None]]] = {
+    "FindServers": (_NOTHING, discovery.find_servers),
+    "GetEndpoints": (_NOTHING, discovery.get_endpoints),
+    "CreateSession": (_CHANNEL, sessions.create_session),
+    "ActivateSession": (_CHANNEL, sessions.activate_session),
+    "CloseSession": (_SESSION, sessions.close_session),
+    "Cancel": (_USER, sessions.cancel),
+    "Browse": (_USER, view.browse),
+    "BrowseNext": (_USER, view.browse_next),
+    "TranslateBrowsePathsToNodeIds": (_USER, view.translate_browse_paths),
+    "RegisterNodes": (_USER, view.register_nodes),
+    "UnregisterNodes": (_USER, view.unregister_nodes),
+    "Read": (_USER, attributes.read),
+    "Write": (_USER, attributes.write),
+    "Call": (_USER, methods.call),
+    "CreateMonitoredItems": (_USER, monitored_items.create_monitored_items),
+    "ModifyMonitoredItems": (_USER, monitored_items.modify_monitored_items),
+    "SetMonitoringMode": (_USER, monitored_items.set_monitoring_mode),
+    "DeleteMonitoredItems": (_USER, monitored_items.delete_monitored_items),
+    "CreateSubscription": (_USER, subscriptions.create_subscription),
+    "ModifySubscription": (_USER, subscriptions.modify_subscription),
+    "SetPublishingMode": (_USER, subscriptions.set_publishing_mode),
+    "Publish": (_USER, subscriptions.publish),
+    "Republish": (_USER, subscriptions.republish),
+    "TransferSubscriptions": (_USER, subscriptions.transfer_subscriptions),
+    "DeleteSubscriptions": (_USER, subscriptions.delete_subscriptions),
+}
+
+
+def _encoding(message: str) -> NodeId:
+    return node_id(getattr(ObjectIds, f"{message}_Encoding_DefaultBinary"))
+
+
+_SERVICES = {
+    _encoding(f"{name}Request"): (name, _encoding(f"{name}Response"), *rest) for name, rest in _HANDLERS.items()
+}
+_OPENING = ("CreateSession", "ActivateSession", "a login")
+_SECURITY_FAULTS = {
+    StatusCodes.BadUserAccessDenied,
+    StatusCodes.BadIdentityTokenInvalid,
+    StatusCodes.BadIdentityTokenRejected,
+    StatusCodes.BadSecurityChecksFailed,
+    StatusCodes.BadSecurityModeInsufficient,
+    StatusCodes.BadCertificateUriInvalid,
+    StatusCodes.BadApplicationSignatureInvalid,
+}
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True, slots=True)
+class Product:
+    name: str
+    uri: str
+    version: str
+    built: float  # seconds since 1970
+    application_uri: str
+    namespaces: tuple[str, ...]  # from index 2 on
+
+
+class Server:
+    def __init__(self, url: str, product: Product, security: Security, limits: Limits, clock: Clock) -> None:
+        self.url, self.product, self.security, self.limits, self.clock = url, product, security, limits, clock
+        self.channels: dict[Channel, None] = {}
+        self.sessions: dict[NodeId, sessions.Session] = {}  # by authentication token
+        self.subscriptions: dict[int, Subscription] = {}
+        self.item_count = 0
+        self.counts: Counter[str] = Counter()  # by their names in ServerDiagnosticsSummary
+        self.space = AddressSpace(clock)
+        self._channel_ids = itertools.count()
+        self._listeners: list[asyncio.Server] = []
+        self._housekeeping: Ticker | None = None
+        self._trust_seen: object = None
+        load_standard_nodes(self.space)
+        fill_server_object(self)
+
+    async def start(self, sockets: list[socket.socket]) -> None:
+        loop = asyncio.get_running_loop()
+        self._listeners = [await loop.create_server(lambda: Channel(self), sock=sock, backlog=256) for sock in sockets]
+        self._housekeeping = Ticker(0.5, self._keep_house, self.clock, self.clock.monotonic())
+
+    async def stop(self) -> None:
+        if self._housekeeping:
+            self._housekeeping.cancel()
+        for listener in self._listeners:
+            listener.close()
+        for subscription in list(self.subscriptions.values()):
+            subscription.flush()  # the last changes say that the server is going
+        for session in list(self.sessions.values()):
+            if session.activation:
+                session.activation.cancel()
+            session.close()
+        for subscription in list(self.subscriptions.values()):
+            subscription.delete()
+        for channel in list(self.channels):
+            channel.close()
+        await asyncio.sleep(0)  # lets the transports close their sockets
+
+    def get_new_channel_id(self) -> int:
+        """Named as asyncua's secure channel calls it."""
+        return next(self._channel_ids) % 0xFFFF_FFFF + 1
+
+    def admit(self, channel: Channel) -> None:
+        """At the limit, the oldest connection on which nobody has logged in gives way (Part 4, 5.6.2)."""
+        if len(self.channels) >= self.limits.connections:
+            spare = next((old for old in self.channels if not any(session.user for session in old.sessions)), channel)
+            spare.refuse(StatusCodes.BadTcpServerTooBusy, f"the server has {len(self.channels)} connections")
+        if not channel.closed:
+            self.channels[channel] = None
+
+    def dispatch(self, channel: Channel, request_id: int, body: bytes) -> None:
+        request, name = Request(channel, request_id, Reader(body, self.limits)), "a request"
+        try:
+            request.read_header()
+            if (service := _SERVICES.get(request.service)) is None:
+                raise ServiceError(StatusCodes.BadServiceUnsupported, "this server does not have that service")
+            name, request.response_type, needs, handler = service
+            if needs >= _SESSION:
+                session = self.sessions.get(request.token)
+                if session is None or session.channel is not channel:
+                    raise ServiceError(StatusCodes.BadSessionIdInvalid, "this channel has no such session")
+                if needs == _USER and session.user is None:
+                    raise ServiceError(StatusCodes.BadSessionNotActivated, "nobody has logged in")
+                request.session, session.last_seen = session, self.clock.monotonic()
+            elif needs == _CHANNEL and channel.policy.Mode not in self.security.modes:
+                raise ServiceError(
+                    StatusCodes.BadSecurityModeInsufficient, "a channel without security may only discover"
+                )
+            if (response := handler(request)) is not None:
+                request.respond(response)
+        except Exception as error:
+            self.refuse(request, name, error)
+
+    def refuse(self, request: Request, what: str, error: Exception) -> None:
+        """Answer with a ServiceFault. A refusal that has a reason is logged; the protocol's everyday ones have none."""
+        if isinstance(error, struct.error | IndexError):
+            error = ServiceError(StatusCodes.BadDecodingError, "the request is cut short")
+        elif not isinstance(error, ServiceError):
+            log.error("%s from %s failed", what, request.channel, exc_info=error)
+            error = ServiceError(StatusCodes.BadInternalError)
+        if error.reason:
+            audit.refused(getattr(request, "session", request.channel), what, error.status, error.reason)
+        for counter in ("RejectedRequestsCount", *(["RejectedSessionCount"] if what in _OPENING else [])):
+            self.counts[counter] += 1
+            self.counts[f"Security{counter}"] += error.status in _SECURITY_FAULTS
+        request.fault(error.status)
+
+    def _keep_house(self, missed: int) -> None:
+        now = self.clock.monotonic()
+        if not missed:  # after a stall of our own, let the requests that waited meanwhile be read first
+            for channel in list(self.channels):
+                channel.check_time(now)
+            for session in list(self.sessions.values()):
+                session.check_time(now)
+        if self.security.credentials and (self.sessions or self.subscriptions):
+            self._withdraw_access()
+
+    def _withdraw_access(self) -> None:
+        """Follow the users file and the trust list while clients are connected."""
+        assert self.security.credentials
+        logins, trust = self.security.credentials.logins, self.security.credentials.trust
+        gone = {
+            user
+            for user in {session.user for session in self.sessions.values()}
+            if user and not logins.is_current(user)
+        }
+        for session in [session for session in self.sessions.values() if session.user in gone]:
+            audit.log.warning("closed the session of %s: the account was removed or changed", session)
+            session.close()
+        if (stamp := trust.refresh()) != self._trust_seen:
+            self._trust_seen = stamp
+            for channel in [channel for channel in self.channels if channel.certificates]:
+                try:
+                    trust.validate(channel.certificates)
+                except UntrustedError as error:
+                    channel.refuse(StatusCodes.BadSecurityChecksFailed, f"its certificate {error}", tell=False)
