@@ -1,0 +1,63 @@
+"""The command line, a file to each command."""
+
+import importlib.util
+import io
+import sys
+from typing import Any
+
+import click
+
+from opcua_onnx import __version__
+from opcua_onnx.config.faults import FaultError
+
+_COMMANDS = (
+    "serve",
+    "demo",
+    "check",
+    "inspect",
+    "init",
+    "status",
+    "export-nodeset",
+    "replay",
+    "user",
+    "cert",
+    "browse",
+)
+
+
+class _Commands(click.Group):
+    """Imports a command only when it is asked for: `user list` need not wait for ONNX Runtime."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return [name for name in _COMMANDS if importlib.util.find_spec(f"{__name__}.{name.replace('-', '_')}")]
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _COMMANDS:
+            return None
+        name = cmd_name.replace("-", "_")
+        command: click.Command = getattr(importlib.import_module(f"{__name__}.{name}"), name)
+        return command
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except FaultError as error:
+            click.echo(str(error), err=True)
+        except BrokenPipeError:
+            raise
+        except OSError as error:
+            if error.filename is None:
+                raise
+            click.echo(
+                f"{error.filename}: {error.strerror}\n    Check the path, and this user's rights to it.", err=True
+            )
+        ctx.exit(2)
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__, prog_name="opcua-onnx")
+def main() -> None:
+    """Serve ONNX models as OPC UA objects."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")  # a Windows pipe has no place for every tag name

@@ -1,0 +1,111 @@
+import dataclasses
+from pathlib import Path
+from typing import Any
+
+import click
+
+from opcua_onnx.cli.options import config_option, console, json_option, print_json, table
+from opcua_onnx.config.faults import FaultError
+from opcua_onnx.config.loader import Config, load_config
+from opcua_onnx.core.operand import show_shape
+from opcua_onnx.engine.access.certificates import read_identity
+from opcua_onnx.engine.access.users import Users
+from opcua_onnx.engine.loading import Loaded, load_models
+
+
+@click.command()
+@config_option
+@json_option
+def check(path: Path, as_json: bool) -> None:
+    """Validate the configuration, and make a trial run of each model."""
+    try:
+        config = load_config(path)
+    except FaultError as error:
+        if as_json:
+            print_json(
+                {"ok": False, "faults": list(map(dataclasses.asdict, error.faults)), "warnings": [], "models": {}}
+            )
+        raise
+    models = {name: _describe(loaded) for name, loaded in load_models(config).items()}
+    _check_access(config)
+    report = config.report
+    if as_json:
+        faults, warnings = (list(map(dataclasses.asdict, found)) for found in (report.faults, report.warnings))
+        print_json({"ok": not faults, "faults": faults, "warnings": warnings, "models": models})
+    else:
+        for name, model in models.items():
+            _print_model(name, model)
+        for warning in report.warnings:
+            click.echo(f"warning: {warning}")
+    report.raise_faults()
+    if not as_json:
+        click.echo(f"{path} is sound.")
+
+
+def _check_access(config: Config) -> None:
+    if config.server.security:
+        try:
+            Users(config.data_dir).read()
+            if (identity := read_identity(config.data_dir)) and (warning := identity.expiry_warning()):
+                config.report.warn(config.server.line("security"), warning, "Clients refuse an expired certificate.")
+        except FaultError as error:
+            config.report.faults += error.faults
+
+
+def _describe(loaded: Loaded) -> dict[str, Any]:
+    info, plan = loaded.backend.info, loaded.plan
+    return {
+        "file": info.file,
+        "digest": info.digest,
+        "provider": info.provider,
+        "secondsPerRun": loaded.seconds,
+        "inputs": [
+            {
+                "name": block.name,
+                "type": block.kind,
+                "dataType": block.fed.data_type.name,
+                "formed": block.formed.shape,
+                "shape": block.fed.shape,
+                "declared": str(info.inputs[block.name]),
+                "dataPoints": [point.name for point in block.datapoints],
+            }
+            for block in plan.inputs
+        ],
+        "outputs": [
+            {
+                "name": output.name,
+                "dataType": output.data_type.name,
+                "isArray": output.is_array,
+                "tensor": output.tensor,
+                "shape": plan.results[output.tensor].shape,
+                "index": output.index,
+            }
+            for output in plan.outputs
+        ],
+    }
+
+
+def _print_model(name: str, model: dict[str, Any]) -> None:
+    click.echo(f"{name}: {model['file']} on {model['provider']}, {model['secondsPerRun'] * 1000:.3f} ms a run")
+    rows = [
+        (
+            "  input",
+            i["name"],
+            f"{i['type']} {show_shape(i['formed'])}, fed as {show_shape(i['shape'])}",
+            f"to {i['declared']}",
+        )
+        for i in model["inputs"]
+    ]
+    for o in model["outputs"]:
+        part = "" if o["index"] is None else f"element {o['index']} of "
+        rows.append(
+            (
+                "  output",
+                o["name"],
+                o["dataType"] + " array" * o["isArray"],
+                f"from {part}{o['tensor']} {show_shape(o['shape'])}",
+            )
+        )
+    grid = table([""] * 4, rows)
+    grid.show_header = False
+    console().print(grid)

@@ -1,0 +1,25 @@
+import contextlib
+import os
+
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from tests.support.servers import serve_in_process
+
+settings.register_profile(
+    "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture
+async def serve(tmp_path):
+    """`await serve(models)` starts a real server on a free port, and gives it with a client connected."""
+    async with contextlib.AsyncExitStack() as stack:
+
+        async def start(models, **options):
+            return await stack.enter_async_context(serve_in_process(tmp_path, models, **options))
+
+        yield start
