@@ -73,7 +73,7 @@ class Window:
         self.points = points
         self.size = plan.rows
         self._name = plan.name
-        self._tolerated = tolerate_missed * self.size
+        self._tolerated = round(tolerate_missed * self.size, 6)  # in floats, 0.29 x 100 is below 29
         self._staging = _stage(plan, points)
         self._ring = np.zeros((self.size, len(points)), self._staging.dtype)
         kind = plan.formed.data_type

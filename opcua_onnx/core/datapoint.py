@@ -53,7 +53,8 @@ class Datapoint(Tag):
         self.arrived = math.inf  # monotonic time of the last write, while that value can still grow too old
         self.verdict = Verdict(ErrorCode.NO_DATA, f"{plan.name} has no value yet")
         self._judged = plan.range is not None or plan.data_type is DataType.STRING
-        self._parts: tuple[Array, Array] | None = None  # values and statuses by element, while written in ranges
+        # Values, statuses and arrival times by element, while it is written in ranges.
+        self._parts: tuple[Array, Array, Array] | None = None
         self._seen: tuple[Any, int] = (None, self.status)
         self._flawed = flawed  # shared within a model, so that a collect need not look at sound datapoints
         flawed[self] = None
@@ -99,23 +100,28 @@ class Datapoint(Tag):
         self.set(value, status, source_time, now)
 
     def write_range(self, start: int, values: Array, status: int, source_time: int, now: int, arrived: float) -> bool:
-        """Replace some elements, unless they lie past the end. The array is as good as its worst element."""
+        """Replace some elements, unless they lie past the end. The array is as bad and as old as its worst one."""
         assert self.plan.length is not None
         if self._parts:
-            whole, statuses = self._parts
+            whole, statuses, arrivals = self._parts
         else:
             whole = np.zeros(self.plan.length, values.dtype) if self.value is None else self.value
             statuses = np.full(len(whole), self.status, np.uint32)
+            arrivals = np.full(len(whole), self.arrived)
         end = start + len(values)
         if end > len(whole):
             return False
         whole = whole.copy()
-        whole[start:end], statuses[start:end] = values, status
-        worst = int(statuses.max())
-        # Elements that grew too old do not become usable because a neighbour was written.
-        why = "has elements that are too old" if (statuses == UNCERTAIN_LAST_USABLE_VALUE).any() else ""
-        self.write(whole, worst, source_time, now, arrived, why if self.plan.max_age else "")
-        self._parts = whole, statuses
+        whole[start:end], statuses[start:end], arrivals[start:end] = values, status, arrived
+        why = ""
+        if self.plan.max_age:  # an element does not stay young because its neighbour is written
+            statuses[(arrivals + self.plan.max_age < arrived) & (statuses < BAD)] = UNCERTAIN_LAST_USABLE_VALUE
+            if (statuses == UNCERTAIN_LAST_USABLE_VALUE).any():
+                why = f"has elements that have had no write for {self.plan.max_age:g} s"
+            else:
+                arrived = float(arrivals.min())
+        self.write(whole, int(statuses.max()), source_time, now, arrived, why)
+        self._parts = whole, statuses, arrivals
         return True
 
     @property
@@ -125,8 +131,9 @@ class Datapoint(Tag):
     def expire(self, now: int) -> None:
         """No write has arrived for `maxAge`."""
         if self.status < BAD:
-            why = f"has had no write for {self.plan.max_age:g} s"
+            why, parts = f"has had no write for {self.plan.max_age:g} s", self._parts
             self.write(self.value, UNCERTAIN_LAST_USABLE_VALUE, now, now, math.inf, why)
+            self._parts = parts  # some elements may still be young
         self.arrived = math.inf
 
     def _unusable(self, status: int, why: str) -> Verdict:

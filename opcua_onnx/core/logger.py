@@ -54,5 +54,5 @@ class Logger:
             if failure:
                 self._failed(failure)
 
-        self._unfinished += 1
         self._sink = sink = self._open_log(ended)
+        self._unfinished += 1

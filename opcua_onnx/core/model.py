@@ -135,7 +135,7 @@ class Model:
             return
         values, misfit = evaluate(self.publisher.outputs, results, request.feeds, remember=True)
         snapshot = request.snapshot
-        verdict, deadline = snapshot.verdict, snapshot.collected + (self.policy.max_age or math.inf)
+        verdict, deadline = snapshot.verdict, self._deadline(snapshot)
         if self.policy.max_age and deadline < self.clock.monotonic():
             verdict, deadline = self.publisher.overdue, math.inf
         result = Result(values, verdict, snapshot.stamp, deadline, duration)
@@ -207,6 +207,10 @@ class Model:
             return next(iter(self._outages.values()))
         return _LOGGING if self.logger.pending and not self.policy.keep_running else FINE
 
+    def _deadline(self, snapshot: Snapshot) -> float:
+        """When what comes of this snapshot is Overdue."""
+        return snapshot.collected + self.policy.max_age if self.policy.max_age else math.inf
+
     def _release_due(self) -> None:
         while self._delayed and self._delayed[0].due <= self._collects:
             self._submit(self._delayed.popleft())
@@ -216,7 +220,7 @@ class Model:
         if request.flaw is not FINE:
             snapshot.verdict = worse(request.flaw, snapshot.verdict)
         if self.logger.pending:
-            quality = snapshot.verdict.code.quality
+            quality = 0 if self._deadline(snapshot) < self.clock.monotonic() else snapshot.verdict.code.quality
             snapshot.verdict = worse(snapshot.verdict, self._revocation())
             self.logger.record(snapshot.stamp, quality, self.inputs.columns())
         # Even a request that is bound to fail takes its turn, or an older result could overwrite its outcome.
@@ -235,7 +239,7 @@ class Model:
     def _start(self, request: Request) -> None:
         assert request.snapshot
         self.executing = request
-        if not request.snapshot.verdict.code.quality:
+        if not request.snapshot.verdict.code.quality or (self.logger.pending and not self.policy.keep_running):
             self.fail(request, request.snapshot.verdict)
             return
         now = self.clock.wall()
