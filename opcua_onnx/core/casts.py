@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from decimal import Decimal
 from fractions import Fraction
 from typing import Any
 
@@ -49,16 +50,24 @@ def cast(values: Array, target: DataType, clamp: bool = False) -> Array:
     low, high = _BOUNDS[target]
     if low <= int(values.min()) and int(values.max()) <= high:
         return values.astype(target.dtype)
-    fitted = [_to_integer(value, target, clamp) for value in values.ravel().tolist()]
-    return np.array(fitted, target.dtype).reshape(values.shape)
+    whole = np.trunc(values.astype(np.float64)) if values.dtype.kind == "f" else values
+    under, over = whole < low, whole >= high + 1  # both are 0 or a power of two, and so exact as floats too
+    if not clamp:
+        raise CastError(f"is {values[under | over].item(0)}, which does not fit {target.name}")
+    result: Array = np.where(under | over, 0, whole).astype(target.dtype)
+    result[under], result[over] = low, high
+    return result
 
 
-def _to_integer(value: float | Fraction, target: DataType, clamp: bool) -> int:
-    low, high = _BOUNDS[target]
-    whole = int(value)
-    if not (clamp or low <= whole <= high):
-        raise CastError(f"is {value}, which does not fit {target.name}")
-    return min(max(whole, low), high)
+def _scale_exactly(values: Array, scale: float, offset: float) -> Array:
+    """For integers, and in decimals as typed: 100 x 0.29 is 29, where floats would truncate to 28."""
+    factor, term = Fraction(str(scale)), Fraction(str(offset))
+    divisor = math.lcm(factor.denominator, term.denominator)
+    times, plus = int(factor * divisor), int(term * divisor)
+    largest = max(-int(values.min(initial=0)), int(values.max(initial=1)))
+    fits = max(largest * max(abs(times), 1) + abs(plus), divisor) < 2**63
+    scaled = values.ravel().astype(np.int64 if fits else object) * times + plus
+    return np.where(scaled < 0, -(-scaled // divisor), scaled // divisor).reshape(values.shape)
 
 
 @dataclass(frozen=True, slots=True)
@@ -82,9 +91,7 @@ class Conversion:
             return cast(values, self.target, self.clamp)
         require_finite(values)
         if self.source.is_integer and self.target.is_integer:
-            # Exact, and in decimals as typed: 100 x 0.29 is 29, where floats would truncate to 28.
-            scaled = values.astype(object) * Fraction(str(self.scale)) + Fraction(str(self.offset))
-            return cast(np.asarray(np.frompyfunc(int, 1, 1)(scaled), object), self.target, self.clamp)
+            return cast(_scale_exactly(values, self.scale, self.offset), self.target, self.clamp)
         with np.errstate(over="ignore"):
             scaled = np.asarray(values.astype(np.float64) * self.scale + self.offset)
         if self.clamp:
@@ -116,14 +123,11 @@ def parse(text: str, target: DataType) -> Any:
     """Read a value as a person or a file wrote it. Whole numbers never pass through a float."""
     if target is DataType.STRING:
         return text
-    number: float
+    text = {"true": "1", "false": "0"}.get(text.strip().lower(), text)
     try:
-        number = int(text)
+        number = float(text)
     except ValueError:
-        try:
-            number = float({"true": "1", "false": "0"}.get(text.strip().lower(), text))
-        except ValueError:
-            raise CastError(f"is {text!r}, which is not a number") from None
-    if target.is_integer and (isinstance(number, int) or math.isfinite(number)):
-        return _to_integer(number, target, clamp=False)
-    return cast(np.array([float(text) if isinstance(number, int) else number]), target).item()
+        raise CastError(f"is {text!r}, which is not a number") from None
+    if not (target.is_integer and math.isfinite(number) and number):
+        return cast(np.array([number]), target).item()
+    return cast(np.array([int(Decimal(text))], object), target).item()

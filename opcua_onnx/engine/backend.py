@@ -35,6 +35,9 @@ class ModelInfo:
     inputs: dict[str, TensorInfo]
     outputs: dict[str, TensorInfo]
     metadata: dict[str, str] = field(default_factory=dict)
+    categories: dict[tuple[str, int], str | int] = field(
+        default_factory=dict
+    )  # by input and column, a value it accepts
 
 
 class Attempt:

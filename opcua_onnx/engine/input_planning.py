@@ -9,7 +9,7 @@ from opcua_onnx.config import schema
 from opcua_onnx.config.faults import Report, suggest
 from opcua_onnx.config.rules import datapoints
 from opcua_onnx.core.casts import CastError, can_cast, parse
-from opcua_onnx.core.fitting import channels_first, fit, is_batch, smallest, undo_channels_first
+from opcua_onnx.core.fitting import fit, is_batch, smallest, squeezed, transposed, undo_channels_first
 from opcua_onnx.core.operand import Array, DataType, Operand, Shape, show_shape
 from opcua_onnx.core.plan import DatapointPlan, InputKind, InputPlan
 from opcua_onnx.engine.backend import ModelInfo, TensorInfo
@@ -68,13 +68,14 @@ class InputPlanner:
                 cause = f"nothing feeds the input `{name}` ({self._info.inputs[name]}) of {self._info.file}"
                 remedy = f"Add `- name: {name}` under `inputs`, with datapoints or as a constant or a state."
                 self._report.fault(self._settings.line("inputs"), cause, remedy)
+        uses: dict[str, list[tuple[schema.Input, Operand]]] = {}
+        for block, operand, _ in formed.values():
+            for point in block.data_points:
+                uses.setdefault(point.name, []).append((block, operand))
         points = {}
-        for name, point in self._points.items():
-            uses = [
-                (block, operand) for block, operand, _ in formed.values() if name in [p.name for p in block.data_points]
-            ]
+        for name, used in uses.items():
             try:
-                points[name] = _plan_datapoint(point, uses) if uses else None
+                points[name] = _plan_datapoint(self._points[name], used)
             except MisfitError as misfit:
                 self._report.fault(*misfit.args)
         plans = []
@@ -131,13 +132,16 @@ class InputPlanner:
             raise MisfitError(
                 line, cause, f"Make it smaller, or raise `server.maxTensorBytes` from {self._max_bytes:,}."
             )
-        shape = _transposed(formed.shape) if block.layout is schema.Layout.CHANNELS_FIRST else formed.shape
+        shape = transposed(formed.shape) if block.layout is schema.Layout.CHANNELS_FIRST else formed.shape
         if block.reshape is not None:
             if math.prod(block.reshape) != formed.size:
                 cause = f"{show_shape(shape)} cannot be reshaped to {show_shape(block.reshape)}"
                 raise MisfitError(block.line("reshape"), cause, f"Give a shape of {formed.size} elements.")
             shape, line = tuple(block.reshape), block.line("reshape")
-        fitted = fit(shape, tensor.shape)
+        # A layout can move a leading 1 inward, so a shape that went through one is no longer the user's own.
+        moved = block.layout is schema.Layout.CHANNELS_FIRST and len(shape) != 4
+        spelled_out = block.reshape is not None or (block.shape is not None and not moved)
+        fitted = fit(shape, tensor.shape, spelled_out)
         if fitted is None:
             cause = f"this forms {show_shape(shape)}, but the input `{tensor.name}` of {self._info.file} is {tensor}"
             raise MisfitError(line, cause, _remedy(block, formed, tensor))
@@ -151,11 +155,19 @@ class InputPlanner:
             cause = f"the input `{tensor.name}` is square ({show_shape(shape)}), so a transposition would go unnoticed"
             remedy = "Add `layout: channelsLast` if the model wants time first, else `layout: channelsFirst`."
             self._report.warn(line, cause, remedy)
+        elif windowed and not spelled_out and _lands_on_batch(shape, fitted, tensor):
+            cause = f"the input `{tensor.name}` is fed as {show_shape(fitted)}, but its first axis looks like a batch"
+            remedy = f"Check `layout`. If that shape is meant, add `reshape: {show_shape(fitted)}`."
+            self._report.warn(line, cause, remedy)
         return formed, Operand(data_type, fitted)
 
 
-def _transposed(shape: Shape) -> Shape:
-    return tuple(shape[axis] for axis in channels_first(len(shape)))
+def _lands_on_batch(shape: Shape, fitted: Shape, tensor: TensorInfo) -> bool:
+    """[100, 3] fits [?, 3, ?] as 100 windows of one row each, where one window of 100 rows was meant."""
+    declared = tensor.shape or ()
+    if len(declared) <= len(shape) or isinstance(declared[0], int) or any(map(is_batch, declared)):
+        return False
+    return fitted[0] > 1 and fitted[-1] == 1 and not isinstance(declared[-1], int)
 
 
 def _formed_shape(block: schema.Input, tensor: TensorInfo) -> Shape:
@@ -178,7 +190,7 @@ def _remedy(block: schema.Input, formed: Operand, tensor: TensorInfo) -> str:
     if block.reshape is None and block.data_points:
         if block.layout is schema.Layout.CHANNELS_FIRST and fit(formed.shape, tensor.shape):
             return "Write `layout: channelsLast`."
-        if block.layout is not schema.Layout.CHANNELS_FIRST and fit(_transposed(formed.shape), tensor.shape):
+        if block.layout is not schema.Layout.CHANNELS_FIRST and fit(transposed(formed.shape), tensor.shape):
             return "Add `layout: channelsFirst`."
     free = [place for place, axis in enumerate(tensor.shape) if not isinstance(axis, int) and not is_batch(axis)]
     if free and formed.size % math.prod(wanted) == 0:
@@ -187,13 +199,20 @@ def _remedy(block: schema.Input, formed: Operand, tensor: TensorInfo) -> str:
         return f"Write `shape: {show_shape(wanted)}`."
     if formed.size == math.prod(wanted):
         return f"Add `reshape: {show_shape(wanted)}`, if the model wants the same elements in the same order."
-    sizes = [size for size in wanted if size != 1] or [1]
+    sizes = squeezed(wanted) or (1,)
     if block.type is InputKind.TENSOR:
         return f"Write `shape: {show_shape(wanted)}`."
+    several = ""
+    if tensor.shape and is_batch(tensor.shape[0]) and formed.size % math.prod(wanted) == 0:
+        batch = show_shape((formed.size // math.prod(wanted), *wanted[1:]))
+        several = f" To feed a batch of several samples, add `reshape: {batch}`."
     if block.type is InputKind.SCALAR:
-        return f"Name {sizes[0]} datapoints." if len(sizes) == 1 else "Use `type: timeSeries`, `array` or `tensor`."
+        if len(sizes) > 1:
+            return "Use `type: timeSeries`, `array` or `tensor`."
+        return f"Name {sizes[0]} datapoint{'s' * (sizes[0] > 1)}.{several}"
     if not free and math.prod(sizes) % len(block.data_points) == 0:
-        return f"Write `size: {math.prod(sizes) // len(block.data_points)}`, or change the number of datapoints."
+        size = math.prod(sizes) // len(block.data_points)
+        return f"Write `size: {size}`, or change the number of datapoints.{several}"
     return "Change `size` or the number of datapoints: they form [size, datapoints]."
 
 
@@ -213,7 +232,7 @@ def _plan_datapoint(point: schema.Datapoint, uses: list[tuple[schema.Input, Oper
         held = DataType.FLOAT if data_type is DataType.FLOAT16 else data_type
         values = _literal(given, Operand(held, (length or 1,)), point.line(key), f"`{key}` of `{point.name}`")
         initial = values if length else values.item()
-    return DatapointPlan(
+    plan = DatapointPlan(
         **signal_settings(point, data_type),
         length=length,
         shape=shapes[0] if shapes else None,
@@ -222,6 +241,13 @@ def _plan_datapoint(point: schema.Datapoint, uses: list[tuple[schema.Input, Oper
         constant=point.constant is not None,
         source=point.source,
     )
+    for _, operand in uses if given is not None else ():
+        try:
+            plan.conversion(operand.data_type).array(values)
+        except CastError as error:
+            remedy = "Give a value that the model's tensor can hold."
+            raise MisfitError(point.line(key), f"`{key}` of `{point.name}` {error}", remedy) from None
+    return plan
 
 
 def _length(block: schema.Input, formed: Operand) -> int | None:

@@ -29,9 +29,8 @@ class LocalBackend:
             raise UnusableError(*providers.explain_missing(settings.providers[0].name))
         inputs = {value.name: _describe(value, file) for value in session.get_inputs()}
         outputs = {value.name: _describe(value, file) for value in session.get_outputs()}
-        self.info = ModelInfo(
-            shown_as, file.digest, provider, inputs, outputs, session.get_modelmeta().custom_metadata_map
-        )
+        metadata = session.get_modelmeta().custom_metadata_map
+        self.info = ModelInfo(shown_as, file.digest, provider, inputs, outputs, metadata, file.categories)
         self.steady = file.steady and provider == providers.CPU and settings.threads == 1
         self._zipmaps = {name: output.classes for name, output in outputs.items() if output.classes}
         # DirectML is the one provider that documents its sessions as unsafe for two threads at once.
@@ -89,6 +88,11 @@ def _explain_load(file: ModelFile, message: str, gist: str) -> UnusableError:
         cause = f"{file.path} has IR version {file.ir_version} and opset {file.opsets.get('ai.onnx')}"
         cause += f", and {runtime} reads up to IR version {found[1]}"
         return UnusableError(cause, "Upgrade onnxruntime, or have the model exported for an older version.")
+    if found := re.search(r"construct locale with name:([^:]+)", message):
+        cause = f"{file.path} normalises text by the locale {found[1]}, which this computer lacks"
+        return UnusableError(
+            cause, f"Install it: on Debian, add `{found[1]} UTF-8` to /etc/locale.gen and run locale-gen."
+        )
     return UnusableError(
         f"{runtime} cannot load {file.path}: {gist}", "Check the providers' options, or have it exported again."
     )

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from opcua_onnx.config.faults import UnusableError
+from opcua_onnx.engine.categories import Column, first_categories
 from opcua_onnx.engine.steadiness import is_steady
 
 
@@ -20,6 +21,7 @@ class ModelFile:
     external: dict[str, str]  # each data file, relative to the model's, and a tensor that is in it
     unranked: frozenset[str]  # ONNX Runtime shows these with the shape of a scalar
     classes: dict[str, tuple[str | int, ...]]  # of each ZipMap output, in the order of its probabilities
+    categories: dict[Column, str | int]
     steady: bool
 
 
@@ -51,6 +53,7 @@ def read_model_file(path: Path) -> ModelFile:
         external=_external_data(path, model),
         unranked=frozenset(v.name for v in (*graph.input, *graph.output) if not v.type.tensor_type.HasField("shape")),
         classes=_zipmap_classes(graph),
+        categories=first_categories(graph),
         steady=is_steady(graph),
     )
 

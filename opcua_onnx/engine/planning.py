@@ -1,5 +1,6 @@
 """Makes the plan of a model: its inputs, a trial run at their real shapes, and its outputs from what that gave."""
 
+import contextlib
 import threading
 import time
 
@@ -7,7 +8,8 @@ import numpy as np
 
 from opcua_onnx.config import schema
 from opcua_onnx.config.faults import Report, suggest
-from opcua_onnx.core.fitting import smallest
+from opcua_onnx.core.casts import CastError, parse
+from opcua_onnx.core.fitting import alike, smallest, squeezed
 from opcua_onnx.core.operand import DataType, Operand, Tensors, show_shape
 from opcua_onnx.core.outputs import class_axis, transformed_type
 from opcua_onnx.core.plan import InputPlan, OutputPlan, Plan, Policy, Transform
@@ -43,9 +45,8 @@ def make_plan(settings: schema.Model, backend: Backend, max_bytes: int, report: 
             tensor = _tensor(output, settings, info)
             if inputs is not None and results is not None:
                 outputs.append(_plan_output(output, tensor, results[tensor.name], inputs, info))
-            elif (
-                tensor.shape is not None and not tensor.is_dynamic
-            ):  # no trial, but the declaration can still show a fault
+            elif tensor.shape is not None and not tensor.is_dynamic:
+                # No trial, but the declaration can still show a fault.
                 declared = Operand(require_form(tensor, info, output.line()), smallest(tensor.shape))
                 _plan_output(output, tensor, declared, None, info)
         except MisfitError as misfit:
@@ -54,37 +55,61 @@ def make_plan(settings: schema.Model, backend: Backend, max_bytes: int, report: 
         return None
     for block, plan in zip(settings.inputs, inputs, strict=True):
         result = results[plan.state_from] if plan.state_from else plan.fed
-        if (result.data_type, result.size) != (plan.fed.data_type, plan.fed.size):
+        if result.data_type is not plan.fed.data_type or not alike(result.shape, plan.fed.shape):
             cause = f"the state `{plan.name}` is {plan.fed}, but the output `{plan.state_from}` is {result}"
             report.fault(block.line("from"), cause, "Name the output that holds this state's next value.")
     return Plan(inputs=inputs, outputs=tuple(outputs), results=results) if len(report.faults) == before else None
 
 
-def trial_feeds(inputs: tuple[InputPlan, ...], number: int) -> Tensors:
-    return {plan.name: plan.fed.filled(number) if plan.value is None else plan.value for plan in inputs}
+def trial_feeds(inputs: tuple[InputPlan, ...], number: int, configured: bool = False) -> Tensors:
+    """With `configured`, a datapoint that has an `initial` or a `constant` gives that in place of the number."""
+    feeds = {plan.name: plan.fed.filled(number) if plan.value is None else plan.value for plan in inputs}
+    for plan in (plan for plan in inputs if configured and plan.datapoints):
+        rows = plan.formed.filled(number).reshape(plan.rows, -1)
+        for column, point in enumerate(plan.datapoints):
+            if point.initial is not None:
+                held = np.float32 if point.data_type is DataType.FLOAT16 else point.data_type.dtype
+                own = np.array(point.initial, held, ndmin=1)[: plan.rows]
+                rows[:, column] = point.conversion(plan.fed.data_type).array(own)
+        feeds[plan.name] = plan.arrange(rows)
+    return feeds
+
+
+def _give_categories(feeds: Tensors, inputs: tuple[InputPlan, ...], info: ModelInfo) -> None:
+    signals = {plan.name: plan.fed for plan in inputs if plan.value is None}
+    for (name, column), category in info.categories.items():
+        if name in signals:
+            with contextlib.suppress(CastError, IndexError):  # then the trial itself tells
+                feeds[name].flat[column] = parse(str(category), signals[name].data_type)
 
 
 def try_out(
     backend: Backend, inputs: tuple[InputPlan, ...], fetched: list[str], timeout: float
 ) -> tuple[Tensors, float]:
-    """Feed zeros and, if that raises, ones. Gives the results and the seconds taken. This is also the warm-up."""
+    """Feed zeros; if that raises, ones; then any configured values. Gives the results and the seconds taken."""
     limit = max(timeout, TRIAL_SECONDS if backend.info.provider == CPU else COMPILING_TRIAL_SECONDS)
-    for number in (0, 1):
+    trials = [(0, False), (1, False)]
+    if any(point.initial is not None for plan in inputs for point in plan.datapoints):
+        trials.append((1, True))
+    for trial in trials:
         attempt = Attempt()
         watchdog = threading.Timer(limit, attempt.abandon)
         watchdog.daemon = True
         watchdog.start()
         try:
-            feeds, start = trial_feeds(inputs, number), time.perf_counter()
+            feeds = trial_feeds(inputs, *trial)
+            if not trial[1]:
+                _give_categories(feeds, inputs, backend.info)
+            start = time.perf_counter()
             return backend.run(feeds, fetched, attempt), time.perf_counter() - start
         except RefusedError as refusal:
             if attempt.abandoned:
                 raise RefusedError(ErrorCode.RUN_FAILED, f"it had not ended after {limit:g} s") from None
-            if number or refusal.verdict.code is not ErrorCode.RUN_FAILED:
+            if trial == trials[-1] or refusal.verdict.code is not ErrorCode.RUN_FAILED:
                 raise
         finally:
             watchdog.cancel()
-    raise AssertionError("the second trial returns or raises")
+    raise AssertionError("the last trial returns or raises")
 
 
 def _trial(
@@ -100,9 +125,9 @@ def _trial(
             raise
         fed = ", ".join(f"{plan.name} {show_shape(plan.fed.shape)}" for plan in inputs)
         cause = f"{backend.info.file} did not get through a trial run on {fed}: {refusal}"
-        report.fault(
-            settings.line("inputs"), cause, "Give dynamic axes and constants the values that the model was made for."
-        )
+        remedy = "Give dynamic axes and constants the values that the model was made for."
+        remedy += " Where a datapoint can be neither 0 nor 1, give it an `initial`."
+        report.fault(settings.line("inputs"), cause, remedy)
         return None
     return {name: Operand(data_type, results[name].shape) for name, data_type in types.items()}
 
@@ -129,16 +154,14 @@ def _plan_output(
         raise MisfitError(
             output.line(), f"{subject} is text", "Remove `transform` and `above`, or name another tensor."
         )
-    varies = tensor.is_dynamic and not any(other.is_dynamic for other in info.inputs.values())
+    follows_input = tensor.classes or any(other.is_dynamic or other.shape is None for other in info.inputs.values())
+    varies = not result.size or (tensor.is_dynamic and not follows_input)
     count, several = result.size, any(isinstance(axis, int) and axis > 1 for axis in tensor.shape or ())
     reconstructs = None
     if output.transform is Transform.ARGMAX:
         classes = result.shape[class_axis(result.shape)] if result.shape else 1
-        count, several, varies = (
-            result.size // (classes or 1),
-            False,
-            varies and sum(n != 1 for n in tensor.shape or ()) > 1,
-        )
+        count, several = result.size // (classes or 1), False
+        varies = varies and sum(axis != 1 for axis in tensor.shape or result.shape) > 1
         if output.labels and len(output.labels) != classes and result.size:
             cause = f"{subject} has {classes} classes, but there are {len(output.labels)} labels"
             raise MisfitError(output.line("labels"), cause, "Give one label for each class, in the model's order.")
@@ -155,7 +178,7 @@ def _plan_output(
         **signal_settings(output, data_type),
         tensor=tensor.name,
         tensor_type=result.data_type,
-        is_array=output.index is None and (count != 1 or several or varies),
+        is_array=output.index is None and (count > 1 or several or varies),
         transform=output.transform,
         labels=tuple(output.labels) if output.labels else None,
         reconstructs=reconstructs,
@@ -181,10 +204,9 @@ def _natural_type(output: schema.Output, tensor_type: DataType) -> DataType:
 
 def _reconstructed(output: schema.Output, result: Operand, inputs: tuple[InputPlan, ...]) -> str:
     fed = [plan for plan in inputs if plan.datapoints and plan.fed.data_type is not DataType.STRING]
-    alike = [plan for plan in fed if _squeezed(plan.fed) == _squeezed(result)] or [
-        plan for plan in fed if plan.fed.size == result.size and 1 in (len(_squeezed(plan.fed)), len(_squeezed(result)))
-    ]
-    if len(alike) != 1:
+    same = [plan for plan in fed if squeezed(plan.fed.shape) == squeezed(result.shape)]
+    same = same or [plan for plan in fed if alike(plan.fed.shape, result.shape)]
+    if len(same) != 1:
         shapes = ", ".join(f"{plan.name} {show_shape(plan.fed.shape)}" for plan in fed)
         cause = (
             f"a reconstruction error needs exactly one input shaped like {show_shape(result.shape)}; there are {shapes}"
@@ -192,8 +214,4 @@ def _reconstructed(output: schema.Output, result: Operand, inputs: tuple[InputPl
         raise MisfitError(
             output.line("transform"), cause, "Name the tensor that reconstructs the input, with `tensor:`."
         )
-    return alike[0].name
-
-
-def _squeezed(operand: Operand) -> list[int]:
-    return [size for size in operand.shape if size != 1]
+    return same[0].name
