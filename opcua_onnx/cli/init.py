@@ -1,0 +1,65 @@
+import os
+import re
+from pathlib import Path
+
+import click
+
+from opcua_onnx.bundle import BUNDLE
+from opcua_onnx.cli.options import config_option
+from opcua_onnx.config.faults import Fault, FaultError
+from opcua_onnx.config.loader import load_config
+from opcua_onnx.engine.input_planning import MisfitError, require_form
+from opcua_onnx.engine.planning import make_plan
+from opcua_onnx.engine.proposal import FILL_IN, GUESS, propose
+from opcua_onnx.engine.survey import Survey, survey_model
+
+
+@click.command()
+@click.argument("model", type=click.Path(path_type=Path))
+@config_option
+def init(model: Path, path: Path) -> None:
+    """Write a commented configuration for an ONNX model."""
+    if os.path.lexists(path):
+        raise FaultError(Fault(str(path), None, "it exists, and init never overwrites", "Name a new file with -c."))
+    survey = survey_model(model)
+    _require_servable(survey)
+    text = f"# yaml-language-server: $schema={(BUNDLE / 'config.schema.json').as_uri()}\n"
+    text += propose(survey, _model_name(model), _relative(model, path.parent))
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.open("x", encoding="utf-8") as file:
+        file.write(text)
+    click.echo(f"Wrote {path}. Review the lines marked GUESS ({text.count(GUESS)}), then run `opcua-onnx check`.")
+    for number, line in enumerate(text.splitlines(), 1):
+        if FILL_IN in line:
+            click.echo(f"{path}:{number}: fill in{line.partition(FILL_IN)[2]}")
+    config = load_config(path)
+    for settings in config.models.values():
+        make_plan(settings, survey.backend, config.server.max_tensor_bytes, config.report)
+    config.report.raise_faults()
+
+
+def _require_servable(survey: Survey) -> None:
+    """Every input must be fed, but one output is enough."""
+    info = survey.backend.info
+    outputs = [] if any(tensor.data_type for tensor in info.outputs.values()) else list(info.outputs.values())
+    try:
+        for tensor in (*info.inputs.values(), *outputs):
+            require_form(tensor, info, 0)
+    except MisfitError as misfit:
+        raise FaultError(Fault(info.file, None, *misfit.args[1:])) from None
+    if survey.failure and not survey.plans:
+        raise FaultError(Fault(info.file, None, survey.failure, "Write its configuration by hand: see docs/models.md."))
+
+
+def _model_name(model: Path) -> str:
+    name = re.sub(r"[^\w-]+", "_", model.stem)
+    return "Model" if name in ("", "Models", "Plcs") else name
+
+
+def _relative(model: Path, folder: Path) -> str:
+    # Folders are resolved, since `..` leads out of a link's target. The file is not: its external data lies beside it.
+    target = model.parent.resolve() / model.name
+    try:
+        return Path(os.path.relpath(target, folder.resolve())).as_posix()
+    except ValueError:  # another drive, on Windows
+        return target.as_posix()
