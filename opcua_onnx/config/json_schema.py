@@ -1,0 +1,60 @@
+"""The JSON Schema for editors. To renew it: python -m opcua_onnx.config.json_schema > config.schema.json"""
+
+import json
+import sys
+from typing import Any
+
+from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
+from pydantic_core import core_schema
+
+from opcua_onnx.config.schema import Document
+
+
+class _Generator(GenerateJsonSchema):
+    """Describes the file as people write it, where pydantic would describe the objects that it becomes."""
+
+    def nullable_schema(self, schema: core_schema.NullableSchema) -> JsonSchemaValue:
+        return self.generate_inner(schema["schema"])  # an optional key is left out, never null
+
+    def default_schema(self, schema: core_schema.WithDefaultSchema) -> JsonSchemaValue:
+        described, default = self.generate_inner(schema["schema"]), schema.get("default")
+        is_duration = "pattern" in described
+        plain = isinstance(default, str | int | float)
+        return described | {"default": f"{default:g}s" if is_duration else default} if plain else described
+
+    def field_title_should_be_set(self, schema: Any) -> bool:
+        return False
+
+    def model_schema(self, schema: core_schema.ModelSchema) -> JsonSchemaValue:
+        described = super().model_schema(schema)
+        keys = described["properties"]
+        if "dataPoints" in keys:
+            keys["datapoints"] = keys["dataPoints"]
+        if getattr(schema["cls"], "named", False):  # `properties` and `required` bind only a mapping
+            described["type"] = ["object", *keys["name"]["type"]]
+        return described
+
+
+def _in_any_case(node: Any) -> Any:
+    """An editor offers the names of an enumeration, and accepts them in any letter case."""
+    if isinstance(node, list):
+        return list(map(_in_any_case, node))
+    if not isinstance(node, dict):
+        return node
+    node = {key: _in_any_case(value) for key, value in node.items()}
+    if isinstance(node.get("enum"), list):
+        names = node.pop("enum")
+        spellings = dict.fromkeys(name.lower() for name in names)
+        pattern = "|".join("".join(f"[{c}{c.upper()}]" if c.isalpha() else c for c in name) for name in spellings)
+        node |= {"type": "string", "anyOf": [{"enum": names}, {"pattern": f"^({pattern})$"}]}
+    return node
+
+
+def json_schema() -> str:
+    described = _in_any_case(Document.model_json_schema(schema_generator=_Generator))
+    head = {"$schema": _Generator.schema_dialect, "title": "opcua-onnx configuration"}
+    return json.dumps(head | described | head, indent=2) + "\n"
+
+
+if __name__ == "__main__":
+    sys.stdout.write(json_schema())
