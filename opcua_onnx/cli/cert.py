@@ -56,8 +56,14 @@ def trust(file_or_thumbprint: str, path: Path) -> None:
         if rejected == certificate:
             file.unlink(missing_ok=True)
     click.echo(f"Trusted {certificate.subject.rfc4514_string()!r} ({thumbprint(certificate)}).")
+    trust_list.refresh()
+    if not application_uris(certificate):  # no application, so a CA
+        if not trust_list.revocation_lists(certificate):
+            click.echo(
+                f"warning: what it has issued is refused until its .crl file is in {trust_list.root / 'issuers'}"
+            )
+        return
     try:
-        trust_list.refresh()
         trust_list.validate([certificate])
     except UntrustedError as error:
         click.echo(f"warning: it will still be refused, since it {error}")

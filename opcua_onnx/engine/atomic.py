@@ -1,12 +1,23 @@
 """Replaces a file in one step, so that neither a reader nor a power cut ever meets half of it."""
 
+import contextlib
 import os
 import tempfile
 from pathlib import Path
 
 
+def _hand_to_folder_owner(path: Path) -> None:
+    """`sudo opcua-onnx user add` must not lock the service out."""
+    if hasattr(os, "geteuid") and os.geteuid() == 0:
+        folder = path.parent.stat()
+        with contextlib.suppress(OSError):  # a file system without owners
+            os.chown(path, folder.st_uid, folder.st_gid)
+
+
 def write_atomically(path: Path, data: bytes, private: bool = False) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
+    for folder in reversed([folder for folder in path.parents if not folder.exists()]):
+        folder.mkdir(exist_ok=True)
+        _hand_to_folder_owner(folder)
     descriptor, name = tempfile.mkstemp(dir=path.parent, prefix=".")  # readable by its owner alone
     temporary = Path(name)
     try:
@@ -16,9 +27,7 @@ def write_atomically(path: Path, data: bytes, private: bool = False) -> None:
             os.fsync(file.fileno())
         if not private:
             temporary.chmod(0o644)
-        if hasattr(os, "geteuid") and os.geteuid() == 0:  # `sudo opcua-onnx user add` must not lock the service out
-            folder = path.parent.stat()
-            os.chown(temporary, folder.st_uid, folder.st_gid)
+        _hand_to_folder_owner(temporary)
         temporary.replace(path)
     finally:
         temporary.unlink(missing_ok=True)

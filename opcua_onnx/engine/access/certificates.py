@@ -2,10 +2,15 @@
 
 import contextlib
 import ipaddress
+import logging
+import os
 import socket
+import struct
+import sys
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
+from urllib.parse import quote
 
 from cryptography import x509
 from cryptography.exceptions import UnsupportedAlgorithm
@@ -31,9 +36,11 @@ MALFORMED = (
     x509.UnsupportedGeneralNameType,
 )
 
+log = logging.getLogger(__name__)
+
 
 def default_application_uri() -> str:
-    return f"urn:{socket.gethostname()}:opcua-onnx"
+    return f"urn:{quote(socket.gethostname())}:opcua-onnx"
 
 
 def parse_certificates(data: bytes) -> list[x509.Certificate]:
@@ -129,23 +136,42 @@ def own_identity(data_dir: Path, hosts: list[str]) -> Identity:
         write_atomically(key_file.with_name("certificate.der"), der(_self_signed(key, hosts)))
         identity = read_identity(data_dir)
     assert identity
-    if identity.key_file.stat().st_mode & 0o077:
-        with contextlib.suppress(OSError):  # a read-only mount
+    if os.name == "posix" and identity.key_file.stat().st_mode & 0o077:
+        try:
             identity.key_file.chmod(0o600)
+        except OSError:  # a read-only mount, or another's file
+            log.warning("%s can be read by others than its owner: give it the mode 0600", identity.key_file)
     return identity
 
 
+def _interface_addresses() -> list[str]:
+    """On Linux the host name often resolves to loopback alone, and clients look for the address that they dialled."""
+    found = []
+    if sys.platform == "linux":
+        import fcntl
+
+        get_address = 0x8915  # SIOCGIFADDR
+        with contextlib.suppress(OSError), socket.socket(type=socket.SOCK_DGRAM) as handle:
+            for _, name in socket.if_nameindex():
+                with contextlib.suppress(OSError):  # it has no IPv4 address
+                    answer = fcntl.ioctl(handle, get_address, struct.pack("40s", os.fsencode(name)))
+                    found.append(socket.inet_ntoa(answer[20:24]))
+    return found
+
+
 def _host_names(hosts: list[str]) -> list[x509.GeneralName]:
-    known = [socket.gethostname(), *hosts, "localhost", "127.0.0.1", "::1"]
-    with contextlib.suppress(OSError):
-        known += [str(entry[4][0]).split("%")[0] for entry in socket.getaddrinfo(socket.gethostname(), None)]
+    known = [socket.gethostname(), *hosts, "localhost", "127.0.0.1", "::1", *_interface_addresses()]
+    with contextlib.suppress(OSError, UnicodeError):
+        for *_, full_name, place in socket.getaddrinfo(socket.gethostname(), None, flags=socket.AI_CANONNAME):
+            known += filter(None, (full_name, str(place[0]).split("%")[0]))
     names: list[x509.GeneralName] = []
     for host in dict.fromkeys(known):
         try:
             if not (address := ipaddress.ip_address(host)).is_unspecified:
                 names.append(x509.IPAddress(address))
         except ValueError:
-            names.append(x509.DNSName(host.encode("idna").decode()))
+            with contextlib.suppress(UnicodeError):  # no name that DNS could hold
+                names.append(x509.DNSName(host.encode("idna").decode()))
     return names
 
 

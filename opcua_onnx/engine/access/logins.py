@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from opcua_onnx.engine.access.users import User, Users, password_matches
@@ -33,7 +34,8 @@ class Logins:
         self._pending: Counter[str] = Counter()
         self._hashing = asyncio.Lock()  # one at a time: each takes 19 MiB and a core
 
-    async def verify(self, name: str, password: bytes, address: str) -> User | None:
+    async def verify(self, name: str, password: bytes, address: str, abandoned: Callable[[], bool]) -> User | None:
+        """None for a wrong name or password. A client that has given up keeps nobody waiting behind it."""
         if self._pending[address] >= MAX_PENDING_PER_ADDRESS or self._pending.total() >= MAX_PENDING:
             raise TooManyLoginsError
         key = address, name[:MAX_NAME_LENGTH]
@@ -41,6 +43,8 @@ class Logins:
         try:
             while True:
                 async with self._hashing:
+                    if abandoned():
+                        return None
                     wait = self._failures.get(key, _Failures()).next_try - time.monotonic()
                     if wait <= 0:
                         user = self.users.current().get(name)

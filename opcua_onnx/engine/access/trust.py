@@ -25,6 +25,7 @@ class TrustList:
     def __init__(self, data_dir: Path) -> None:
         self.root = data_dir / "pki"
         self._stamp: object = None
+        self._generation = 0
         self._trusted: list[x509.Certificate] = []
         self._issuers: list[x509.Certificate] = []
         self._revocations: list[x509.CertificateRevocationList] = []
@@ -46,8 +47,8 @@ class TrustList:
                 log.warning("ignoring %s: %s", path, error)
         return found
 
-    def refresh(self) -> object:
-        """Read the folders again if they have changed. The result differs whenever they have."""
+    def refresh(self) -> int:
+        """Read the folders again if they have changed. The result grows whenever they have."""
         paths = self.files("trusted") + self.files("issuers")
         stamp = []
         for path in paths:
@@ -55,16 +56,17 @@ class TrustList:
                 status = path.stat()
                 stamp.append((path, status.st_mtime_ns, status.st_ctime_ns, status.st_size))
         if stamp != self._stamp:
-            self._stamp = stamp
+            self._stamp, self._generation = stamp, self._generation + 1
             self._trusted = [certificate for _, certificate in self.certificates("trusted")]
             self._issuers = [certificate for _, certificate in self.certificates("issuers")]
-            self._revocations = [crl for path in paths if path.suffix.lower() == ".crl" and (crl := _read_crl(path))]
-        return self._stamp
+            lists = [_read_crl(path) for path in paths if path.suffix.lower() == ".crl"]
+            self._revocations = [crl for crl in lists if crl is not None]  # one that revokes nothing is falsy
+        return self._generation
 
-    def admit(self, data: bytes) -> x509.Certificate:
+    def admit(self, data: bytes) -> list[x509.Certificate]:
         """Validate what a peer sent. A refused certificate is kept in the rejected folder, to be trusted from there."""
         try:
-            chain = parse_certificates(data)
+            chain = parse_certificates(data)[:MAX_CHAIN]
         except ValueError as error:
             raise UntrustedError(f"its certificate cannot be read: {error}") from None
         try:
@@ -74,25 +76,25 @@ class TrustList:
             self._reject(chain[0])
             subject = chain[0].subject.rfc4514_string()[:200]
             raise UntrustedError(f"the certificate {subject!r} ({thumbprint(chain[0])}) {error}") from None
-        return chain[0]
+        return chain
 
     def validate(self, sent: list[x509.Certificate]) -> None:
         leaf = sent[0]
         key = leaf.public_key()
         if not isinstance(key, rsa.RSAPublicKey) or key.key_size not in KEY_BITS:
             raise UntrustedError("needs an RSA key of 2048 to 4096 bits")
-        chain = self._chain(leaf, [*self._trusted, *self._issuers, *sent[1:]])
+        # A renewed CA keeps its name and key, and its old certificate may still lie beside the new one.
+        chain = _chain(leaf, sorted([*self._trusted, *self._issuers, *sent[1:]], key=_out_of_date))
         pinned = leaf in self._trusted
         if not any(certificate in self._trusted for certificate in chain):
             raise UntrustedError(f"is not trusted; if it should be, run `opcua-onnx cert trust {thumbprint(leaf)}`")
-        now = datetime.now(UTC)
         for certificate in chain:
             start, end = certificate.not_valid_before_utc, certificate.not_valid_after_utc
-            if not start <= now <= end:
+            if _out_of_date(certificate):
                 whose = "is" if certificate is leaf else "has an issuer that is"
                 raise UntrustedError(f"{whose} valid only from {start:%Y-%m-%d} to {end:%Y-%m-%d}; check both clocks")
         for certificate, issuer in zip(chain, chain[1:], strict=False):  # noqa: RUF007
-            lists = [crl for crl in self._revocations if _signed(crl, issuer)]
+            lists = self.revocation_lists(issuer)
             name = issuer.subject.rfc4514_string()[:200]
             if any(
                 crl.get_revoked_certificate_by_serial_number(certificate.serial_number) is not None for crl in lists
@@ -101,14 +103,8 @@ class TrustList:
             if not lists and not pinned:
                 raise UntrustedError(f"may be revoked: put the .crl file of {name!r} in {self.root / 'issuers'}")
 
-    def _chain(self, leaf: x509.Certificate, known: list[x509.Certificate]) -> list[x509.Certificate]:
-        chain = [leaf]
-        while len(chain) < MAX_CHAIN:
-            issuer = next((ca for ca in known if ca not in chain and _issued(ca, chain[-1], len(chain) - 1)), None)
-            if issuer is None:
-                break
-            chain.append(issuer)
-        return chain
+    def revocation_lists(self, issuer: x509.Certificate) -> list[x509.CertificateRevocationList]:
+        return [crl for crl in self._revocations if _signed(crl, issuer)]
 
     def _reject(self, certificate: x509.Certificate) -> None:
         try:
@@ -118,6 +114,21 @@ class TrustList:
                 path.unlink()
         except OSError as error:
             log.error("cannot keep a rejected certificate in %s: %s", self.root / "rejected", error.strerror)
+
+
+def _out_of_date(certificate: x509.Certificate) -> bool:
+    return not certificate.not_valid_before_utc <= datetime.now(UTC) <= certificate.not_valid_after_utc
+
+
+def _chain(leaf: x509.Certificate, known: list[x509.Certificate]) -> list[x509.Certificate]:
+    """From the leaf to a root, or as far as the issuers are known."""
+    chain = [leaf]
+    while len(chain) < MAX_CHAIN and not _issued(chain[-1], chain[-1], 0):
+        issuer = next((ca for ca in known if ca not in chain and _issued(ca, chain[-1], len(chain) - 1)), None)
+        if issuer is None:
+            break
+        chain.append(issuer)
+    return chain
 
 
 def _issued(issuer: x509.Certificate, certificate: x509.Certificate, intermediates: int) -> bool:
@@ -144,7 +155,7 @@ def _signed(crl: x509.CertificateRevocationList, issuer: x509.Certificate) -> bo
 def _read_crl(path: Path) -> x509.CertificateRevocationList | None:
     try:
         data = path.read_bytes()
-        return x509.load_pem_x509_crl(data) if data.lstrip().startswith(b"-----") else x509.load_der_x509_crl(data)
+        return x509.load_pem_x509_crl(data) if b"-----BEGIN" in data else x509.load_der_x509_crl(data)
     except (OSError, *MALFORMED) as error:
         log.warning("ignoring %s: %s", path, error)
         return None

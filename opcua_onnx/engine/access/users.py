@@ -94,5 +94,6 @@ class Users:
             try:
                 self._known = self.read()
             except FaultError as error:
+                self._stamp = error  # equals no stamp, so that a passing fault does not lock everyone out for good
                 log.error("nobody can log in: %s", error)
         return self._known

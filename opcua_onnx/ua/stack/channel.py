@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import logging
+import math
 import socket
 import struct
 from typing import TYPE_CHECKING, Any
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
 MIN_BUFFER = 8192
 CHUNKS_PER_TURN = 16  # then other connections get theirs
 TOKEN_LIFETIMES = (1_000, 3_600_000)  # milliseconds
+LINGER, MAX_LINGERING = 2.0, 32  # seconds, and connections
 
 _HEADER = struct.Struct("<3scI")
 _HELLO = struct.Struct("<5I")
@@ -46,8 +48,11 @@ class Channel(asyncio.Protocol):
         self.idle_since = server.clock.monotonic()
         self._sizes = TransportLimits(MIN_BUFFER, MIN_BUFFER, 1, self._limits.message_size_without_session)
         self._secure = SecureConnection(SecurityPolicyNone(), self._sizes)
+        self._secure._allow_prev_token = True  # for messages that are under way when we switch
         self._greeted = False
         self._expires = self.idle_since + self._limits.handshake_timeout
+        self._token_ends = self._switch_at = math.inf
+        self._unsent = 0
         self._unread = b""
         self._unread_since: float | None = None
         self._paused = False
@@ -77,7 +82,7 @@ class Channel(asyncio.Protocol):
 
     def pause_writing(self) -> None:
         """The client is not reading, so it is neither read from nor sent notifications."""
-        self.stalled_since = self.server.clock.monotonic()
+        self.stalled_since, self._unsent = self.server.clock.monotonic(), self._transport.get_write_buffer_size()
         self._pause_reading()
 
     def resume_writing(self) -> None:
@@ -85,6 +90,8 @@ class Channel(asyncio.Protocol):
         asyncio.get_running_loop().call_soon(self._resume)
 
     def data_received(self, data: bytes) -> None:
+        if self.closed:
+            return
         self._unread = self._unread + data if self._unread else data
         if not self._paused:
             self._consume()
@@ -94,6 +101,8 @@ class Channel(asyncio.Protocol):
 
     def send(self, request_id: int, body: bytes) -> None:
         if not self.closed:
+            if self._switch_at != math.inf and self.server.clock.monotonic() > self._switch_at:
+                self._switch_token()
             self._transport.write(self._secure.message_to_binary(body, request_id=request_id))
 
     def refuse(self, status: int, reason: str, tell: bool = True) -> None:
@@ -102,7 +111,10 @@ class Channel(asyncio.Protocol):
             audit.refused(self, "the connection", status, reason)
             body = uint32(status) + encode_string(reason[:1000] if tell else "see the server's log")
             self._transport.write(_HEADER.pack(b"ERR", b"F", len(body) + 8) + body)
-            self.close()
+            if self._transport.get_write_buffer_size() or len(self.server.lingering) >= MAX_LINGERING:
+                self.close()
+            else:
+                self._linger()
 
     def close(self) -> None:
         self._detach()
@@ -112,7 +124,16 @@ class Channel(asyncio.Protocol):
             self._transport.close()
 
     def check_time(self, now: float) -> None:
-        if self.stalled_since is not None and now > self.stalled_since + self._limits.stalled_timeout:
+        unsent = self._transport.get_write_buffer_size()
+        if self.stalled_since is not None and unsent < self._unsent:  # a slow link, but the client does read
+            self.stalled_since = now
+        self._unsent = unsent
+        if now > self._switch_at:
+            self._switch_token()
+        if self.closed:
+            if now > self._expires:
+                self.close()
+        elif self.stalled_since is not None and now > self.stalled_since + self._limits.stalled_timeout:
             self.refuse(StatusCodes.BadTimeout, "the client has stopped reading")
         elif self._unread_since is not None and now > self._unread_since + self._limits.handshake_timeout:
             self.refuse(StatusCodes.BadTimeout, "a message was left unfinished")
@@ -121,9 +142,25 @@ class Channel(asyncio.Protocol):
         elif not self.sessions and now > self.idle_since + self._limits.sessionless_timeout:
             self.close()
 
+    def _linger(self) -> None:
+        """Closing on a client that is still sending would reset the connection, and it would never see the Error."""
+        self._detach()
+        self.server.lingering[self] = None
+        self._expires = self.server.clock.monotonic() + LINGER
+        self._transport.resume_reading()
+        with contextlib.suppress(OSError):
+            self._transport.write_eof()
+
+    def _switch_token(self) -> None:
+        """A renewed token is in use from the client's first message with it, or the old one's end (Part 4, 5.6.2)."""
+        self._switch_at = math.inf
+        if self._secure.next_security_token.TokenId:
+            self._secure.revolve_tokens()
+
     def _detach(self) -> None:
         self.closed, self._unread = True, b""
         self.server.channels.pop(self, None)
+        self.server.lingering.pop(self, None)
         for session in list(self.sessions):
             session.detach()
 
@@ -217,6 +254,8 @@ class Channel(asyncio.Protocol):
         uri, sent = reader.string(), reader.bytes()
         security, renewing = self.server.security, self._secure.is_open()
         certificates = security.admit_channel(uri, sent)  # before any work with the private key
+        if certificates:
+            security.check_sealed(reader.bytes(), len(chunk) - reader.position)
         if not renewing:
             self.certificates = certificates
             self._secure.security_policy = security.policy(uri, None, certificates)
@@ -231,11 +270,15 @@ class Channel(asyncio.Protocol):
             raise ServiceError(StatusCodes.BadRequestTypeInvalid, "a channel is issued once, and then renewed")
         if not renewing:
             self._secure.security_policy = security.policy(uri, parameters.SecurityMode, certificates)
+        elif parameters.SecurityMode != self.policy.Mode:
+            raise ServiceError(StatusCodes.BadSecurityModeRejected, "a renewal changes the security mode")
         if certificates and len(parameters.ClientNonce or b"") != self.policy.secure_channel_nonce_length:
             raise ServiceError(StatusCodes.BadNonceInvalid, "the nonce has the wrong length")
         shortest, longest = TOKEN_LIFETIMES
         parameters.RequestedLifetime = min(max(parameters.RequestedLifetime or longest, shortest), longest)
-        self._expires = self.server.clock.monotonic() + parameters.RequestedLifetime / 1000 * 1.25
+        now, lifetime = self.server.clock.monotonic(), parameters.RequestedLifetime / 1000
+        self._switch_token()  # the client has been silent since the last renewal
+        self._switch_at, self._token_ends, self._expires = self._token_ends, now + lifetime, now + lifetime * 1.25
         response = ua.OpenSecureChannelResponse(Parameters=self._secure.open(parameters, self.server))
         response.ResponseHeader.RequestHandle = request.RequestHeader.RequestHandle
         if self._max_chunks:

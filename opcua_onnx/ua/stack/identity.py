@@ -37,9 +37,12 @@ async def identify(token: Any, channel: Channel, nonce: bytes) -> User:
         )
     password = _password(token, channel, security.credentials, nonce, name)
     try:
-        user = await security.credentials.logins.verify(token.UserName or "", password, channel.address)
+        logins = security.credentials.logins
+        user = await logins.verify(token.UserName or "", password, channel.address, lambda: channel.closed)
     except TooManyLoginsError:
         raise ServiceError(StatusCodes.BadServerTooBusy, f"{name}: too many logins are waiting") from None
+    if channel.closed:
+        raise ServiceError(StatusCodes.BadSecureChannelClosed, f"{name}: the client left during the login")
     if user is None:
         raise ServiceError(StatusCodes.BadUserAccessDenied, f"{name}: wrong name or password")
     return user

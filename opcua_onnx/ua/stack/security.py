@@ -9,7 +9,7 @@ from asyncua.crypto import security_policies as policies
 from asyncua.ua.status_codes import StatusCodes
 from cryptography import x509
 
-from opcua_onnx.engine.access.certificates import Identity, der, parse_certificates
+from opcua_onnx.engine.access.certificates import Identity, der, thumbprint
 from opcua_onnx.engine.access.logins import Logins
 from opcua_onnx.engine.access.trust import TrustList
 from opcua_onnx.engine.access.users import Role
@@ -28,6 +28,7 @@ POLICIES = {
     )
 }
 PASSWORD_POLICY = policies.SecurityPolicyBasic256Sha256  # encrypts the password on a channel that has no policy
+MAX_SEALED_OPEN = 4096  # bytes, four times the usual: each block of them costs an RSA decryption
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,8 +56,17 @@ class Security:
             return []
         if uri not in POLICIES or not self.credentials or set(self.modes) == {NONE}:
             raise ServiceError(StatusCodes.BadSecurityPolicyRejected, "that security policy is not offered")
-        self.credentials.trust.admit(sent)
-        return parse_certificates(sent)
+        return self.credentials.trust.admit(sent)
+
+    def check_sealed(self, receiver: bytes, size: int) -> None:
+        """Before OpenSecureChannel is decrypted. Anyone can send a trusted certificate, since it is public."""
+        assert self.credentials
+        if receiver.hex().upper() != thumbprint(self.credentials.identity.certificate):
+            raise ServiceError(
+                StatusCodes.BadSecurityChecksFailed, "the client has another certificate for this server"
+            )
+        if size > MAX_SEALED_OPEN:
+            raise ServiceError(StatusCodes.BadTcpMessageTooLarge, f"OpenSecureChannel has {size} encrypted bytes")
 
     def policy(self, uri: str, mode: int | None, certificates: list[x509.Certificate]) -> Any:
         """asyncua's policy object. The mode is not known until the first message has been decrypted with one."""

@@ -9,14 +9,14 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from asyncua.ua.object_ids import ObjectIds
+from asyncua.ua.object_ids import ObjectIdNames, ObjectIds
 from asyncua.ua.status_codes import StatusCodes
 
 from opcua_onnx.core.tag import Clock
 from opcua_onnx.engine.access.trust import UntrustedError
 from opcua_onnx.engine.timers import Ticker
 from opcua_onnx.ua.stack import attributes, audit, discovery, methods, monitored_items, sessions, subscriptions, view
-from opcua_onnx.ua.stack.binary import NodeId, Reader, node_id
+from opcua_onnx.ua.stack.binary import NodeId, Reader, node_id, to_asyncua
 from opcua_onnx.ua.stack.channel import Channel
 from opcua_onnx.ua.stack.guarded import ServiceError
 from opcua_onnx.ua.stack.limits import Limits
@@ -65,6 +65,13 @@ def _encoding(message: str) -> NodeId:
     return node_id(getattr(ObjectIds, f"{message}_Encoding_DefaultBinary"))
 
 
+def _name_of(service: NodeId) -> str:
+    """For the log, and so only a name from the standard."""
+    standard = to_asyncua(service)
+    name = ObjectIdNames.get(standard.Identifier, "") if standard.NamespaceIndex == 0 else ""
+    return str(name.partition("Request_Encoding")[0]) if "Request_Encoding" in name else "a request"
+
+
 _SERVICES = {
     _encoding(f"{name}Request"): (name, _encoding(f"{name}Response"), *rest) for name, rest in _HANDLERS.items()
 }
@@ -96,6 +103,7 @@ class Server:
     def __init__(self, url: str, product: Product, security: Security, limits: Limits, clock: Clock) -> None:
         self.url, self.product, self.security, self.limits, self.clock = url, product, security, limits, clock
         self.channels: dict[Channel, None] = {}
+        self.lingering: dict[Channel, None] = {}  # refused, and given a moment to read why
         self.sessions: dict[NodeId, sessions.Session] = {}  # by authentication token
         self.subscriptions: dict[int, Subscription] = {}
         self.item_count = 0
@@ -104,7 +112,7 @@ class Server:
         self._channel_ids = itertools.count()
         self._listeners: list[asyncio.Server] = []
         self._housekeeping: Ticker | None = None
-        self._trust_seen: object = None
+        self._trust_seen = 0
         load_standard_nodes(self.space)
         fill_server_object(self)
 
@@ -126,7 +134,7 @@ class Server:
             session.close()
         for subscription in list(self.subscriptions.values()):
             subscription.delete()
-        for channel in list(self.channels):
+        for channel in [*self.channels, *self.lingering]:
             channel.close()
         await asyncio.sleep(0)  # lets the transports close their sockets
 
@@ -147,6 +155,9 @@ class Server:
         try:
             request.read_header()
             if (service := _SERVICES.get(request.service)) is None:
+                name = _name_of(request.service)
+                if (session := self.sessions.get(request.token)) and session.channel is channel:
+                    request.session = session  # for the log
                 raise ServiceError(StatusCodes.BadServiceUnsupported, "this server does not have that service")
             name, request.response_type, needs, handler = service
             if needs >= _SESSION:
@@ -182,11 +193,11 @@ class Server:
     def _keep_house(self, missed: int) -> None:
         now = self.clock.monotonic()
         if not missed:  # after a stall of our own, let the requests that waited meanwhile be read first
-            for channel in list(self.channels):
+            for channel in [*self.channels, *self.lingering]:
                 channel.check_time(now)
             for session in list(self.sessions.values()):
                 session.check_time(now)
-        if self.security.credentials and (self.sessions or self.subscriptions):
+        if self.security.credentials and (self.sessions or self.channels):
             self._withdraw_access()
 
     def _withdraw_access(self) -> None:

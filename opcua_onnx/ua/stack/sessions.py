@@ -77,11 +77,8 @@ class Session:
                 release()
 
     def check_time(self, now: float) -> None:
-        waiting = self.user is None and self.activation is None
-        if (
-            now > self.last_seen + (self.server.limits.handshake_timeout if waiting else self.timeout)
-            and not self.activation
-        ):
+        timeout = self.timeout if self.user else self.server.limits.handshake_timeout
+        if now > self.last_seen + timeout and not self.activation:
             self.server.counts["SessionTimeoutCount"] += 1
             if self.user:
                 audit.log.info("the session of %s has timed out", self)
@@ -149,12 +146,22 @@ def _make_room(channel: Channel) -> None:
     if len(channel.sessions) >= server.limits.sessions_per_connection:
         raise ServiceError(StatusCodes.BadTooManySessions, f"this connection has {len(channel.sessions)} sessions")
     if len(server.sessions) >= server.limits.sessions:
-        # Only a client that has logged in may push out another's; see _activate.
+        # Only a client that has logged in may push out another's; see _take_place.
         spare = next((session for session in server.sessions.values() if session.user is None), None)
         if spare:
             spare.close()
         elif all(session.channel for session in server.sessions.values()):
             raise ServiceError(StatusCodes.BadTooManySessions, f"the server has {len(server.sessions)} sessions")
+
+
+def _take_place(server: "Server") -> None:
+    if len(server.sessions) > server.limits.sessions:
+        orphans = [session for session in server.sessions.values() if session.channel is None]
+        if not orphans:  # its client has come back since _make_room
+            raise ServiceError(StatusCodes.BadTooManySessions, f"the server has {server.limits.sessions} sessions")
+        oldest = min(orphans, key=lambda session: session.last_seen)
+        audit.log.info("the session of %s, which has no connection, gives way to a new one", oldest)
+        oldest.close(delete_subscriptions=False)
 
 
 def activate_session(request: Request) -> None:
@@ -190,6 +197,8 @@ async def _activate(request: Request, session: Session, token: Any) -> None:
             raise ServiceError(StatusCodes.BadSessionClosed, "the session ended during the login")
         if session.channel is not channel and user != session.user:
             raise ServiceError(StatusCodes.BadIdentityChangeNotSupported, f"the session is not that of {user}")
+        if session.user is None:
+            _take_place(server)
     except Exception as error:
         server.refuse(request, "a login", error)
         return
@@ -199,10 +208,6 @@ async def _activate(request: Request, session: Session, token: Any) -> None:
     session.last_seen = server.clock.monotonic()
     session.attach(channel)
     channel.allow_large_messages()
-    if len(server.sessions) > server.limits.sessions:
-        orphans = [other for other in server.sessions.values() if other.channel is None]
-        if orphans:
-            min(orphans, key=lambda other: other.last_seen).close(delete_subscriptions=False)
     audit.log.info(
         "login by %s as %s, with %s, %s %s",
         session,
