@@ -10,9 +10,10 @@ from asyncua.crypto import security_policies
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import rsa
+from cryptography.hazmat.primitives.kdf.argon2 import Argon2id
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
-from opcua_onnx.engine.access.users import Role, User, Users, hash_password
+from opcua_onnx.engine.access.users import Role, User, Users
 from tests.support.clients import Visitor
 
 POLICIES = {
@@ -102,7 +103,10 @@ def trust(data_dir, who):
 
 @functools.cache
 def _password_hash():
-    return hash_password(PASSWORD.encode())
+    """Far cheaper than the one that `user add` makes, since the tests log in hundreds of times."""
+    return Argon2id(salt=bytes(16), length=32, iterations=1, lanes=1, memory_cost=8).derive_phc_encoded(
+        PASSWORD.encode()
+    )
 
 
 def add_users(data_dir):
