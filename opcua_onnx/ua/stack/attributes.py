@@ -1,5 +1,6 @@
 """The Attribute service set (Part 4, 5.11): Read and Write. Each request is served in one step of the event loop."""
 
+import logging
 import struct
 from collections.abc import Callable
 from typing import Any
@@ -19,11 +20,14 @@ from opcua_onnx.ua.stack.request import Request
 
 VALUE, EVENT_NOTIFIER = 13, 12
 POLLED_INTERVAL = 0.1
+LOGGED_REFUSALS = 20  # of one Write request
 
 _READ, _WRITE, _STATUS_AND_TIMESTAMP_WRITE = 0x01, 0x02, 0x60
 _READ_PARAMETERS = struct.Struct("<dI")
 _WHOLE_VALUE = binary.uint32(VALUE) + NULL_LENGTH
 _WHOLE_VALUE_AS_IT_IS = _WHOLE_VALUE + b"\0\0" + NULL_LENGTH
+
+log = logging.getLogger(__name__)
 
 
 def read_value_id(reader: Reader) -> tuple[NodeId, int, str, str]:
@@ -161,6 +165,7 @@ def write(request: Request) -> bytes:
     reader, server = request.reader, request.channel.server
     # All of it is decoded first: a request that is cut short changes nothing.
     writes = [_write_value(reader) for _ in range(reader.operation_count(server.limits.nodes_per_request))]
+    request.require_room(4 * len(writes) + 8)
     batch = WriteBatch(server.clock.wall(), server.clock.monotonic())
     results, commands, nodes = [0] * len(writes), [], server.space.nodes
     for position, operation in enumerate(writes):
@@ -207,9 +212,14 @@ def _apply(request: Request, node: Node | None, operation: _Write, batch: WriteB
             writable.write(_conform(request, node, variant, whole=True), status, stamp, batch)
     except ServiceError as error:
         batch.refused.append(identifier)
-        name = audit.quoted(binary.to_asyncua(identifier).to_string())
-        audit.refused(request.session, f"a write to {name}", error.status, error.reason)
+        if len(batch.refused) <= LOGGED_REFUSALS:
+            name = audit.quoted(binary.to_asyncua(identifier).to_string())
+            audit.refused(request.session, f"a write to {name}", error.status, error.reason)
         return error.status
+    except Exception:  # the writes before it have been applied, so the client must still get each result
+        batch.refused.append(identifier)
+        log.exception("a write to %r failed", node)
+        return int(StatusCodes.BadInternalError)
     if writable.role is Role.ENGINEER:
         audit.log.info("%s wrote %s to %r", request.session, audit.quoted(variant[1]), node)
     return 0

@@ -39,6 +39,7 @@ _INT32, _UINT32, _INT64 = _SCALARS[INT32], _SCALARS[UINT32], _SCALARS[INT64]
 _STATUS_AND_TIMES, _TIMES, _STATUS_AND_TIME = (struct.Struct(form).pack for form in ("<Iqq", "<qq", "<Iq"))
 _LAST_TICK = 2650467743999999999  # the end of the year 9999
 uint32 = _UINT32.pack
+ENCODING_ERRORS = (struct.error, OverflowError, ValueError, TypeError, AttributeError, KeyError, ua.UaError)
 
 _T = TypeVar("_T")
 
@@ -85,7 +86,8 @@ def encode_variant(kind: int, value: Any) -> bytes:
         return b"\0"
     if isinstance(value, np.ndarray):
         if kind != STRING:
-            return b"%c%b%b" % (kind | 0x80, uint32(value.size), value.astype(DTYPES[kind], copy=False).tobytes())
+            elements = value.astype(DTYPES[kind], casting="safe", copy=False)  # nothing wraps or turns infinite
+            return b"%c%b%b" % (kind | 0x80, uint32(value.size), elements.tobytes())
         return b"\x8c" + encode_array([encode_string(text) for text in value.flat])
     if kind in _TAGGED:
         return _TAGGED[kind](kind, value)
@@ -108,7 +110,7 @@ def encode_data_value(kind: int, value: Any, status: int, source_time: int, serv
     """A value that cannot be encoded gives a Bad status, and spoils nothing beside it."""
     try:
         variant = encode_variant(kind, value)
-    except (struct.error, OverflowError, ValueError, TypeError, AttributeError, KeyError, ua.UaError):
+    except ENCODING_ERRORS:
         variant, status = b"\0", StatusCodes.BadEncodingError
     if stamps == BOTH:
         source, server = source_time // 100 + TICKS_AT_1970, server_time // 100 + TICKS_AT_1970
@@ -186,6 +188,9 @@ class Reader:
             self.position = end = start + 4
         elif form == 0 and start + 1 < len(data):
             self.position = end = start + 2
+        elif form in (3, 5) and length == -1:  # legal (Part 3, 8.2.4), though asyncua refuses it
+            self.position = start + 7
+            return NULL_ID
         else:
             return from_asyncua(self.by_asyncua(ua_binary.nodeid_from_binary))
         return data[start:end]

@@ -1,6 +1,7 @@
 """EventFilter (Part 4, 7.22.3) and its where clause (Part 4, 7.7)."""
 
 import fnmatch
+import functools
 import operator
 from collections.abc import Callable
 from datetime import datetime
@@ -22,7 +23,8 @@ MAX_TEXT = 1000
 _Operand = Callable[[Event, list[Any]], Any]  # given the event, and the results of the later elements
 
 
-def _like(text: str, pattern: str) -> bool:
+@functools.lru_cache(maxsize=256)
+def _as_glob(pattern: str) -> str:
     translated, escaped, in_list = "", False, False
     for character in pattern:
         if in_list:
@@ -35,7 +37,11 @@ def _like(text: str, pattern: str) -> bool:
         else:
             translated += {"%": "*", "_": "?"}.get(character, character)
             in_list = character == "["
-    return fnmatch.fnmatchcase(text, translated)
+    return translated
+
+
+def _like(text: Any, pattern: Any) -> bool:
+    return isinstance(text, str) and isinstance(pattern, str) and fnmatch.fnmatchcase(text, _as_glob(pattern))
 
 
 def _and(first: Any, second: Any) -> bool | None:
@@ -95,7 +101,7 @@ class EventFilter:
             wrong = StatusCodes.BadFilterNotAllowed if isinstance(given, ua.DataChangeFilter) else None
             raise ServiceError(wrong or StatusCodes.BadMonitoredItemFilterInvalid)
         elements = given.WhereClause.Elements
-        operands = sum(len(element.FilterOperands) for element in elements)
+        operands = sum(len(element.FilterOperands or ()) for element in elements)
         if (
             not 0 < len(given.SelectClauses) <= limits.select_clauses
             or len(elements) > limits.where_clauses
@@ -146,7 +152,7 @@ class EventFilter:
         if clause.IndexRange:
             raise ServiceError(StatusCodes.BadIndexRangeInvalid)
         # Clients ask for the fields of alarms as well, whatever the server has. Those are null, and no error.
-        plain = len(clause.BrowsePath) == 1 and clause.AttributeId == VALUE
+        plain = len(clause.BrowsePath or ()) == 1 and clause.AttributeId == VALUE
         return kind, (clause.BrowsePath[0].Name or "")[:64] if plain else ""
 
     def _add_select(self, clause: Any) -> None:
@@ -170,7 +176,7 @@ class EventFilter:
         return field
 
     def _add_element(self, element: Any, index: int, count: int) -> None:
-        operands = [self._operand(operand, index, count) for operand in element.FilterOperands]
+        operands = [self._operand(operand, index, count) for operand in element.FilterOperands or ()]
         if element.FilterOperator == _Op.OfType:
             if len(operands) != 1:
                 raise ServiceError(StatusCodes.BadFilterOperandCountMismatch)

@@ -4,6 +4,8 @@ import itertools
 import os
 from typing import Any
 
+from asyncua.ua.status_codes import StatusCodes
+
 from opcua_onnx.ua.stack import binary
 from opcua_onnx.ua.stack.nodes import HAS_NOTIFIER, Node
 
@@ -11,6 +13,7 @@ Fields = dict[str, tuple[int, Any]]  # by name: the built-in type and the value
 
 _ID_PREFIX = os.urandom(8)
 _serials = itertools.count()
+_UNENCODABLE = b"\x13" + binary.uint32(StatusCodes.BadEncodingError)  # a StatusCode may stand for any field
 
 
 class Event:
@@ -34,7 +37,10 @@ class Event:
     def encoded(self, name: str) -> bytes:
         """A field as a Variant; null if this event has none of that name."""
         if name not in self._encoded:
-            self._encoded[name] = binary.encode_variant(*self.fields[name]) if name in self.fields else b"\0"
+            try:
+                self._encoded[name] = binary.encode_variant(*self.fields[name]) if name in self.fields else b"\0"
+            except binary.ENCODING_ERRORS:
+                self._encoded[name] = _UNENCODABLE
         return self._encoded[name]
 
 

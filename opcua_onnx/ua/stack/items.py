@@ -11,7 +11,7 @@ from asyncua.ua.status_codes import StatusCodes
 
 from opcua_onnx.core.tag import same
 from opcua_onnx.ua.stack import binary
-from opcua_onnx.ua.stack.attributes import POLLED_INTERVAL
+from opcua_onnx.ua.stack.attributes import POLLED_INTERVAL, without_source
 from opcua_onnx.ua.stack.event_filter import EventFilter
 from opcua_onnx.ua.stack.events import Event
 from opcua_onnx.ua.stack.guarded import ServiceError
@@ -50,8 +50,8 @@ class Item(abc.ABC):
         """Take MonitoringParameters, all or nothing. Gives the filter's result, if it has one."""
 
     @abc.abstractmethod
-    def take(self, room: int) -> bytes:
-        """Remove and encode the oldest notification. One that can never be sent gives way to word of its loss."""
+    def encode(self, entry: Any, room: int) -> bytes:
+        """An entry of the queue as a notification. One that can never be sent gives way to word of its loss."""
 
     @abc.abstractmethod
     def cost(self, entry: Any) -> int:
@@ -74,6 +74,12 @@ class Item(abc.ABC):
         self.subscription.queued_bytes -= self.cost(entry)
         return entry
 
+    def take_all(self) -> list[tuple["Item", Any]]:
+        """Empty the queue. Its entries count against the budget until they are sent."""
+        entries = [(self, entry) for entry in self.queue]
+        self.queue.clear()
+        return entries
+
     def add(self, entry: Any) -> None:
         self.queue.append(entry)
         self.subscription.queued_bytes += self.cost(entry)
@@ -89,25 +95,32 @@ class DataItem(Item):
     def configure(self, parameters: Any, stamps: int) -> None:
         limits, asked = self.subscription.limits, parameters.SamplingInterval / 1000
         self._trigger, self._deadband = self._filter(parameters.Filter)
-        self.handle, self.discard_oldest, self._stamps = parameters.ClientHandle, parameters.DiscardOldest, stamps
+        self.handle, self.discard_oldest = parameters.ClientHandle, parameters.DiscardOldest
+        self._stamps = stamps if self._is_value else without_source(stamps)
         self.queue_size = min(max(parameters.QueueSize, 1), limits.data_queue)
         interval = asked if asked >= 0 else self.subscription.interval
         if interval or self.variable.polled:  # 0 stays 0: every change
             least = POLLED_INTERVAL if self.variable.polled else limits.min_interval
             interval = math.ceil(round(min(max(interval, least), limits.max_interval) * 100, 6)) / 100
+        was_due = interval != self.interval and self.subscription.cancel_sample(self)
         self.interval = interval
         if len(self.queue) > self.queue_size:
             newest = self.drop(oldest=False)
             while len(self.queue) > self.queue_size:
                 self.drop(self.discard_oldest)
             self._enqueue(newest)
+        if was_due:  # a change must not wait out the old interval
+            self.sample()
 
     def listen(self, on: bool) -> None:
         if on:
-            self.variable.tag.watchers[self._changed] = None
+            self._watchers = self.variable.tag.watchers
+            if not self.variable.polled:  # or each item's poll would wake all the others
+                self._watchers[self._changed] = None
             self.resend()
         else:
-            del self.variable.tag.watchers[self._changed]
+            self._watchers.pop(self._changed, None)
+            self.subscription.cancel_sample(self)
 
     def resend(self) -> None:
         self._last = None
@@ -131,9 +144,8 @@ class DataItem(Item):
             self._last = sample
             self._enqueue(sample)
 
-    def take(self, room: int) -> bytes:
-        value, status, source_time, server_time = self.drop(oldest=True)
-        encoded = binary.encode_data_value(self.variable.kind, value, status, source_time, server_time, self._stamps)
+    def encode(self, entry: _Sample, room: int) -> bytes:
+        encoded = binary.encode_data_value(self.variable.kind, *entry, self._stamps)
         if len(encoded) > room:
             encoded = binary.encode_refusal(StatusCodes.BadEncodingLimitsExceeded)
         return binary.uint32(self.handle) + encoded
@@ -225,12 +237,15 @@ class EventItem(Item):
         else:
             del self._sinks[self._receive]
 
-    def take(self, room: int) -> bytes:
-        fields = self.drop(oldest=True)
-        return binary.uint32(self.handle) + (fields if len(fields) <= room else self._overflow_event())
+    def encode(self, entry: bytes, room: int) -> bytes:
+        return binary.uint32(self.handle) + (entry if len(entry) <= room else self._overflow_event())
 
     def cost(self, entry: bytes) -> int:
         return len(entry) + 50
+
+    def take_all(self) -> list[tuple[Item, Any]]:
+        self._overflow = None
+        return super().take_all()
 
     def drop(self, oldest: bool) -> bytes:
         entry: bytes = super().drop(oldest)

@@ -30,7 +30,10 @@ class Call:
 
     def answer(self, status: int = 0, values: Sequence[Any] = ()) -> None:
         method = self._method
-        outputs = [binary.encode_variant(o.kind, value) for o, value in zip(method.outputs, values, strict=False)]
+        try:
+            outputs = [binary.encode_variant(o.kind, value) for o, value in zip(method.outputs, values, strict=False)]
+        except binary.ENCODING_ERRORS:  # or a late answer would never be sent
+            status, outputs = StatusCodes.BadEncodingError, []
         if method.audited:
             audit.log.info("%s called %r: %s", self.session, method, audit.status_name(status))
         self._calls.add(binary.uint32(status) + EMPTY + EMPTY + binary.encode_array(outputs))
@@ -148,5 +151,7 @@ def call(request: Request) -> None:
         raise ServiceError(
             StatusCodes.BadServerTooBusy, f"{channel.pending_calls} calls on this connection have no answer yet"
         )
+    request.require_room(16 * len(operations) + 8)
+    request.reader.data = b""  # the arguments are copies, and the answer may be long in coming
     channel.pending_calls += 1
     _Calls(request, operations).advance()

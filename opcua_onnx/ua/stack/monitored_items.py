@@ -9,14 +9,7 @@ from asyncua.ua.status_codes import StatusCodes
 
 from opcua_onnx.core.tag import Tag
 from opcua_onnx.ua.stack import audit, binary
-from opcua_onnx.ua.stack.attributes import (
-    EVENT_NOTIFIER,
-    VALUE,
-    attribute_of,
-    check_encoding,
-    read_value_id,
-    without_source,
-)
+from opcua_onnx.ua.stack.attributes import EVENT_NOTIFIER, VALUE, attribute_of, check_encoding, read_value_id
 from opcua_onnx.ua.stack.binary import EMPTY, NodeId, encode_array, uint32
 from opcua_onnx.ua.stack.guarded import ServiceError
 from opcua_onnx.ua.stack.index_range import parse_range
@@ -74,6 +67,7 @@ def create_monitored_items(request: Request) -> bytes:
         lambda: (read_value_id(reader), reader.uint32(), reader.structure(ua.MonitoringParameters)),
         server.limits.nodes_per_request,
     )
+    request.require_room(23 * len(operations) + 8)
     room = min(
         server.limits.monitored_items - server.item_count,
         server.limits.monitored_items_per_session - request.session.publishing.item_count,
@@ -89,7 +83,7 @@ def create_monitored_items(request: Request) -> bytes:
             if room <= 0:
                 raise ServiceError(StatusCodes.BadTooManyMonitoredItems)
             item = _new_item(subscription, *target)
-            filter_result = item.configure(parameters, stamps if target[1] == VALUE else without_source(stamps))
+            filter_result = item.configure(parameters, stamps)
             room -= 1
             results.append(uint32(0) + uint32(subscription.add_item(item)) + _revised(item, filter_result))
             item.set_mode(mode)
@@ -101,9 +95,11 @@ def create_monitored_items(request: Request) -> bytes:
 def modify_monitored_items(request: Request) -> bytes:
     reader, results = request.reader, []
     subscription, stamps = _subscription_and_stamps(request)
-    for change in reader.operations(
+    changes = reader.operations(
         lambda: reader.structure(ua.MonitoredItemModifyRequest), reader.limits.nodes_per_request
-    ):
+    )
+    request.require_room(19 * len(changes) + 8)
+    for change in changes:
         try:
             item = _item(subscription, change.MonitoredItemId)
             results.append(uint32(0) + _revised(item, item.configure(change.RequestedParameters, stamps)))

@@ -142,7 +142,7 @@ class AddressSpace:
         for child in list(node.targets(*AGGREGATING)):
             self.remove(child)
         for kind, _, other in node.references:
-            if kind not in (HAS_TYPE_DEFINITION, HAS_MODELLING_RULE):
+            if kind not in (HAS_TYPE_DEFINITION, HAS_MODELLING_RULE) and other.id in self.nodes:
                 other.references = [reference for reference in other.references if reference.target is not node]
         if isinstance(node, Variable):
             node.refresh = None

@@ -8,6 +8,7 @@ from asyncua.ua.object_ids import ObjectIds
 from asyncua.ua.status_codes import StatusCodes
 
 from opcua_onnx.ua.stack.binary import NO_EXTENSION_OBJECT, NULL_LENGTH, TICKS_AT_1970, NodeId, Reader, node_id
+from opcua_onnx.ua.stack.guarded import ServiceError
 
 if TYPE_CHECKING:
     from opcua_onnx.ua.stack.channel import Channel
@@ -18,6 +19,7 @@ _HANDLE = struct.Struct("<8xI4x")
 _PLAIN_HEADER = struct.Struct("<8xI4x4sI3s")
 _RESPONSE_HEADER = struct.Struct("<qIIxi3x")  # no diagnostics, string table or additional header
 HEADER_SIZE = 4 + _RESPONSE_HEADER.size
+_ALWAYS_FITS = 1000
 
 
 class Request:
@@ -45,8 +47,13 @@ class Request:
         session = getattr(self, "session", None)
         return min(self.channel.max_response, session.max_response if session else 2**32) - HEADER_SIZE
 
+    def require_room(self, size: int) -> None:
+        """Refuse before acting, if the client could not be told the results."""
+        if size > _ALWAYS_FITS and size > self.room:
+            raise ServiceError(StatusCodes.BadResponseTooLarge, "the results would not fit into one message")
+
     def respond(self, body: bytes) -> None:
-        if len(body) > 1000 and len(body) > self.room:
+        if len(body) > _ALWAYS_FITS and len(body) > self.room:
             self.fault(StatusCodes.BadResponseTooLarge)
         else:
             self._send(self.response_type, 0, body)

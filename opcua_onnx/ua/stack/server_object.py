@@ -184,7 +184,9 @@ def _methods(server: "Server", root: Node) -> list[Method]:
     for name, handler in (("GetMonitoredItems", get_monitored_items), ("ResendData", resend_data)):
         method = _find(root, name)
         assert isinstance(method, Method)
-        method.handler, method.role = handler, Role.OBSERVER
+        declaration = _find(server.space.standard(ObjectIds.ServerType), name)
+        assert isinstance(declaration, Method)
+        method.handler, method.role, method.declaration = handler, Role.OBSERVER, declaration
         method.inputs = (Argument("SubscriptionId", binary.UINT32, ""),)
         method.outputs = (Argument("Handles", binary.UINT32, "", is_array=True),) * 2
         methods.append(method)

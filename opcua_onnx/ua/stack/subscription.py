@@ -3,7 +3,8 @@
 import asyncio
 import math
 import struct
-from typing import TYPE_CHECKING
+from collections import deque
+from typing import TYPE_CHECKING, Any
 
 from asyncua.ua.object_ids import ObjectIds
 from asyncua.ua.status_codes import StatusCodes
@@ -36,6 +37,7 @@ class Subscription:
         self.unacknowledged: dict[int, bytes] = {}
         self._unacknowledged_bytes = 0
         self._reportable: dict[Item, None] = {}  # in the order of their last change
+        self._outgoing: deque[tuple[Item, Any]] = deque()  # what did not fit into the last message
         self._sampling: dict[float, tuple[float, asyncio.TimerHandle, dict[DataItem, None]]] = {}  # by interval
         self._sequence = 1
         self._silent_cycles = math.inf  # the first cycle tells the client that the subscription works
@@ -64,7 +66,7 @@ class Subscription:
 
     @property
     def has_notifications(self) -> bool:
-        return self.enabled and bool(self._reportable)
+        return self.enabled and bool(self._reportable or self._outgoing)
 
     def add_item(self, item: Item) -> int:
         self.last_item_id += 1
@@ -79,8 +81,7 @@ class Subscription:
     def delete(self) -> None:
         assert self._ticker
         self._ticker.cancel()
-        for _, timer, _ in self._sampling.values():
-            timer.cancel()
+        self._outgoing.clear()
         for identifier in list(self.items):
             self.delete_item(identifier)
         del self.server.subscriptions[self.id]
@@ -108,6 +109,17 @@ class Subscription:
         waiting.pop(item, None)
         waiting[item] = None
 
+    def cancel_sample(self, item: DataItem) -> bool:
+        """Whether one was due."""
+        _, timer, waiting = self._sampling.get(item.interval, (0, None, {}))
+        if timer is None or item not in waiting:
+            return False
+        del waiting[item]
+        if not waiting:
+            timer.cancel()
+            del self._sampling[item.interval]
+        return True
+
     def acknowledge(self, sequence: int) -> int:
         if sequence not in self.unacknowledged:
             return int(StatusCodes.BadSequenceNumberUnknown)
@@ -123,16 +135,21 @@ class Subscription:
         events: list[bytes] = []
         room -= 64
         left = min(room, USUAL_MESSAGE_BYTES)
-        for item in list(self._reportable):
-            taken = changes if isinstance(item, DataItem) else events
-            while item.queue and (count := len(changes) + len(events)) < self._max_notifications:
-                if count and item.cost(item.queue[0]) > left:
-                    break
-                taken.append(item.take(room - 4))
-                left -= len(taken[-1])
-            if item.queue:
+        outgoing = self._outgoing
+        # All queues are emptied at one moment, and that is sent in full before the next. So a slow client sees every
+        # item in turn, and never an acknowledgement ahead of the outputs that it stands for.
+        if not outgoing:
+            for item in self._reportable:
+                outgoing += item.take_all()
+            self._reportable.clear()
+        for count in range(min(len(outgoing), self._max_notifications)):
+            item, entry = outgoing[0]
+            encoded = item.encode(entry, room - 4)
+            if (left := left - len(encoded)) < 0 and count:
                 break
-            del self._reportable[item]
+            (changes if isinstance(item, DataItem) else events).append(encoded)
+            self.queued_bytes -= item.cost(entry)
+            outgoing.popleft()
         parts = [_DATA_CHANGES + encode_bytes(encode_array(changes) + EMPTY)] if changes else []
         parts += [_EVENTS + encode_bytes(encode_array(events))] if events else []
         self.unacknowledged[self._sequence] = message = self._message(parts)

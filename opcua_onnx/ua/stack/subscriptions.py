@@ -24,7 +24,9 @@ _TWO_NUMBERS = struct.Struct("<II")
 def for_each_id(request: Request, act: Callable[[int], int | None]) -> bytes:
     """Act on each id in the request's list, and give the statuses as the response."""
     reader, results = request.reader, []
-    for identifier in reader.operations(reader.uint32, reader.limits.nodes_per_request):
+    identifiers = reader.operations(reader.uint32, reader.limits.nodes_per_request)
+    request.require_room(4 * len(identifiers) + 8)
+    for identifier in identifiers:
         try:
             results.append(act(identifier) or 0)
         except ServiceError as error:

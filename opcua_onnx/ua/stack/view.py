@@ -25,6 +25,7 @@ from opcua_onnx.ua.stack.request import Request
 MAX_PATH_LENGTH = 32
 FORWARD, INVERSE, BOTH = range(3)
 
+_RESULT_BYTES = 28  # a status, a continuation point and a count
 _VIEW_AND_MAXIMUM = struct.Struct("<12xI")
 _MASKS = struct.Struct("<?II")
 _PATH_STEP = struct.Struct("<??H")
@@ -76,10 +77,10 @@ def _describe(reference: Reference, mask: int) -> bytes:
 class _Pages:
     """Cuts the results of one request to the client's maximum and ours."""
 
-    def __init__(self, request: Request) -> None:
+    def __init__(self, request: Request, count: int) -> None:
         self._points, self._limits = request.session.continuations, request.reader.limits
         self._left = self._limits.references_per_response
-        self._room = request.room
+        self._room = request.room - 8 - count * _RESULT_BYTES
         self._made = 0
 
     def page(self, remainder: _Remainder) -> bytes:
@@ -87,12 +88,11 @@ class _Pages:
         described: list[bytes] = []
         for reference in references[: min(page_size, self._left)]:
             encoded = _describe(reference, mask)
-            if (described or self._left < self._limits.references_per_response) and len(encoded) + 1024 > self._room:
+            if (described or self._left < self._limits.references_per_response) and len(encoded) > self._room:
                 break
             described.append(encoded)
             self._room -= len(encoded)
         self._left -= len(described)
-        self._room -= 28
         point = None
         if len(described) < len(references):
             if self._made >= self._limits.continuation_points:
@@ -114,10 +114,12 @@ def browse(request: Request) -> bytes:
         raise ServiceError(StatusCodes.BadViewIdUnknown)
     limit = reader.limits.references_per_node
     page_size = min(reader.unpack(_VIEW_AND_MAXIMUM)[0] or limit, limit)
-    filters, pages, results = _Filters(space), _Pages(request), []
-    for _ in range(reader.operation_count(reader.limits.nodes_per_browse)):
-        node, direction, kind = space.nodes.get(reader.node_id()), reader.uint32(), reader.node_id()
-        subtypes, classes, mask = reader.unpack(_MASKS)
+    operations = reader.operations(
+        lambda: (space.nodes.get(reader.node_id()), reader.uint32(), reader.node_id(), reader.unpack(_MASKS)),
+        reader.limits.nodes_per_browse,
+    )
+    filters, pages, results = _Filters(space), _Pages(request, len(operations)), []
+    for node, direction, kind, (subtypes, classes, mask) in operations:
         try:
             if node is None:
                 raise ServiceError(StatusCodes.BadNodeIdUnknown)
@@ -138,8 +140,9 @@ def browse(request: Request) -> bytes:
 
 
 def browse_next(request: Request) -> bytes:
-    reader, pages, results = request.reader, _Pages(request), []
+    reader, results = request.reader, []
     release, points = reader.boolean(), reader.operations(reader.bytes, reader.limits.nodes_per_browse)
+    pages = _Pages(request, len(points))
     for remainder in [request.session.continuations.pop(point, None) for point in points]:
         if remainder is None:
             results.append(_no_references(StatusCodes.BadContinuationPointInvalid))
@@ -202,5 +205,5 @@ def register_nodes(request: Request) -> bytes:
 
 
 def unregister_nodes(request: Request) -> bytes:
-    request.reader.operation_count(request.reader.limits.nodes_per_request)
+    register_nodes(request)
     return b""
