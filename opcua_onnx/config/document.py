@@ -3,6 +3,7 @@
 Every scalar stays text until the schema says what it is. So `1e-3` can be a number, and a tag can be named `NO`.
 """
 
+import re
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,8 @@ from opcua_onnx.config.faults import Report
 from opcua_onnx.text_files import detect_encoding
 
 MAX_NODES = 2_000_000  # aliases of aliases multiply
+_PASTED = re.compile("^```|^[ -]*\xa0|^[^#\n]*:\xa0", re.MULTILINE)  # what comes along from a web page
+_UNUSABLE = re.compile("[\0\ud800-\udfff]")  # neither a path nor an OPC UA String can hold these
 
 
 class Text(str):
@@ -59,8 +62,9 @@ def _report_syntax(error: yaml.MarkedYAMLError, text: str, report: Report) -> No
     remedy = "Check the indentation and brackets. Quote a value that holds `: ` or ` #`, or begins with one of %@*&[{."
     if "\t" in content:
         remedy = "Replace the tab with spaces."
-    elif "\xa0" in content:
-        remedy = "Replace the no-break spaces with plain ones."
+    elif found := _PASTED.search(text):
+        what = "```, which belongs to Markdown" if "`" in found[0] else "a no-break space, where YAML needs a plain one"
+        remedy = f"Line {len(text[: found.end()].splitlines())} has {what}."
     elif "escape" in (error.context or "") + (error.problem or ""):
         remedy = "Write a Windows path in single quotes, or with forward slashes."
     begun = error.context_mark.line + 1 if error.context_mark else line
@@ -81,8 +85,11 @@ class _Builder:
             return [self.build(item) for item in node.value]
         if isinstance(node, yaml.MappingNode):
             return self._block(node)
-        text = Text(node.value)
+        text = Text(_UNUSABLE.sub("?", node.value))
         text.line = node.start_mark.line + 1
+        if text != node.value:
+            cause = "an escape in double quotes gives a NUL or half a character"
+            self._report.fault(text.line, cause, "Type the character itself, and a Windows path in single quotes.")
         return text
 
     def _block(self, node: yaml.MappingNode) -> Block:

@@ -3,6 +3,7 @@
 import enum
 import re
 from collections.abc import Callable
+from decimal import Decimal
 from typing import Annotated, Any, ClassVar, NamedTuple, Self, TypeVar
 from urllib.parse import urlsplit
 
@@ -24,8 +25,8 @@ from opcua_onnx.config.document import Block, Text
 from opcua_onnx.config.faults import suggest
 from opcua_onnx.core.operand import DataType
 
-_DURATION = r"^(\d+\.?\d*(?:[eE][-+]?\d+)?|\.\d+) ?(ns|us|µs|ms|s|m|h)$"
-_SECONDS = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "ms": 1e-3, "s": 1, "m": 60, "h": 3600}
+_DURATION = r"^(\d+\.?\d*(?:[eE][-+]?\d+)?|\.\d+) ?(ns|us|µs|μs|ms|s|m|h)$"
+_SECONDS = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "\u03bcs": 1e-6, "ms": 1e-3, "s": 1, "m": 60, "h": 3600}
 _YEAR = 366 * 24 * 3600
 _SPELLINGS = {"datapoints": "dataPoints"}
 
@@ -40,6 +41,12 @@ def _text(value: Any) -> str:
     if not isinstance(value, str):
         raise wrong("must be a single value", "Remove the list or the nested keys, or put the value in quotes.")
     return str(value)
+
+
+def _whole(value: Any) -> Any:
+    """`1e9` is a whole number to people, but not to pydantic."""
+    is_power = isinstance(value, str) and re.fullmatch(r"\d+(\.\d+)?[eE]\+?\d\d?", value)
+    return f"{Decimal(value):f}" if is_power else value
 
 
 def _duration(value: Any) -> float:
@@ -159,7 +166,7 @@ class Section(BaseModel):
         if not isinstance(data, Block):
             return handler(data)
         assert info.context
-        keys = [field.alias or name for name, field in cls.model_fields.items()]
+        keys = {field.alias or name: field for name, field in cls.model_fields.items()}
         block = Block(data.line)
         for typed, value in data.items():
             key, line = _SPELLINGS.get(typed, typed), data.lines[typed]
@@ -170,7 +177,7 @@ class Section(BaseModel):
             elif value is None:
                 info.context.fault(line, f"`{key}` has no value", "Give it one (`{}` for the defaults), or remove it.")
             else:
-                block[key], block.lines[key] = value, line
+                block[key], block.lines[key] = _whole(value) if keys[key].annotation is int else value, line
         section = handler(block)
         section._block = block
         return section

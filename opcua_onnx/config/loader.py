@@ -17,6 +17,8 @@ from opcua_onnx.config.rules import check_model, check_server
 _S = TypeVar("_S", bound=Section)
 
 _RESERVED = ("Models", "Plcs")
+# With a fault in one of these, a model can still be held against its file, so that all faults come at once.
+_DISPENSABLE = {(key,) for key in ("timeout", "maxAge", "collect", "run", "logger", "threads", "sessionOptions")}
 _WANTED = {
     "int": "Give a whole number.",
     "float": "Give a number, with a point for decimals.",
@@ -56,8 +58,10 @@ def load_config(path: Path) -> Config:
     for key in document.keys() - schema.Document.model_fields.keys():
         report.fault(document.lines[key], f"unknown key `{key}`", suggest(key, schema.Document.model_fields))
     if document.get("server") is not None:
+        before = len(report.faults)
         server = _validate(schema.Server, document, "server", report)
-        config.server_is_sound = server is not None and check_server(server, report)
+        # After a misspelt key, the default would be bound or written to in place of what was meant.
+        config.server_is_sound = server is not None and check_server(server, report) and len(report.faults) == before
         config.server = server or config.server
     if not document.get("models"):
         report.fault(document.lines.get("models", 1), "there are no `models`", "Add one, or run `opcua-onnx init`.")
@@ -96,7 +100,13 @@ def _validate(kind: type[_S], parent: Block, key: str, report: Report) -> _S | N
     except ValidationError as error:
         for details in error.errors():
             _report(details, parent, key, report)
+        faulty = {details["loc"][:1] for details in error.errors()}
+    if kind is not schema.Model or not faulty <= _DISPENSABLE:
         return None
+    rest = Block(parent[key].line)
+    rest.update({name: value for name, value in parent[key].items() if (name,) not in faulty})
+    rest.lines = parent[key].lines
+    return kind.model_validate(rest, context=Report(Path()))
 
 
 def _report(details: ErrorDetails, parent: Block, top: str, report: Report) -> None:

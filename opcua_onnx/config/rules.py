@@ -1,6 +1,8 @@
 """Rules between the keys of a section, as far as they can be checked without the model file."""
 
 import ipaddress
+import unicodedata
+from collections import Counter
 
 from opcua_onnx.config import schema
 from opcua_onnx.config.faults import Report, suggest
@@ -107,6 +109,9 @@ def _check_input(block: schema.Input, report: Report) -> None:
         report.fault(
             block.line("size"), "`size` means nothing to a scalar input", "Add `type: array` or `type: timeSeries`."
         )
+    for name, uses in Counter(point.name for point in block.data_points).items():
+        if uses > 1:
+            report.warn(line, f"`{name}` feeds {uses} places of one input", "Check that no other datapoint was meant.")
     for point in block.data_points:
         _check_range(point, report)
         _one_of(point, ("constant", "initial", "source"), report, required=False)
@@ -138,6 +143,9 @@ def _check_node_ids(model: schema.Model, report: Report) -> None:
     for signals, always in ((list(points.values()), []), (model.outputs, ["ChangeTime"])):
         owners: dict[str, schema.Signal] = {}
         for signal in signals:
+            if not unicodedata.is_normalized("NFC", signal.name):
+                cause = f"`{signal.name}` is spelt {signal.name!a}, so a NodeId typed from sight would not match it"
+                report.warn(signal.line(), cause, "Type the name again, instead of pasting it.")
             properties = always + ["EngineeringUnits"] * bool(signal.unit) + ["EURange"] * bool(signal.range)
             for path in (signal.name, *(f"{signal.name}.{name}" for name in properties)):
                 if (owner := owners.setdefault(path, signal)) is not signal:

@@ -2,10 +2,15 @@
 
 from importlib import metadata
 
-import onnxruntime as ort
-
 from opcua_onnx.config import schema
-from opcua_onnx.config.faults import UnusableError
+from opcua_onnx.config.faults import Fault, FaultError, UnusableError
+
+try:
+    # Removing one of two builds leaves an empty package behind, which still imports.
+    from onnxruntime import get_available_providers
+except ImportError as error:
+    _remedy = "Run `pip install --force-reinstall --no-deps` with the one build that you need. See docs/providers.md."
+    raise FaultError(Fault("onnxruntime", None, f"missing or partly removed: {error}", _remedy)) from None
 
 CPU = "CPUExecutionProvider"
 
@@ -29,7 +34,7 @@ def full_name(name: str) -> str:
 
 def available(providers: list[schema.Provider]) -> list[tuple[str, dict[str, str]]]:
     """Those of the list that this build has, with their options. UnusableError if it has none."""
-    here = ort.get_available_providers()
+    here = get_available_providers()
     found = [(full_name(entry.name), entry.options) for entry in providers if full_name(entry.name) in here]
     if not found:
         raise UnusableError(*explain_missing(providers[0].name))
@@ -37,7 +42,7 @@ def available(providers: list[schema.Provider]) -> list[tuple[str, dict[str, str
 
 
 def explain_missing(name: str) -> tuple[str, str]:
-    here = ort.get_available_providers()
+    here = get_available_providers()
     if full_name(name) in here:
         return f"the provider {name} did not start", "Check its driver, libraries and options, or add CPU to the list."
     cause = f"the provider {name} is not in this ONNX Runtime, which has {', '.join(here)}"
