@@ -102,7 +102,7 @@ class Inputs:
     def lack(self) -> str:
         """What a run is waiting for."""
         if unset := self._unset():
-            others = f", nor have {len(unset) - 1} more datapoints" if len(unset) > 1 else ""
+            others = f" ({len(unset)} datapoints have none)" if len(unset) > 1 else ""
             return unset[0].verdict.reason + others
         for buffer, position in self._buffers:
             if isinstance(buffer, Window) and buffer.fill < buffer.size:

@@ -128,16 +128,18 @@ class Model:
         if (revoked := self._revocation()) is not FINE:
             self.fail(request, revoked)
             return
-        try:
-            self.inputs.advance_state(results)
-        except RefusedError as refusal:
-            self.fail(request, refusal.verdict)
-            return
-        values, misfit = evaluate(self.publisher.outputs, results, request.feeds, remember=True)
         snapshot = request.snapshot
         verdict, deadline = snapshot.verdict, self._deadline(snapshot)
         if self.policy.max_age and deadline < self.clock.monotonic():
+            # The state stays too, or timed runs on a dead client's last sample would shape later Good results.
             verdict, deadline = self.publisher.overdue, math.inf
+        else:
+            try:
+                self.inputs.advance_state(results)
+            except RefusedError as refusal:
+                self.fail(request, refusal.verdict)
+                return
+        values, misfit = evaluate(self.publisher.outputs, results, request.feeds, remember=True)
         result = Result(values, verdict, snapshot.stamp, deadline, duration)
         self._end_executing(request, verdict if misfit is FINE else misfit, result)
 

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import logging
 import queue
+import sys
 import threading
 import time
 from collections import deque
@@ -18,6 +19,10 @@ from opcua_onnx.engine.backend import Attempt, Backend
 # it takes less than this. One slower run sends it to the thread, and a few fast ones there bring it back.
 FAST_NS = 500_000
 FAST_RUNS_TO_RETURN = 3
+
+# CPU time, since a thread's wall time includes waiting for the interpreter lock. Windows counts CPU time in steps of
+# 15.6 ms, by which a slow model would often seem to take none.
+_effort_ns = time.perf_counter_ns if sys.platform == "win32" else time.thread_time_ns
 
 log = logging.getLogger(__name__)
 
@@ -90,11 +95,10 @@ class Lane:
 
     def _work(self, loop: asyncio.AbstractEventLoop) -> None:
         while job := self._handoff.get():
-            # CPU time, since the wall time here includes waiting for the interpreter lock.
-            start = time.thread_time_ns()
+            start = _effort_ns()
             outcome, duration = self._infer(job.backend, job.feeds, job.fetched, job.attempt)
             with contextlib.suppress(RuntimeError):  # the loop has closed
-                loop.call_soon_threadsafe(self._end, job, outcome, duration, time.thread_time_ns() - start)
+                loop.call_soon_threadsafe(self._end, job, outcome, duration, _effort_ns() - start)
             del job, outcome  # or an idle thread would keep a replaced model in memory
 
     def _infer(

@@ -255,6 +255,17 @@ def test_state_comes_from_the_last_successful_run_and_reset_zeroes_it():
     assert [feeds["h"] for feeds in rig.fed] == [[0], [7], [7], [0]]
 
 
+def test_an_overdue_run_leaves_the_state_as_it_was():
+    rig = Rig(block(), state(), manual=True, max_age=1)
+    rig.cycle(A=1, B=2)
+    rig.finish(next=floats(7))
+    rig.advance(2)
+    rig.run(timed=True)
+    rig.finish(next=floats(8))
+    rig.cycle()
+    assert [feeds["h"] for feeds in rig.fed] == [[0], [7], [7]]
+
+
 def test_the_run_id_skips_zero_on_wrap_and_the_counters_do_not():
     rig = Rig()
     rig.model._last_run_id = rig.tags.run_count.value = 0xFFFF_FFFE
