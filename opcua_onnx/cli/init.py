@@ -10,7 +10,7 @@ from opcua_onnx.config.faults import Fault, FaultError
 from opcua_onnx.config.loader import load_config
 from opcua_onnx.engine.input_planning import MisfitError, require_form
 from opcua_onnx.engine.planning import make_plan
-from opcua_onnx.engine.proposal import FILL_IN, GUESS, propose
+from opcua_onnx.engine.proposal import FILL_IN, propose
 from opcua_onnx.engine.survey import Survey, survey_model
 
 
@@ -28,7 +28,7 @@ def init(model: Path, path: Path) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     with path.open("x", encoding="utf-8") as file:
         file.write(text)
-    click.echo(f"Wrote {path}. Review the lines marked GUESS ({text.count(GUESS)}), then run `opcua-onnx check`.")
+    click.echo(f"Wrote {path}. Review its lines marked GUESS, then run: opcua-onnx check -c {path}")
     for number, line in enumerate(text.splitlines(), 1):
         if FILL_IN in line:
             click.echo(f"{path}:{number}: fill in{line.partition(FILL_IN)[2]}")

@@ -58,6 +58,7 @@ class Signal(Section):
     scale: Number = 1
     """The value is multiplied by this, before the offset is added."""
     offset: Number = 0
+    """Added after the scale."""
     overflow: Annotated[Overflow, choice(Overflow)] = Overflow.ERROR
     """With clamp, a value that does not fit becomes the nearest that does."""
     unit: Name | None = None
@@ -82,6 +83,7 @@ class Input(Section):
     name: Name | None = None
     """The ONNX input. Optional when the model has one."""
     type: Annotated[InputKind, choice(InputKind, timesSeries="timeSeries")] = InputKind.SCALAR
+    """How the tensor is formed: from scalars, arrays, a sliding window, one flat array, a value, or the last run."""
     size: Dimension | None = None
     """The elements of each array, or the rows of a time series."""
     compute_delay: Annotated[int, Field(ge=0, le=1_000_000)] | None = None
@@ -99,12 +101,14 @@ class Input(Section):
     state_from: Annotated[Name | None, Field(alias="from")] = None
     """The ONNX output that gives a state its next value."""
     data_points: list[Datapoint] = Field(default_factory=list)
+    """The variables that feed it, in the order that the model was trained on. A bare name is enough."""
 
 
 class Output(Signal):
     tensor: Name | None = None
     """The ONNX output. Optional when there is one, state outputs aside."""
     transform: Annotated[Transform, choice(Transform)] | None = None
+    """Applied first, before index, scale and above."""
     labels: Annotated[list[Setting], Field(min_length=1)] | None = None
     """The text of each class, with argmax."""
     index: Annotated[int, Field(ge=0)] | None = None

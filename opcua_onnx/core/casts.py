@@ -54,9 +54,9 @@ def cast(values: Array, target: DataType, clamp: bool = False) -> Array:
     under, over = whole < low, whole >= high + 1  # both are 0 or a power of two, and so exact as floats too
     if not clamp:
         raise CastError(f"is {values[under | over].item(0)}, which does not fit {target.name}")
-    result: Array = np.where(under | over, 0, whole).astype(target.dtype)
-    result[under], result[over] = low, high
-    return result
+    clamped: Array = np.where(under | over, 0, whole).astype(target.dtype)
+    clamped[under], clamped[over] = low, high
+    return clamped
 
 
 def _scale_exactly(values: Array, scale: float, offset: float) -> Array:
@@ -67,7 +67,8 @@ def _scale_exactly(values: Array, scale: float, offset: float) -> Array:
     largest = max(-int(values.min(initial=0)), int(values.max(initial=1)))
     fits = max(largest * max(abs(times), 1) + abs(plus), divisor) < 2**63
     scaled = values.ravel().astype(np.int64 if fits else object) * times + plus
-    return np.where(scaled < 0, -(-scaled // divisor), scaled // divisor).reshape(values.shape)
+    whole: Array = np.where(scaled < 0, -(-scaled // divisor), scaled // divisor)
+    return whole.reshape(values.shape)
 
 
 @dataclass(frozen=True, slots=True)

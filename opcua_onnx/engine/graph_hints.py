@@ -1,5 +1,6 @@
 """What the operators of a graph suggest about the meaning of its inputs and outputs. Only `init` goes by these."""
 
+import graphlib
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -40,7 +41,7 @@ def read_hints(path: Path) -> Hints:
     # For each value, the inputs that it depends on, is a rearrangement of, has the axes of, and is the next state of.
     sources, moved, aligned = (defaultdict[str, set[str]](set, inputs) for _ in range(3))
     continues = defaultdict[str, set[str]](set)
-    for node in graph.node:
+    for node in _in_order(graph):
         used = list(_used(node))
         for traced, passes in (
             (sources, True),
@@ -68,6 +69,17 @@ def read_hints(path: Path) -> Hints:
     hints.sources = {value.name: sources[value.name] for value in graph.output}
     hints.continues = {value.name: continues[value.name] for value in graph.output}
     return hints
+
+
+def _in_order(graph: Any) -> list[Any]:
+    """Some converters leave their nodes unsorted, and ONNX Runtime takes them all the same."""
+    nodes = list(graph.node)
+    makers = {name: place for place, node in enumerate(nodes) for name in node.output if name}
+    needs = {place: {makers.get(name, place) for name in _used(node)} - {place} for place, node in enumerate(nodes)}
+    try:
+        return [nodes[place] for place in graphlib.TopologicalSorter(needs).static_order()]
+    except graphlib.CycleError:  # a branch has reused an outer name
+        return nodes
 
 
 def _used(node: Any) -> Iterator[str]:

@@ -140,7 +140,7 @@ class InputPlanner:
             shape, line = tuple(block.reshape), block.line("reshape")
         # A layout can move a leading 1 inward, so a shape that went through one is no longer the user's own.
         moved = block.layout is schema.Layout.CHANNELS_FIRST and len(shape) != 4
-        spelled_out = block.reshape is not None or (block.shape is not None and not moved)
+        spelled_out = block.reshape is not None or block.value is not None or (block.shape is not None and not moved)
         fitted = fit(shape, tensor.shape, spelled_out)
         if fitted is None:
             cause = f"this forms {show_shape(shape)}, but the input `{tensor.name}` of {self._info.file} is {tensor}"
@@ -177,9 +177,12 @@ def _formed_shape(block: schema.Input, tensor: TensorInfo) -> Shape:
         return block.size, len(block.data_points)
     if block.shape is not None:
         return tuple(block.shape)
-    if isinstance(block.value, list) and (tensor.is_dynamic or tensor.shape is None):
-        return fit((len(block.value),), tensor.shape) or smallest(tensor.shape or ())
     shape = smallest(tensor.shape or ())
+    if isinstance(block.value, list) and tensor.shape is None:
+        return (len(block.value),)
+    if isinstance(block.value, list) and tensor.shape and tensor.is_dynamic and math.prod(shape):
+        last = max(place for place, axis in enumerate(tensor.shape) if not isinstance(axis, int))
+        return *shape[:last], max(len(block.value) // math.prod(shape), 1), *shape[last + 1 :]
     return undo_channels_first(shape) if block.layout is schema.Layout.CHANNELS_FIRST else shape
 
 

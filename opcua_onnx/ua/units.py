@@ -8,7 +8,7 @@ _NAMESPACE = "http://www.opcfoundation.org/UA/units/un/cefact"
 
 # code | symbol | name | other spellings
 _TABLE = """
-CEL|°C|degree Celsius|degC C celsius
+CEL|°C|degree Celsius|degC celsius
 FAH|°F|degree Fahrenheit|degF fahrenheit
 KEL|K|kelvin|
 P1|%|percent|pct
@@ -42,12 +42,14 @@ HUR|h|hour|
 DAY|d|day|days
 MTS|m/s|metre per second|
 C16|mm/s|millimetre per second|
+IU|in/s|inch per second|
 2X|m/min|metre per minute|
 KMH|km/h|kilometre per hour|
 MSK|m/s²|metre per second squared|
 K40|gn|standard acceleration of free fall|
 HTZ|Hz|hertz|
 KHZ|kHz|kilohertz|
+MHZ|MHz|megahertz|
 RPM|r/min|revolutions per minute|rpm RPM
 C94|min⁻¹|reciprocal minute|1/min
 C81|rad|radian|
@@ -62,6 +64,9 @@ KGS|kg/s|kilogram per second|
 E93|kg/h|kilogram per hour|
 E18|t/h|tonne per hour|
 MQH|m³/h|cubic metre per hour|
+Q40|Nm³/h|normalized cubic metre per hour|
+G2|gal (US) /min|US gallon per minute|gpm
+2L|ft³/min|cubic foot per minute|cfm
 MQS|m³/s|cubic metre per second|
 G51|l/s|litre per second|L/s
 L2|l/min|litre per minute|L/min
@@ -74,6 +79,7 @@ B47|kN|kilonewton|
 NU|N·m|newton metre|Nm
 JOU|J|joule|
 KJO|kJ|kilojoule|
+3B|MJ|megajoule|
 WHR|W·h|watt hour|Wh
 KWH|kW·h|kilowatt hour|kWh
 MWH|MW·h|megawatt hour|MWh
@@ -86,11 +92,14 @@ VLT|V|volt|
 2Z|mV|millivolt|
 KVT|kV|kilovolt|
 AMP|A|ampere|
+B22|kA|kiloampere|
 4K|mA|milliampere|
 OHM|Ω|ohm|
 2N|dB|decibel|
 """
-_PLAIN = str.maketrans({"²": "2", "³": "3", "µ": "u", "\N{GREEK SMALL LETTER MU}": "u", "^": None})
+_PLAIN = str.maketrans(
+    {"²": "2", "³": "3", "µ": "u", "\N{GREEK SMALL LETTER MU}": "u", "^": None, "º": "°", "\N{OHM SIGN}": "Ω"}
+)
 _UNITS = {
     spelling.translate(_PLAIN): (code, symbol, name)
     for code, symbol, name, others in (line.split("|") for line in _TABLE.strip().splitlines())
