@@ -13,6 +13,7 @@ from tests.support.clients import node_id
 from tests.support.secured import POLICIES, login, party, secured_client
 from tests.support.waiting import until
 
+NAMESPACES = ua.ReadValueId(ua.NodeId(ua.ObjectIds.Server_NamespaceArray), ua.AttributeIds.Value)
 SECURED = ["Sign", "SignAndEncrypt"]
 EVERY = [{"policy": policy, "mode": mode} for policy, mode in itertools.product(POLICIES, SECURED)]
 
@@ -130,10 +131,11 @@ async def test_a_response_keeps_to_the_sizes_that_the_client_gave(start):
         client.client.max_messagesize, client.client.max_chunkcount = message, chunks
         await (await client.open()).login(MaxResponseMessageSize=response)
         client.protocol._connection._limits.max_message_size = 0  # or the client would be the one to refuse
-        too_much = await outcome(client.read(times=3000, attribute=ua.AttributeIds.NodeId))
-        enough = await outcome(client.read(times=100))
-        client.cut()
-        assert (too_much, enough) == ("BadResponseTooLarge", "Good")
+        try:
+            assert await outcome(client.ask("Read", NodesToRead=[NAMESPACES] * 1000)) == "BadResponseTooLarge"
+            await client.ask("Read", NodesToRead=[NAMESPACES] * 10)
+        finally:
+            client.cut()
 
 
 async def test_a_chunk_is_refused_by_its_declared_size(start, tcp):
@@ -148,8 +150,7 @@ async def test_a_client_that_does_not_read_is_not_buffered_for_and_is_dropped(st
     client = await (await wire(served, mode="None")).login()
     (connection,) = served.connections()
     healthy = await (await wire(served, mode="None")).login()
-    namespaces = ua.ReadValueId(ua.NodeId(ua.ObjectIds.Server_NamespaceArray), ua.AttributeIds.Value)
-    request = ua.ReadRequest(Parameters=ua.ReadParameters(NodesToRead=[namespaces] * 2000))
+    request = ua.ReadRequest(Parameters=ua.ReadParameters(NodesToRead=[NAMESPACES] * 2000))
     request.RequestHeader.AuthenticationToken = client.token
     body = struct_to_binary(request)
     client.protocol.transport.pause_reading()

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import os
 
 import pytest
 from click.testing import CliRunner
@@ -117,3 +118,12 @@ def test_check_reports_a_certificate_that_ends_soon_and_a_broken_users_file(tmp_
     checked = invoke("check", "-c", path)
     assert checked.exit_code == 2 and "users:2" in checked.output
     assert Users(data_dir).current() == {}
+
+
+@pytest.mark.skipif(os.name != "posix" or os.geteuid() != 0, reason="needs root")
+def test_what_root_adds_belongs_to_the_owner_of_the_folder(tmp_path, models, data_dir):
+    path, _ = write_config(tmp_path, models)
+    os.chown(tmp_path, 4321, 4321)
+    invoke("user", "add", "anna", "--role", "observer", "--password-stdin", "-c", path, input="secret")
+    assert [file.stat().st_uid for file in (data_dir, data_dir / "users")] == [4321, 4321]
+    assert (data_dir / "users").stat().st_mode & 0o777 == 0o600

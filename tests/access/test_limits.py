@@ -16,6 +16,7 @@ from tests.support.waiting import until
 async def bystander(wire, served):
     """Writes throughout the block, and must hear of each value."""
     client, going = await (await wire(served)).login(RequestedSessionTimeout=3_600_000), True
+    client.protocol.timeout = 1000  # its hint must outlast what a test skips
     await client.subscribe()
 
     async def work():

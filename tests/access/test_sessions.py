@@ -196,16 +196,20 @@ async def test_sessions_that_nobody_logs_in_to_are_bounded_and_time_out(start, w
 
 async def test_the_old_connection_does_not_take_a_moved_session_with_it(start, wire):
     served = await start()
-    old = await (await wire(served)).login()
-    await old.subscribe()
-    new = (await wire(served)).take_over(old)
-    await new.activate()
 
-    old.cut()
-    await until(lambda: len(served.connections()) == 1)
-    await new.ask("FindServers")  # a turn of the loop, for the server to clean up in
+    async def move(old):
+        new = (await wire(served)).take_over(old)
+        await new.activate()
+        old.cut()
+        await until(lambda: len(served.connections()) == 1)
+        await new.ask("FindServers")  # a turn of the loop, for the server to clean up in
+        return new
 
-    assert await outcome(new.write(7.0)) == "Good"
-    assert await new.hears(7.0)
+    second = await move(await (await wire(served)).login())
+    assert await outcome(second.write(1.0)) == "Good"
+    await second.subscribe()
+    third = await move(second)
+    await third.write(7.0)
+    assert await third.hears(7.0)
     (connection,) = served.connections()
     assert connection.get_extra_info("socket").getsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE)
