@@ -38,7 +38,8 @@ class Own:
             (self.folder / "data").mkdir()
             digest = hash_password(PASSWORD.encode())
             Users(self.folder / "data").write({name: User(name, Role.OPERATOR, digest) for name in users})
-        self.server = (await self.stack.enter_async_context(serving(load_config(path), limits=limits))).server
+        self.app = await self.stack.enter_async_context(serving(load_config(path), limits=limits))
+        self.server = self.app.server
 
     async def connect(self, user=None, **options):
         if self.url is None:

@@ -118,3 +118,10 @@ async def test_nothing_is_done_if_its_results_could_not_be_sent(own):
         "BadResponseTooLarge"
     )
     assert (await client.values(A), own.server.item_count) == ([None], 0)
+
+
+async def test_the_largest_advertised_request_for_monitored_items_fits_the_decoders_budget(own):
+    client = await own.connect()
+    count = await advertised(client, "OperationLimits_MaxMonitoredItemsPerCall")
+    await client.subscribe(*[item(A, given=ua.DataChangeFilter(1, 1, 0.5))] * count)
+    assert len(client.created) == count

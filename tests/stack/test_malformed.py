@@ -55,7 +55,7 @@ async def test_nesting_and_counts_that_no_message_could_fill_are_refused(own):
     variants = {
         (b"\x98" + one) * 33 + b"\0": "BadEncodingLimitsExceeded",
         b"\x17\x01" * 5000 + b"\0": "BadEncodingLimitsExceeded",
-        b"\x98" + binary.uint32(410_000) + bytes(410_000): "BadEncodingLimitsExceeded",
+        b"\x98" + binary.uint32(50_000) + bytes(50_000): "BadEncodingLimitsExceeded",
         b"\x80" + most: "BadDecodingError",
         b"\x8a" + most: "BadDecodingError",
         b"\x8c" + most: "BadDecodingError",

@@ -4,9 +4,11 @@ import pytest
 from asyncua import ua
 
 from opcua_onnx.app import settle_memory
+from opcua_onnx.engine.loading import load_models
 from opcua_onnx.ua.stack.instances import Builder
 from opcua_onnx.ua.stack.nodes import HAS_COMPONENT
-from tests.support.wire import description, item, node
+from tests.support import graphs
+from tests.support.wire import description, item, method, node, write_value
 
 
 async def test_browse_keeps_to_the_maximum_and_browse_next_gives_the_rest(site):
@@ -87,6 +89,21 @@ async def test_the_subscribers_of_a_deleted_node_are_told(site):
 
     assert [value.StatusCode.name for _, value in await client.drain()] == ["BadNodeIdUnknown"]
     assert node("M.Info") not in [reference.NodeId for reference in (await client.browse([description("M")]))[0]]
+
+
+async def test_nodes_and_their_subscribers_outlast_a_swap_of_the_model(own):
+    client = await own.connect()
+    await client.subscribe(item("M.Outputs.X", 1), item("M.Tensors.Input1.Fill", 2))
+    await client.drain()
+    before = dict(own.server.space.nodes)
+
+    graphs.times(own.folder / "m.onnx", factor=3)
+    own.app.plant.runners["M"].adopt(load_models(own.app.config)["M"])
+    await client.ask("Write", NodesToWrite=[write_value("M.Inputs.A", 2.0), write_value("M.Inputs.B", 2.0)])
+    await client.call(method("M.Collect"), method("M.Run"))
+
+    assert own.server.space.nodes == before
+    assert {handle: value.Value.Value for handle, value in await client.drain()} == {1: 6.0, 2: 1}
 
 
 async def test_the_address_space_is_kept_out_of_garbage_collection(own):

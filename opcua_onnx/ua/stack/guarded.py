@@ -9,6 +9,7 @@ from asyncua.ua.status_codes import StatusCodes
 
 from opcua_onnx.ua.stack.limits import Limits
 
+_FIELDS_IN_A_CONTAINER = 8  # a Variant or an ExtensionObject takes as long to build, and all clients wait meanwhile
 _NULL_ARRAYS = (0x80, 0xC0)  # elements that take no bytes, so that any count fits into a message
 
 
@@ -61,6 +62,7 @@ def _nested(decode: Callable[[Any], Any], is_variant: bool) -> Callable[[Any], A
         if buffer.budget.depth <= 0:
             raise ServiceError(StatusCodes.BadEncodingLimitsExceeded, "the request is nested too deeply")
         buffer.budget.depth -= 1
+        buffer.budget.fields -= _FIELDS_IN_A_CONTAINER
         value = decode(buffer)
         buffer.budget.depth += 1
         return value
