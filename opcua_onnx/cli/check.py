@@ -1,3 +1,4 @@
+import asyncio
 import dataclasses
 from pathlib import Path
 from typing import Any
@@ -11,12 +12,14 @@ from opcua_onnx.core.operand import show_shape
 from opcua_onnx.engine.access.certificates import read_identity
 from opcua_onnx.engine.access.users import Users
 from opcua_onnx.engine.loading import Loaded, load_models
+from opcua_onnx.logs import start_logging
 
 
 @click.command()
+@click.option("--connect", is_flag=True, help="Also try every linked node on its PLC, without writing.")
 @config_option
 @json_option
-def check(path: Path, as_json: bool) -> None:
+def check(connect: bool, path: Path, as_json: bool) -> None:
     """Validate the configuration, and make a trial run of each model."""
     try:
         config = load_config(path)
@@ -26,20 +29,35 @@ def check(path: Path, as_json: bool) -> None:
                 {"ok": False, "faults": list(map(dataclasses.asdict, error.faults)), "warnings": [], "models": {}}
             )
         raise
-    models = {name: _describe(loaded) for name, loaded in load_models(config).items()}
+    loaded = load_models(config)
+    models = {name: _describe(model) for name, model in loaded.items()}
     _check_access(config)
+    plcs = asyncio.run(_try_links(config, loaded)) if connect and not config.report.faults else {}
     report = config.report
     if as_json:
         faults, warnings = (list(map(dataclasses.asdict, found)) for found in (report.faults, report.warnings))
-        print_json({"ok": not faults, "faults": faults, "warnings": warnings, "models": models})
+        print_json({"ok": not faults, "faults": faults, "warnings": warnings, "models": models, "plcs": plcs})
     else:
         for name, model in models.items():
             _print_model(name, model)
+        for name, counts in plcs.items():
+            click.echo(f"{name}: {counts['sound']} of {counts['linked']} linked nodes are sound")
         for warning in report.warnings:
             click.echo(f"warning: {warning}")
     report.raise_faults()
     if not as_json:
         click.echo(f"{path} is sound.")
+
+
+async def _try_links(config: Config, loaded: dict[str, Loaded]) -> dict[str, dict[str, int]]:
+    from opcua_onnx.app import assemble, needed_credentials  # late: asyncua takes half a second to import
+    from opcua_onnx.ua.plc.links import try_link
+
+    start_logging()
+    credentials = needed_credentials(config)
+    links = assemble(config, loaded, credentials).links
+    sound = await asyncio.gather(*(try_link(link, config, credentials) for link in links))
+    return {link.name: {"sound": count, "linked": len(link.tags)} for link, count in zip(links, sound, strict=True)}
 
 
 def _check_access(config: Config) -> None:

@@ -15,15 +15,18 @@ log = logging.getLogger(__name__)
 
 @click.command()
 @config_option
+@click.option("--no-write", is_flag=True, help="For commissioning: links read from PLCs, and write nothing.")
 @click.option("--log-format", type=click.Choice(["text", "json"]), default="text", help="Of the lines on stderr.")
-def serve(path: Path, log_format: str) -> None:
+def serve(path: Path, no_write: bool, log_format: str) -> None:
     """Run the server, until SIGTERM or Ctrl-C."""
     start_logging(as_json=log_format == "json")
     config = load_config(path)
 
     async def main(stop: asyncio.Event) -> App:
-        async with serving(config) as app:
+        async with serving(config, writes=not no_write) as app:
             settle_memory()
+            if no_write:
+                log.warning("--no-write: nothing is written to any PLC")
             count = len(config.models)
             log.info("serving %d model%s on %s", count, "s" * (count != 1), config.server.endpoint.url)
             await stop.wait()

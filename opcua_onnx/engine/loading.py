@@ -8,6 +8,7 @@ from opcua_onnx.config import schema
 from opcua_onnx.config.document import Block
 from opcua_onnx.config.faults import Report, UnusableError
 from opcua_onnx.config.loader import Config
+from opcua_onnx.config.wiring import check_wiring
 from opcua_onnx.core.plan import Plan
 from opcua_onnx.core.quality import RefusedError
 from opcua_onnx.engine import providers
@@ -15,6 +16,7 @@ from opcua_onnx.engine.backend import Backend
 from opcua_onnx.engine.local import LocalBackend
 from opcua_onnx.engine.model_file import read_model_file
 from opcua_onnx.engine.planning import make_plan, try_out
+from opcua_onnx.engine.sources import check_sources
 
 _WORTH_TIMING_AGAIN = 0.25  # seconds; a model that is slower than this is slow whether warm or not
 
@@ -33,6 +35,7 @@ def load_models(config: Config) -> dict[str, Loaded]:
     except UnusableError as error:
         config.report.fault(None, error.cause, error.remedy)
         return {}
+    check_wiring(config)
     for block in config.unsound.values():
         if isinstance(block, Block) and isinstance(block.get("file"), str):
             try:
@@ -45,6 +48,7 @@ def load_models(config: Config) -> dict[str, Loaded]:
             path = config.resolve(settings.file)
             if loaded := load_file(path, settings, config.server.max_tensor_bytes, config.report):
                 models[name] = loaded
+    check_sources(config, {name: loaded.plan for name, loaded in models.items()})
     return models
 
 

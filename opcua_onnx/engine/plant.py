@@ -6,6 +6,7 @@ import time
 
 from opcua_onnx.config.loader import Config
 from opcua_onnx.core.tag import Clock, Tag
+from opcua_onnx.engine.chain import connect_chains
 from opcua_onnx.engine.loading import Loaded
 from opcua_onnx.engine.runner import Runner
 from opcua_onnx.engine.timers import Ticker
@@ -24,6 +25,7 @@ class Plant:
         }
         for name, model in loaded.items():
             self.runners[name].adopt(model)
+        connect_chains(self.runners)
         self._pulse: Ticker | None = None
 
     def start(self) -> None:

@@ -176,6 +176,19 @@ class Runner:
             request.flaw = flaw
             self.collect(flaw, lambda _: self.model.run(request), windows=self.settings.collect is None)
 
+    def resume_commands(self, found: dict[str, Any], verdict: Verdict) -> None:
+        """Take the commands of a PLC that has just connected. None acts; a request is answered with `verdict`."""
+        handshake, publisher, now = self.handshake, self.publisher, self.clock.wall()
+        tags = (handshake.reset_request, handshake.collect_request, handshake.request, handshake.trigger)
+        for name, tag in zip(COMMANDS, tags, strict=True):
+            if name in found:
+                handshake.command(tag, found[name])
+        if found.get("Request") or found.get("Trigger"):
+            self.model.revoke(verdict)
+            publisher.ack.update(found.get("Request", 0), now)
+            publisher.done.update(found.get("Trigger", False), now)
+            publisher.report(verdict)
+
     def reset(self) -> None:
         self._collects_since_run = 0
         self.model.reset()

@@ -10,6 +10,8 @@ from opcua_onnx.engine.access.certificates import default_application_uri
 from opcua_onnx.engine.access.users import Role
 from opcua_onnx.engine.plant import Plant
 from opcua_onnx.ua.model_nodes import ModelNodes
+from opcua_onnx.ua.plc.link import Link
+from opcua_onnx.ua.plc.links import add_link_nodes
 from opcua_onnx.ua.stack.instances import Builder
 from opcua_onnx.ua.stack.limits import Limits, MiB
 from opcua_onnx.ua.stack.nodes import HAS_NOTIFIER, ORGANIZES
@@ -30,7 +32,9 @@ def limits_for(plant: Plant) -> Limits:
     return Limits(message_size=min(max(Limits().message_size, 2 * max([0, *inputs, *outputs]) + MiB), 2**31 - 1))
 
 
-def build_server(settings: schema.Server, plant: Plant, credentials: Credentials | None, limits: Limits) -> Server:
+def build_server(
+    settings: schema.Server, plant: Plant, links: list[Link], credentials: Credentials | None, limits: Limits
+) -> Server:
     security = Security()
     if settings.security:
         anonymous = Role.__members__.get(settings.security.anonymous.upper())
@@ -53,4 +57,6 @@ def build_server(settings: schema.Server, plant: Plant, credentials: Credentials
     builder.add_object(objects, ORGANIZES, "Plcs", "Plcs", "The links to PLCs.", folder_type)
     for runner in plant.runners.values():
         ModelNodes(runner, plant.heartbeat, builder, types)
+    for link in links:
+        add_link_nodes(link, builder, types["PlcLinkType"])
     return server

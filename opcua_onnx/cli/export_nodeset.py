@@ -1,0 +1,24 @@
+from pathlib import Path
+
+import click
+
+from opcua_onnx.app import assemble
+from opcua_onnx.cli.options import config_option
+from opcua_onnx.config.loader import load_config
+from opcua_onnx.engine.loading import load_models
+from opcua_onnx.ua import nodeset_export
+
+
+@click.command("export-nodeset")
+@click.argument("out", type=click.Path(dir_okay=False, path_type=Path))
+@click.option(
+    "--without-types", is_flag=True, help="For a tool that has already imported nodesets/OpcuaOnnx.NodeSet2.xml."
+)
+@config_option
+def export_nodeset(out: Path, without_types: bool, path: Path) -> None:
+    """Write the configured objects and their types as NodeSet2, for TIA Portal and UaModeler."""
+    config = load_config(path)
+    loaded = load_models(config)
+    config.report.raise_faults()
+    out.write_bytes(nodeset_export.export_nodeset(assemble(config, loaded).server.space, with_types=not without_types))
+    click.echo(f"Wrote {out}, with {', '.join(config.models)}.")

@@ -1,0 +1,176 @@
+"""Rules that span sections: models that follow other models, and variables that are linked to PLCs."""
+
+import base64
+import graphlib
+import os
+import re
+import uuid
+from typing import NamedTuple
+from urllib.parse import unquote
+
+from opcua_onnx.config import schema
+from opcua_onnx.config.faults import suggest
+from opcua_onnx.config.loader import Config
+from opcua_onnx.config.rules import datapoints
+from opcua_onnx.core.operand import DataType
+
+# The tags of a model that a link can read or write, and their types. None is a time.
+READABLE = {
+    "Commands.ResetRequest": DataType.UINT32,
+    "Commands.CollectRequest": DataType.UINT32,
+    "Commands.Request": DataType.UINT32,
+    "Commands.Trigger": DataType.BOOL,
+}
+WRITABLE: dict[str, DataType | None] = {
+    **dict.fromkeys(("Quality", "ErrorCode"), DataType.UINT16),
+    **dict.fromkeys(("Error", "Info.File", "Info.Digest", "Info.Provider"), DataType.STRING),
+    **dict.fromkeys(("UpdateTime", "ChangeTime", "Info.LoadedAt")),
+    **dict.fromkeys(("Ready", "Busy", "Commands.Done"), DataType.BOOL),
+    **dict.fromkeys(("SampleCount", "RunId", "RunCount", "ErrorCount"), DataType.UINT32),
+    **dict.fromkeys(("Commands.Ack", "Commands.Heartbeat"), DataType.UINT32),
+    **{f"Diagnostics.{name}Count": DataType.UINT32 for name in ("Collect", "MissedCollect", "Superseded")},
+    "RunDuration": DataType.UINT64,
+}
+_SIGNS_OF_LIFE = {"RunCount", "Commands.Ack", "Commands.Done"}
+
+
+class NodeAddress(NamedTuple):
+    namespace: int | str  # an index, or a URI that is looked up on each connect
+    identifier: int | str | bytes | uuid.UUID
+
+
+def parse_address(text: str) -> NodeAddress:
+    """The text form of a NodeId (Part 6, 5.1.12). Raises ValueError."""
+    match = re.fullmatch(r"(?:ns=(\d+);|nsu=([^;]+);)?([isgb])=(.+)", text)
+    if not match or int(match[1] or 0) > 0xFFFF or (match[3] == "i" and not 0 <= int(match[4]) <= 0xFFFF_FFFF):
+        raise ValueError(text)
+    namespace = unquote(match[2]) if match[2] else int(match[1] or 0)
+    if match[3] == "b":
+        return NodeAddress(namespace, base64.b64decode(match[4], validate=True))
+    return NodeAddress(
+        namespace, int(match[4]) if match[3] == "i" else uuid.UUID(match[4]) if match[3] == "g" else match[4]
+    )
+
+
+def split_source(source: str) -> tuple[str, str]:
+    """The model and the output in `Other.Outputs.X`."""
+    model, _, output = source.partition(".Outputs.")
+    return model, output
+
+
+def check_wiring(config: Config) -> None:
+    _check_chains(config)
+    followed: dict[str, str] = {}
+    for name, plc in config.plcs.items():
+        _check_plc(name, plc, config)
+        _check_reads(name, plc, config, followed)
+        _check_writes(name, plc, config)
+
+
+def _known_model(name: str, line: int, config: Config) -> schema.Model | None:
+    if name not in config.models and name not in config.unsound:
+        config.report.fault(line, f"there is no model `{name}`", suggest(name, [*config.models, *config.unsound]))
+    return config.models.get(name)
+
+
+def _check_chains(config: Config) -> None:
+    follows: dict[str, dict[str, int]] = {}  # each model, those that it follows, and the line that says so
+    for name, model in config.models.items():
+        follows[name] = {}
+        if model.collect and (other := model.collect.after_run):
+            follows[name][other] = model.collect.line("afterRun")
+            _known_model(other, follows[name][other], config)
+        for point in datapoints(model).values():
+            if not point.source:
+                continue
+            (other, output), line = split_source(point.source), point.line("source")
+            if not output:
+                config.report.fault(line, f"`{point.source}` is not an output", "Write it as Model.Outputs.Name.")
+            elif upstream := _known_model(other, line, config):
+                follows[name][other] = line
+                if output not in (names := [each.name for each in upstream.outputs]):
+                    config.report.fault(line, f"{other} has no output `{output}`", suggest(output, names))
+    try:
+        graphlib.TopologicalSorter(follows).prepare()
+    except graphlib.CycleError as error:
+        cycle = error.args[1]
+        remedy = "Remove one `source` or `afterRun`. To feed a model its own result, use a `state` input."
+        config.report.fault(follows[cycle[1]][cycle[0]], f"the models form a cycle: {' -> '.join(cycle)}", remedy)
+
+
+def _check_address(text: str, line: int, config: Config) -> None:
+    try:
+        parse_address(text)
+    except ValueError:
+        remedy = "Write it like ns=3;i=17 or nsu=URI;s=Name. `opcua-onnx browse` lists a PLC's addresses."
+        config.report.fault(line, f"`{text}` is not the address of a node", remedy)
+
+
+def _check_plc(name: str, plc: schema.Plc, config: Config) -> None:
+    report, security = config.report, plc.security
+    if (security.user is None) != (security.password_env is None):
+        remedy = "Give both: `passwordEnv` names the environment variable that holds the password."
+        report.fault(security.line(), "`user` and `passwordEnv` belong together", remedy)
+    elif security.password_env and security.password_env not in os.environ:
+        cause = f"the environment variable {security.password_env} is not set"
+        report.fault(security.line("passwordEnv"), cause, f"Set it to the password of {security.user} on {name}.")
+    if plc.heartbeat is None:
+        cause = f"{name} has no `heartbeat`, so a stopped PLC that still serves its last values would go unnoticed"
+        report.warn(plc.line(), cause, "Add `heartbeat: {node: ..., maxAge: 2s}` with a counter of its program.")
+        return
+    _check_address(plc.heartbeat.node, plc.heartbeat.line("node"), config)
+    if plc.heartbeat.max_age < 2 * plc.poll:
+        report.fault(
+            plc.heartbeat.line("maxAge"), "the heartbeat is not read twice within its `maxAge`", "Lower `poll`."
+        )
+
+
+def _check_reads(name: str, plc: schema.Plc, config: Config, followed: dict[str, str]) -> None:
+    report = config.report
+    for path, address in plc.read.items():
+        line, (model_name, _, member) = plc.lines("read")[path], path.partition(".")
+        _check_address(address, line, config)
+        if (model := _known_model(model_name, line, config)) is None:
+            continue
+        points = {f"Inputs.{point.name}": point for point in datapoints(model).values()}
+        timed_window = model.collect and model.collect.every and any(b.type == "timeSeries" for b in model.inputs)
+        if member not in points and member not in READABLE:
+            choices = [f"{model_name}.{each}" for each in (*points, *READABLE)]
+            report.fault(
+                line, f"`{path}` is not a datapoint or command that could follow a PLC", suggest(path, choices)
+            )
+        elif followed.setdefault(path, name) != name:
+            report.fault(line, f"`{path}` already follows {followed[path]}", "Keep one of the two links.")
+        elif member in points and (points[member].source or points[member].constant is not None):
+            report.fault(line, f"`{path}` has a `source` or a `constant`", "Remove that, or this link.")
+        elif member in ("Commands.Request", "Commands.Trigger") and model.run:
+            report.fault(line, f"{model_name} has `run` configured, and so no handshake", "Remove `run`, or this link.")
+        elif member == "Commands.CollectRequest" and timed_window:
+            report.fault(line, f"a timer collects the time series of {model_name}", "Remove `collect`, or this link.")
+
+
+def _check_writes(name: str, plc: schema.Plc, config: Config) -> None:
+    report, lines = config.report, plc.lines("write")
+    targets = {address: path for path, address in plc.read.items() if ".Commands." in path}
+    targets |= {plc.heartbeat.node: "the heartbeat"} if plc.heartbeat else {}
+    members: dict[str, dict[str, int]] = {}
+    for path, address in plc.write.items():
+        model_name, _, member = path.partition(".")
+        _check_address(address, lines[path], config)
+        if targets.setdefault(address, path) != path:
+            report.fault(lines[path], f"{address} is already linked to {targets[address]}", "Give each its own tag.")
+        if model := _known_model(model_name, lines[path], config):
+            members.setdefault(model_name, {})[member] = lines[path]
+            choices = [f"{model_name}.{each}" for each in (*(f"Outputs.{o.name}" for o in model.outputs), *WRITABLE)]
+            if path not in choices:
+                report.fault(lines[path], f"`{path}` is not an output or a status tag", suggest(path, choices))
+    for model_name, linked in members.items():
+        line = next((line for member, line in linked.items() if member.startswith("Outputs.")), None)
+        if line and "Quality" not in linked:
+            cause = f"{name} would get outputs of {model_name} with no way to tell a bad one"
+            report.fault(line, cause, f"Link {model_name}.Quality too.")
+        if line and _SIGNS_OF_LIFE.isdisjoint(linked):
+            cause = f"{name} cannot notice that this server has died, and would keep a good Quality of {model_name}"
+            report.warn(
+                line, cause, f"Link {model_name}.RunCount, Commands.Ack or Commands.Done, and watch it in the PLC."
+            )
