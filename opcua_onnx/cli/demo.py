@@ -1,0 +1,89 @@
+import asyncio
+import contextlib
+import logging
+import socket
+import tempfile
+from pathlib import Path
+
+import click
+from rich.console import Group
+from rich.live import Live
+
+from opcua_onnx.app import App, serving, settle_memory
+from opcua_onnx.bundle import BUNDLE
+from opcua_onnx.cli.options import console, table
+from opcua_onnx.cli.process import run_until_stopped
+from opcua_onnx.config.faults import Fault, FaultError
+from opcua_onnx.config.fields import Address
+from opcua_onnx.config.loader import Config, load_config
+from opcua_onnx.engine.listening import listen
+from opcua_onnx.logs import start_logging
+from opcua_onnx.ua.pump_server import serving_pump
+
+
+@click.command()
+@click.option(
+    "--port", type=click.IntRange(1, 65535), help="The server's port. Its other listeners then take free ones."
+)
+def demo(port: int | None) -> None:
+    """Serve three example models, fed by a simulated pump."""
+    start_logging(level=logging.ERROR)
+    config = load_config(BUNDLE / "config.yaml")
+
+    async def main(stop: asyncio.Event) -> App:
+        async with contextlib.AsyncExitStack() as stack:
+            _relocate(config, Path(stack.enter_context(tempfile.TemporaryDirectory())), port)
+            plc = config.plcs["Pump"]
+            sockets = listen(plc.endpoint, plc.line("endpoint"), config.report)
+            condition = await stack.enter_async_context(serving_pump(plc.endpoint.url, sockets))
+            app = await stack.enter_async_context(serving(config))
+            settle_memory()
+            click.echo(f"The pump is simulated, at {plc.endpoint.url}. Ctrl-C stops the demo.")
+            if config.server.web:
+                click.echo(f"Status page:     http://127.0.0.1:{config.server.web.listen.port}/")
+            click.echo(f"OPC UA endpoint: {config.server.endpoint.url} (no security; see Objects/Models)\n")
+            screen = console()
+            show = stack.enter_context(Live(console=screen, auto_refresh=False)) if screen.is_terminal else None
+            while not stop.is_set():
+                view = Group(f"The pump has {condition.value}.", table(["Model", "Quality", "Outputs"], _rows(app)), "")
+                show.update(view, refresh=True) if show else screen.print(view)
+                with contextlib.suppress(TimeoutError):
+                    await asyncio.wait_for(stop.wait(), 0.5 if show else 2)
+        return app
+
+    try:
+        run_until_stopped(main)
+    except FaultError as error:
+        remedy = "Stop the program that has it, or run `opcua-onnx demo --port 4850`."
+        faults = [Fault("demo", None, f.cause, remedy) if "is in use" in f.cause else f for f in error.faults]
+        raise FaultError(*faults) from None
+
+
+def _address(scheme: str, port: int = 0) -> Address:
+    if not port:
+        with socket.create_server(("127.0.0.1", 0)) as probe:
+            port = probe.getsockname()[1]
+    return Address("127.0.0.1", port, f"{scheme}127.0.0.1:{port}")
+
+
+def _relocate(config: Config, data_dir: Path, port: int | None) -> None:
+    """The packaged file's folder is not ours to write to, and its ports may be taken."""
+    changes: dict[str, object] = {"data_dir": data_dir}
+    if port:
+        changes["endpoint"] = _address("opc.tcp://", port)
+        changes["web"] = config.server.web and config.server.web.model_copy(update={"listen": _address("")})
+        config.plcs["Pump"] = config.plcs["Pump"].model_copy(update={"endpoint": _address("opc.tcp://")})
+    config.server = config.server.model_copy(update=changes)
+
+
+def _rows(app: App) -> list[tuple[str, str, str]]:
+    rows = []
+    for name, runner in app.plant.runners.items():
+        code, reason = runner.publisher.shown(runner.publisher.verdict)
+        values = [
+            f"{output.plan.name} = {f'{output.value:.1f}' if isinstance(output.value, float) else output.value}"
+            + (f" {output.plan.unit}" if output.plan.unit else "")
+            for output in runner.publisher.outputs
+        ]
+        rows.append((name, code.label if code else "Good", ", ".join(values) if code.quality else reason))
+    return rows
