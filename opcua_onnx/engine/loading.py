@@ -1,6 +1,7 @@
 """From a configuration to loaded, planned and warm models, with every fault reported."""
 
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -28,8 +29,11 @@ class Loaded:
     seconds: float  # of a warm run
 
 
-def load_models(config: Config) -> dict[str, Loaded]:
-    """The models that loaded. `config.report` says why the others did not."""
+def load_models(config: Config, pick: Callable[[str, Path], Path] | None = None) -> dict[str, Loaded]:
+    """The models that loaded. `config.report` says why the others did not.
+
+    `pick` names the file to load in place of a local model's configured path. It may raise UnusableError.
+    """
     try:
         providers.check_install()
     except UnusableError as error:
@@ -46,6 +50,11 @@ def load_models(config: Config) -> dict[str, Loaded]:
     for name, settings in config.models.items():
         if settings.file:
             path = config.resolve(settings.file)
+            try:
+                path = pick(name, path) if pick else path
+            except UnusableError as error:
+                config.report.fault(settings.line("file"), error.cause, error.remedy)
+                continue
             if loaded := load_file(path, settings, config.server.max_tensor_bytes, config.report):
                 models[name] = loaded
     check_sources(config, {name: loaded.plan for name, loaded in models.items()})
@@ -70,6 +79,12 @@ def load_file(path: Path, settings: schema.Model, max_bytes: int, report: Report
             settings.line("providers"), f"{cause}; {backend.info.provider} runs the model", remedy.split(", or add")[0]
         )
     return prepare(backend, settings, max_bytes, report)
+
+
+def load_remote(config: Config, name: str, report: Report) -> Loaded | None:
+    """Ask a remote model's server afresh, and block until it has answered. Being unreachable is a fault."""
+    report.fault(config.models[name].line("remote"), "this version has no remote back end", "Use `file`.")
+    return None
 
 
 def prepare(backend: Backend, settings: schema.Model, max_bytes: int, report: Report) -> Loaded | None:
