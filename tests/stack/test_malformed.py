@@ -1,3 +1,4 @@
+import dataclasses
 import random
 import struct
 
@@ -45,6 +46,32 @@ async def test_damaged_requests_are_answered_and_never_with_an_internal_error(ow
 
     assert [record.getMessage() for record in caplog.records if record.exc_info] == []
     assert await other.write(A, 1.0) == "Good"
+
+
+def nullable_fields(structure):
+    """Each array and string at any depth, as its structure and its name."""
+    for name in (field.name for field in dataclasses.fields(structure)):
+        value = getattr(structure, name)
+        if isinstance(value, list | str | bytes):
+            yield structure, name
+        for part in value if isinstance(value, list) else [value]:
+            if dataclasses.is_dataclass(part):
+                yield from nullable_fields(part)
+
+
+async def test_any_array_or_string_in_a_request_may_be_null(own):
+    client = await own.connect()
+    requests, tried = sample_requests(await client.subscribe(item(A))), set()
+
+    for service, message in requests.items():
+        for structure, name in list(nullable_fields(message)):
+            value = getattr(structure, name)
+            object.__setattr__(structure, name, None)
+            assert await client.outcome(service, client.encode(message)) != "BadInternalError", (service, name)
+            object.__setattr__(structure, name, value)
+            tried.add(name)
+
+    assert {"BrowsePath", "FilterOperands", "InputArguments", "Identifier", "Name", "Value"} <= tried
 
 
 async def test_nesting_and_counts_that_no_message_could_fill_are_refused(own):
