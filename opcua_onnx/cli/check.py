@@ -6,17 +6,22 @@ from typing import Any
 import click
 
 from opcua_onnx.cli.options import config_option, console, json_option, print_json, table
-from opcua_onnx.config.faults import FaultError
+from opcua_onnx.config.faults import FaultError, Report
 from opcua_onnx.config.loader import Config, load_config
 from opcua_onnx.core.operand import show_shape
+from opcua_onnx.core.quality import RefusedError
 from opcua_onnx.engine.access.certificates import read_identity
 from opcua_onnx.engine.access.users import Users
-from opcua_onnx.engine.loading import Loaded, load_models
+from opcua_onnx.engine.loading import UNREACHABLE_REMEDY, Loaded, ask_remote, load_models
 from opcua_onnx.logs import start_logging
 
 
 @click.command()
-@click.option("--connect", is_flag=True, help="Also try every linked node on its PLC, without writing.")
+@click.option(
+    "--connect",
+    is_flag=True,
+    help="Also try every linked node on its PLC, without writing, and fail if an inference server is unreachable.",
+)
 @config_option
 @json_option
 def check(connect: bool, path: Path, as_json: bool) -> None:
@@ -29,14 +34,27 @@ def check(connect: bool, path: Path, as_json: bool) -> None:
                 {"ok": False, "faults": list(map(dataclasses.asdict, error.faults)), "warnings": [], "models": {}}
             )
         raise
-    loaded = load_models(config)
+    unreachable: list[str] = []
+
+    def try_remote(config: Config, name: str, report: Report) -> Loaded | None:
+        try:
+            return ask_remote(config, name, report)
+        except RefusedError as refusal:
+            # As with PLCs, a configuration can be checked away from the plant.
+            tell, line = report.fault if connect else report.warn, config.models[name].line("remote")
+            tell(line, f"{name} was not checked against its model: {refusal}", UNREACHABLE_REMEDY)
+            unreachable.append(name)
+            return None
+
+    loaded = load_models(config, remote=try_remote)
     models = {name: _describe(model) for name, model in loaded.items()}
     _check_access(config)
     plcs = asyncio.run(_try_links(config, loaded)) if connect and not config.report.faults else {}
     report = config.report
     if as_json:
-        faults, warnings = (list(map(dataclasses.asdict, found)) for found in (report.faults, report.warnings))
-        print_json({"ok": not faults, "faults": faults, "warnings": warnings, "models": models, "plcs": plcs})
+        faults, warnings = (list(map(dataclasses.asdict, each)) for each in (report.faults, report.warnings))
+        found = {"models": models, "unreachable": unreachable, "plcs": plcs}
+        print_json({"ok": not faults, "faults": faults, "warnings": warnings, **found})
     else:
         for name, model in models.items():
             _print_model(name, model)
@@ -46,7 +64,8 @@ def check(connect: bool, path: Path, as_json: bool) -> None:
             click.echo(f"warning: {warning}")
     report.raise_faults()
     if not as_json:
-        click.echo(f"{path} is sound.")
+        unchecked = f" as far as it was checked: the inference server of {', '.join(unreachable)} was not reached"
+        click.echo(f"{path} is sound{unchecked if unreachable else ''}.")
 
 
 async def _try_links(config: Config, loaded: dict[str, Loaded]) -> dict[str, dict[str, int]]:

@@ -1,11 +1,15 @@
 """What the engine needs from something that can run a model."""
 
-from collections.abc import Callable
+import contextlib
+import threading
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Protocol
 
 from opcua_onnx.core.fitting import Declared
 from opcua_onnx.core.operand import DataType, Tensors, show_shape
+
+REMOTE = "Remote"  # how the provider of a remote model begins
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,6 +60,19 @@ class Attempt:
         self.abandoned = True
         if self._stop:
             self._stop()
+
+
+@contextlib.contextmanager
+def limited(seconds: float) -> Iterator[Attempt]:
+    """An attempt that is given up after this long, for callers off the event loop."""
+    attempt = Attempt()
+    watchdog = threading.Timer(seconds, attempt.abandon)
+    watchdog.daemon = True
+    watchdog.start()
+    try:
+        yield attempt
+    finally:
+        watchdog.cancel()
 
 
 class Backend(Protocol):

@@ -1,7 +1,6 @@
 """Makes the plan of a model: its inputs, a trial run at their real shapes, and its outputs from what that gave."""
 
 import contextlib
-import threading
 import time
 
 import numpy as np
@@ -14,7 +13,7 @@ from opcua_onnx.core.operand import DataType, Operand, Tensors, show_shape
 from opcua_onnx.core.outputs import class_axis, transformed_type
 from opcua_onnx.core.plan import InputPlan, OutputPlan, Plan, Policy, Transform
 from opcua_onnx.core.quality import ErrorCode, RefusedError
-from opcua_onnx.engine.backend import Attempt, Backend, ModelInfo, TensorInfo
+from opcua_onnx.engine.backend import REMOTE, Backend, ModelInfo, TensorInfo, limited
 from opcua_onnx.engine.input_planning import InputPlanner, MisfitError, require_cast, require_form, signal_settings
 from opcua_onnx.engine.providers import CPU
 
@@ -61,6 +60,18 @@ def make_plan(settings: schema.Model, backend: Backend, max_bytes: int, report: 
     return Plan(inputs=inputs, outputs=tuple(outputs), results=results) if len(report.faults) == before else None
 
 
+def changed_node(old: Plan, new: Plan) -> str:
+    """What would differ in the nodes or the buffers; empty if nothing. Both plans come from one configuration."""
+    for before, after in zip(old.inputs, new.inputs, strict=True):
+        if before.datapoints and before.formed != after.formed:
+            return f"the input {after.name} would change from {before.formed} to {after.formed}"
+    for was, becomes in zip(old.outputs, new.outputs, strict=True):
+        forms = [output.data_type.name + " array" * output.is_array for output in (was, becomes)]
+        if forms[0] != forms[1]:
+            return f"the output {was.name} would change from {forms[0]} to {forms[1]}"
+    return ""
+
+
 def trial_feeds(inputs: tuple[InputPlan, ...], number: int, configured: bool = False) -> Tensors:
     """With `configured`, a datapoint that has an `initial` or a `constant` gives that in place of the number."""
     feeds = {plan.name: plan.fed.filled(number) if plan.value is None else plan.value for plan in inputs}
@@ -87,28 +98,24 @@ def try_out(
     backend: Backend, inputs: tuple[InputPlan, ...], fetched: list[str], timeout: float
 ) -> tuple[Tensors, float]:
     """Feed zeros; if that raises, ones; then any configured values. Gives the results and the seconds taken."""
-    limit = max(timeout, TRIAL_SECONDS if backend.info.provider == CPU else COMPILING_TRIAL_SECONDS)
+    compiles = not backend.info.provider.startswith((CPU, REMOTE))
+    limit = max(timeout, COMPILING_TRIAL_SECONDS if compiles else TRIAL_SECONDS)
     trials = [(0, False), (1, False)]
     if any(point.initial is not None for plan in inputs for point in plan.datapoints):
         trials.append((1, True))
     for trial in trials:
-        attempt = Attempt()
-        watchdog = threading.Timer(limit, attempt.abandon)
-        watchdog.daemon = True
-        watchdog.start()
-        try:
-            feeds = trial_feeds(inputs, *trial)
-            if not trial[1]:
-                _give_categories(feeds, inputs, backend.info)
-            start = time.perf_counter()
-            return backend.run(feeds, fetched, attempt), time.perf_counter() - start
-        except RefusedError as refusal:
-            if attempt.abandoned:
-                raise RefusedError(ErrorCode.RUN_FAILED, f"it had not ended after {limit:g} s") from None
-            if trial == trials[-1] or refusal.verdict.code is not ErrorCode.RUN_FAILED:
-                raise
-        finally:
-            watchdog.cancel()
+        feeds = trial_feeds(inputs, *trial)
+        if not trial[1]:
+            _give_categories(feeds, inputs, backend.info)
+        with limited(limit) as attempt:
+            try:
+                start = time.perf_counter()
+                return backend.run(feeds, fetched, attempt), time.perf_counter() - start
+            except RefusedError as refusal:
+                if attempt.abandoned:
+                    raise RefusedError(ErrorCode.RUN_FAILED, f"it had not ended after {limit:g} s") from None
+                if trial == trials[-1] or refusal.verdict.code is not ErrorCode.RUN_FAILED:
+                    raise
     raise AssertionError("the last trial returns or raises")
 
 

@@ -8,6 +8,7 @@ from opcua_onnx.config.loader import Config
 from opcua_onnx.core.tag import Clock, Tag
 from opcua_onnx.engine.chain import connect_chains
 from opcua_onnx.engine.loading import Loaded
+from opcua_onnx.engine.remote.watch import Watch
 from opcua_onnx.engine.runner import Runner
 from opcua_onnx.engine.timers import Ticker
 
@@ -26,11 +27,14 @@ class Plant:
         for name, model in loaded.items():
             self.runners[name].adopt(model)
         connect_chains(self.runners)
+        self._config = config
         self._pulse: Ticker | None = None
+        self._watches: list[Watch] = []
 
     def start(self) -> None:
         clock = self.clock
         self._pulse = Ticker(1, lambda _: self.heartbeat.increment(clock.wall()), clock, clock.monotonic() + 1)
+        self._watches = [Watch(runner, self._config) for runner in self.runners.values() if runner.settings.remote]
         for runner in self.runners.values():
             runner.logs.recover()
             runner.start()
@@ -39,6 +43,8 @@ class Plant:
         """Stop all work, and show Interrupted on every output."""
         if self._pulse:
             self._pulse.cancel()
+        for watch in self._watches:
+            watch.stop()
         for runner in reversed(self.runners.values()):
             runner.stop()
 
