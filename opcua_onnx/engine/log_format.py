@@ -13,6 +13,8 @@ from opcua_onnx.core.buffers import Columns
 from opcua_onnx.core.operand import DataType
 from opcua_onnx.core.plan import InputKind, InputPlan
 
+FIXED_COLUMNS = ["timestamp", "quality"]
+
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 # What a spreadsheet would take for a formula. Empty text is marked too, since an empty cell is a bad sample.
 _NEEDS_MARK = re.compile(r"\s*[=+\-@]|['\t\r]|$")
@@ -48,7 +50,7 @@ def value_columns(plan: InputPlan) -> list[str]:
 
 
 def header(plan: InputPlan) -> bytes:
-    return _line(["timestamp", "quality", *map(mark_text, value_columns(plan))])
+    return _line([*FIXED_COLUMNS, *map(mark_text, value_columns(plan))])
 
 
 def row(plan: InputPlan, stamp: int, quality: int, columns: Columns) -> bytes:

@@ -1,0 +1,118 @@
+import codecs
+import signal
+import sys
+import threading
+from pathlib import Path
+from typing import Any
+
+import click
+from pydantic import TypeAdapter, ValidationError
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
+
+from opcua_onnx.cli.options import config_option, console, json_option, print_json, table
+from opcua_onnx.config.fields import Duration
+from opcua_onnx.config.loader import load_config
+from opcua_onnx.engine.replay.job import Job, run_job
+from opcua_onnx.engine.replay.reading import Form
+from opcua_onnx.engine.replay.times import ORDERS, UNITS
+
+_FILE = click.Path(path_type=Path, readable=False)
+_MARKS = {"point": ".", "comma": ",", ".": ".", ",": ","}
+_FIGURES = {"mae": "MAE", "rmse": "RMSE", "bias": "bias", "max": "largest"}
+
+
+def _duration(_: click.Context, __: click.Parameter, text: str | None) -> float | None:
+    try:
+        return None if text is None else float(TypeAdapter(Duration).validate_python(text))
+    except ValidationError:
+        raise click.BadParameter("give a duration with its unit, such as 500ms, 10s or 2h") from None
+
+
+def _encoding(_: click.Context, __: click.Parameter, name: str | None) -> str | None:
+    try:
+        b"".decode(name or "ascii"), "a".encode(name or "ascii")
+        return name and codecs.lookup(name).name
+    except (LookupError, UnicodeError):
+        raise click.BadParameter("give an encoding such as utf-8, cp1250 or shift_jis") from None
+
+
+@click.command()
+@click.argument("data", type=_FILE)
+@click.option("--model", metavar="NAME", help="The model of the configuration. Optional when there is one.")
+@click.option("--out", type=_FILE, required=True, help="The CSV file for the results.")
+@click.option("--compare", type=_FILE, metavar="OTHER.onnx", help="Run this file too, beside the model's own.")
+@click.option("--truth", "truths", multiple=True, metavar="OUTPUT=COLUMN", help="Report an output's MAE or accuracy.")
+@click.option("--plot", type=_FILE, metavar="OUT.png", help="Draw the inputs and outputs.")
+@click.option("--map", "maps", multiple=True, metavar="DATAPOINT=COLUMN", help="A column or tag of another name.")
+@click.option("--run-every", type=click.IntRange(1), metavar="N", help="Run after every N rows.")
+@click.option("--max-gap", callback=_duration, metavar="DURATION", help="Reset the model after a longer gap in time.")
+@click.option("--hold", callback=_duration, metavar="DURATION", help="Keep a value this long where a tag has none.")
+@click.option("--decimal", type=click.Choice(list(_MARKS)), metavar="[point|comma]", help="The decimal mark.")
+@click.option("--date-order", type=click.Choice(list(ORDERS)), help="The order of day, month and year.")
+@click.option("--time", "time_columns", multiple=True, metavar="COLUMN", help="Twice for date and time; or `none`.")
+@click.option("--time-format", metavar="FORMAT", help="For other forms of time, as in '%Y%m%d %H%M'.")
+@click.option("--time-unit", type=click.Choice(list(UNITS)), help="Of times that are plain numbers.")
+@click.option("--tag-column", metavar="COLUMN", help="In long form, the column of the tags' names.")
+@click.option("--value-column", metavar="COLUMN", help="In long form, the column of the values.")
+@click.option("--encoding", callback=_encoding, metavar="NAME", help="If not UTF-8, UTF-16 or Windows-1252.")
+@config_option
+@json_option
+def replay(path: Path, as_json: bool, decimal: str | None, **options: Any) -> None:
+    """Run recorded data through a model, offline: a log, or a plant's CSV export."""
+    if len(options["time_columns"]) > 2:
+        raise click.BadParameter("give one column, or one for the date and one for the time", param_hint="--time")
+    said = {name: options.pop(name) for name in Form.__dataclass_fields__ if name in options}
+    job = Job(form=Form(decimal=_MARKS.get(decimal or ""), **said), **options)
+    if threading.current_thread() is threading.main_thread():  # so that the unfinished result is removed
+        before = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+        click.get_current_context().call_on_close(lambda: signal.signal(signal.SIGTERM, before))
+    screen = Console(stderr=True)
+    parts = TextColumn("{task.description}"), BarColumn(), TaskProgressColumn(), TimeRemainingColumn()
+    with Progress(*parts, console=screen, transient=True, disable=not screen.is_terminal) as bar:
+        task = bar.add_task("loading", total=1)
+
+        def progress(doing: str, done: float) -> None:
+            if doing != bar.tasks[0].description:
+                bar.reset(task, description=doing)
+            bar.update(task, completed=done)
+
+        report = run_job(job, load_config(path), progress)
+    if as_json:
+        print_json(report)
+    else:
+        _print(report)
+
+
+def _print(report: dict[str, Any]) -> None:
+    data = report["data"]
+    read = [f"{data['form']} form", data["encoding"], f"{data['separator']}s", f"decimal {data['decimal']}"]
+    read += [f"time from {' and '.join(data['time']) or 'a column with no name'}" if data["time"] else "no time"]
+    read += [data["dateOrder"]] if data["dateOrder"] else []
+    read += [f"quality from {', '.join(data['quality'])}"] if data["quality"] else []
+    click.echo(f"{', '.join(data['files'])}: {report['rows']:,} rows ({', '.join(read)})")
+    for name, column in data["columns"].items():
+        if not column.startswith(f"{name}[") and column != name:
+            click.echo(f"  {name} is read from {' '.join(column.split())}")
+    for note in report["notes"]:
+        click.echo(f"note: {note}")
+    models = [report, *([report["compare"]] if "compare" in report else [])]
+    rows = []
+    for model in models:
+        errors = ", ".join(f"{count:,} {label}" for label, count in model["errors"].items())
+        counts = ", ".join(f"{model[grade]:,} {grade}" for grade in ("good", "uncertain", "bad"))
+        click.echo(f"{model['file']}: {counts}" + f" ({errors})" * bool(errors))
+        rows += [(name, f"{model['file']} against the truth", score) for name, score in model["truth"].items()]
+    for name, score in models[-1].get("difference", {}).items():
+        rows.append((name, f"{models[-1]['file']} against {report['file']}", score))
+    if rows:
+        grid = table([""] * 4, [(name, what, f"{s['rows']:,} rows", _figures(s)) for name, what, s in rows])
+        grid.show_header = False
+        console().print(grid)
+    click.echo(f"Wrote {report['runs']:,} rows to {report['out']}.")
+
+
+def _figures(score: dict[str, Any]) -> str:
+    texts = [f"accuracy {score['accuracy']:.2%}"] if "accuracy" in score else []
+    texts += [f"{label} {score[name]:.4g}" for name, label in _FIGURES.items() if score.get(name) is not None]
+    return ", ".join(texts) or "no row has both values"
