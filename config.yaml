@@ -5,6 +5,7 @@
 
 server:
   endpoint: opc.tcp://127.0.0.1:4840    # any address but loopback needs a `security` section
+  web: {listen: "127.0.0.1:8080"}       # the status page, /metrics and /healthz
 
 models:
   # Scalar input: five values form one tensor, in this order.

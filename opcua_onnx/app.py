@@ -5,11 +5,13 @@ import contextlib
 import gc
 import logging
 import socket
+import ssl
 from collections.abc import AsyncIterator
 from dataclasses import dataclass
 
 from opcua_onnx.config.faults import Fault, FaultError
 from opcua_onnx.config.loader import Config
+from opcua_onnx.config.rules import is_loopback
 from opcua_onnx.core.tag import Clock
 from opcua_onnx.engine.access.certificates import own_identity
 from opcua_onnx.engine.access.logins import Logins
@@ -23,7 +25,7 @@ from opcua_onnx.ua.model_server import build_server, limits_for
 from opcua_onnx.ua.plc.link import Link
 from opcua_onnx.ua.plc.links import make_links
 from opcua_onnx.ua.stack.limits import Limits
-from opcua_onnx.ua.stack.security import Credentials
+from opcua_onnx.ua.stack.security import MODES, Credentials
 from opcua_onnx.ua.stack.server import Server
 
 DAY = 24 * 3600
@@ -42,15 +44,20 @@ class App:
 
 def make_credentials(config: Config) -> Credentials:
     """The certificate, trust list and accounts. What is missing of them is made now."""
+    settings = config.server
+    hosts = [settings.endpoint.host, *([settings.web.listen.host] if settings.web else [])]
     try:
-        trust = TrustList(config.data_dir)
-        trust.create_folders()
-        identity = own_identity(config.data_dir, [config.server.endpoint.host])
+        TrustList(config.data_dir).create_folders()
+        identity = own_identity(config.data_dir, hosts)
     except OSError as error:
-        cause = f"cannot write {error.filename}: {error.strerror}"
-        remedy = "Give the server's user that folder, or set `dataDir` to one that it can write."
-        raise FaultError(Fault(str(config.path), config.server.line("dataDir"), cause, remedy)) from None
-    return Credentials(identity, trust, Logins(Users(config.data_dir)))
+        raise FaultError(_unwritable(config, error)) from None
+    return Credentials(identity, TrustList(config.data_dir, identity.certificate), Logins(Users(config.data_dir)))
+
+
+def _unwritable(config: Config, error: OSError) -> Fault:
+    cause = f"cannot write {error.filename}: {error.strerror}"
+    remedy = "Give the server's user that folder, or set `dataDir` to one that it can write."
+    return Fault(str(config.path), config.server.line("dataDir"), cause, remedy)
 
 
 def needed_credentials(config: Config) -> Credentials | None:
@@ -65,6 +72,60 @@ def needed_credentials(config: Config) -> Credentials | None:
     except FaultError as error:
         config.report.faults += error.faults
         return None
+
+
+def web_url(config: Config) -> str:
+    """Passwords must not cross a network in clear, so off loopback it is https. Empty without a web server."""
+    if not config.server.web:
+        return ""
+    host, port, _ = config.server.web.listen
+    return f"{'http' if is_loopback(host) else 'https'}://{f'[{host}]' if ':' in host else host}:{port}/"
+
+
+def _needed_tls(config: Config, credentials: Credentials | None) -> ssl.SSLContext | None:
+    """A fault goes into the report, where there already is one if the credentials are missing."""
+    if not web_url(config).startswith("https") or not credentials:
+        return None
+    from opcua_onnx.web.access import tls_context
+
+    try:
+        return tls_context(credentials.identity, config.data_dir)
+    except ssl.SSLError as error:
+        cause, remedy = f"it cannot be used for TLS: {error.reason}", "Replace it, or serve the page on 127.0.0.1."
+        config.report.faults.append(Fault(str(credentials.identity.certificate_file), None, cause, remedy))
+    except OSError as error:
+        config.report.faults.append(_unwritable(config, error))
+    return None
+
+
+def _web_server(
+    app: App, sockets: list[socket.socket], credentials: Credentials | None, tls: ssl.SSLContext | None
+) -> contextlib.AbstractAsyncContextManager[None]:
+    """Imported only now: a server without the page spares the time and the memory."""
+    from opcua_onnx.web.access import Gate
+    from opcua_onnx.web.server import serving_web
+    from opcua_onnx.web.views import ClientView, LinkView, ServerView
+
+    modes = {number: name for name, number in MODES.items()}
+
+    def clients() -> list[ClientView]:
+        return [
+            ClientView(
+                application=session.application_name,
+                user=session.user.name or "anonymous",
+                role=session.user.role.name.lower(),
+                address=session.peer,
+                mode=modes[session.channel.policy.Mode],
+                since=session.created,
+            )
+            for session in app.server.sessions.values()
+            if session.user and session.channel
+        ]
+
+    settings = app.config.server
+    links = [LinkView(k.name, k.settings.endpoint.url, k.connected, k.error, k.reconnect_count) for k in app.links]
+    gate = Gate(settings, credentials.logins if credentials else None, app.plant.clock)
+    return serving_web(sockets, tls, gate, app.plant, ServerView(settings.endpoint.url, links, clients))
 
 
 def assemble(
@@ -91,12 +152,17 @@ async def serving(
     async with contextlib.AsyncExitStack() as stack:
         settings, report = config.server, config.report
         sockets: list[socket.socket] = []
-        credentials = None
+        web_sockets: list[socket.socket] = []
+        credentials = tls = None
         if config.server_is_sound:
             sockets = [
                 stack.enter_context(bound) for bound in listen(settings.endpoint, settings.line("endpoint"), report)
             ]
+            if settings.web:
+                line = settings.web.line("listen") if settings.web.given() else settings.line("web")
+                web_sockets = [stack.enter_context(bound) for bound in listen(settings.web.listen, line, report)]
             credentials = needed_credentials(config)
+            tls = _needed_tls(config, credentials)
         loaded = load_models(config)
         report.raise_faults()
         for warning in report.warnings:
@@ -106,12 +172,16 @@ async def serving(
         del loaded  # or a swapped-out model would stay in memory
         if credentials:
             stack.callback(_watch_expiry(credentials, clock).cancel)
+        web_server = _web_server(app, web_sockets, credentials, tls) if settings.web else None  # before any timer runs
         await app.server.start(sockets)
         stack.push_async_callback(app.server.stop)
         stack.push_async_callback(_stop_models, app)
         for link in app.links:
             link.start()
         app.plant.start()
+        if web_server:
+            await stack.enter_async_context(web_server)
+            log.info("the status page is at %s", web_url(config))
         yield app
 
 

@@ -9,7 +9,7 @@ import click
 from rich.console import Group
 from rich.live import Live
 
-from opcua_onnx.app import App, serving, settle_memory
+from opcua_onnx.app import App, serving, settle_memory, web_url
 from opcua_onnx.bundle import BUNDLE
 from opcua_onnx.cli.options import console, table
 from opcua_onnx.cli.process import run_until_stopped
@@ -39,8 +39,7 @@ def demo(port: int | None) -> None:
             app = await stack.enter_async_context(serving(config))
             settle_memory()
             click.echo(f"The pump is simulated, at {plc.endpoint.url}. Ctrl-C stops the demo.")
-            if config.server.web:
-                click.echo(f"Status page:     http://127.0.0.1:{config.server.web.listen.port}/")
+            click.echo(f"Status page:     {web_url(config)}")
             click.echo(f"OPC UA endpoint: {config.server.endpoint.url} (no security; see Objects/Models)\n")
             screen = console()
             show = stack.enter_context(Live(console=screen, auto_refresh=False)) if screen.is_terminal else None
@@ -66,12 +65,21 @@ def _address(scheme: str, port: int = 0) -> Address:
     return Address("127.0.0.1", port, f"{scheme}127.0.0.1:{port}")
 
 
+def _is_taken(address: Address) -> bool:
+    try:
+        socket.create_server((address.host, address.port)).close()
+    except OSError:
+        return True
+    return False
+
+
 def _relocate(config: Config, data_dir: Path, port: int | None) -> None:
     """The packaged file's folder is not ours to write to, and its ports may be taken."""
     changes: dict[str, object] = {"data_dir": data_dir}
+    if (web := config.server.web) and (port or _is_taken(web.listen)):  # many programs want 8080
+        changes["web"] = web.model_copy(update={"listen": _address("")})
     if port:
         changes["endpoint"] = _address("opc.tcp://", port)
-        changes["web"] = config.server.web and config.server.web.model_copy(update={"listen": _address("")})
         config.plcs["Pump"] = config.plcs["Pump"].model_copy(update={"endpoint": _address("opc.tcp://")})
     config.server = config.server.model_copy(update=changes)
 

@@ -116,6 +116,8 @@ def read_identity(data_dir: Path) -> Identity | None:
             raise ValueError("it is not an RSA key of 2048 to 4096 bits")
         if key.public_key() != certificate.public_key():
             raise ValueError(f"it is not the key of {path.name}")
+    except PermissionError as error:
+        raise FaultError(Fault(str(file), None, error.strerror or "", "Run this as the server's user.")) from None
     except (OSError, *MALFORMED) as error:
         remedy = f"Put a certificate and its unencrypted PEM key in {folder}, or empty that folder to have them made."
         raise FaultError(Fault(str(file), None, getattr(error, "strerror", None) or str(error), remedy)) from None

@@ -22,8 +22,9 @@ class UntrustedError(Exception):
 
 
 class TrustList:
-    def __init__(self, data_dir: Path) -> None:
-        self.root = data_dir / "pki"
+    def __init__(self, data_dir: Path, own: x509.Certificate | None = None) -> None:
+        """`own` is trusted, though nothing that it has issued: whoever can read its key is this server's user."""
+        self.root, self._own = data_dir / "pki", own
         self._stamp: object = None
         self._generation = 0
         self._trusted: list[x509.Certificate] = []
@@ -85,8 +86,8 @@ class TrustList:
             raise UntrustedError("needs an RSA key of 2048 to 4096 bits")
         # A renewed CA keeps its name and key, and its old certificate may still lie beside the new one.
         chain = _chain(leaf, sorted([*self._trusted, *self._issuers, *sent[1:]], key=_out_of_date))
-        pinned = leaf in self._trusted
-        if not any(certificate in self._trusted for certificate in chain):
+        pinned = leaf in self._trusted or leaf == self._own
+        if not pinned and not any(certificate in self._trusted for certificate in chain):
             raise UntrustedError(f"is not trusted; if it should be, run `opcua-onnx cert trust {thumbprint(leaf)}`")
         for certificate in chain:
             start, end = certificate.not_valid_before_utc, certificate.not_valid_after_utc

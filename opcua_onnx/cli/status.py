@@ -1,0 +1,100 @@
+import asyncio
+from pathlib import Path
+from typing import Any
+
+import click
+from click.core import ParameterSource
+
+from opcua_onnx.cli.options import config_option, console, json_option, print_json, table
+from opcua_onnx.cli.peers import login_options, visiting
+from opcua_onnx.config import schema
+from opcua_onnx.core.advice import ADVICE, grade
+from opcua_onnx.core.quality import ErrorCode
+from opcua_onnx.ua.status_reading import Status, read_status
+
+
+@click.command()
+@click.argument("endpoint", required=False)
+@login_options
+@config_option
+@json_option
+@click.pass_context
+def status(
+    context: click.Context, endpoint: str | None, user: str | None, mode: str | None, path: Path, as_json: bool
+) -> None:
+    """Show a running server's models, and why any is not Good. ENDPOINT defaults to the configured one.
+
+    Exits with 0 if every model is Good and every link is sound, with 1 if not, and with 2 if it cannot tell.
+    """
+    if endpoint is None and not path.exists() and context.get_parameter_source("path") is ParameterSource.DEFAULT:
+        endpoint = schema.Server().endpoint.url  # the demo has no file
+
+    async def read() -> Status:
+        async with visiting(endpoint, path, user, mode) as connection:
+            return await read_status(connection)
+
+    report = _report(asyncio.run(read()))
+    print_json(report) if as_json else _print(report)
+    context.exit(0 if report["good"] else 1)
+
+
+def _report(found: Status) -> dict[str, Any]:
+    known = {int(code): code for code in ErrorCode}  # a newer server may have more
+    models = []
+    for name, tags in found.models.items():
+        code = known.get(tags["ErrorCode"])
+        models.append(
+            {
+                "name": name,
+                "grade": grade(tags["Quality"]),
+                "quality": tags["Quality"],
+                "errorCode": tags["ErrorCode"],
+                "errorName": str(tags["ErrorCode"]) if code is None else code.label,
+                "error": tags["Error"],
+                "remedy": "" if code is None else ADVICE[code].remedy,
+                "ageSeconds": round(max(0, (found.time - tags["UpdateTime"]).total_seconds()), 3),
+                "runCount": tags["RunCount"],
+                "errorCount": tags["ErrorCount"],
+                "runSeconds": tags["RunDuration"] / 1e9,
+                "digest": tags["Info.Digest"],
+            }
+        )
+    links = [
+        {"name": name, "connected": tags["Connected"], "error": tags["Error"], "reconnectCount": tags["ReconnectCount"]}
+        for name, tags in found.links.items()
+    ]
+    sound = all(link["connected"] and not link["error"] for link in links)
+    return {"good": sound and all(model["grade"] == "Good" for model in models), "models": models, "links": links}
+
+
+def _print(report: dict[str, Any]) -> None:
+    """The worst come last, where a long list leaves them on the screen."""
+    screen, models = console(), sorted(report["models"], key=lambda model: -model["quality"])
+    rows = [
+        (
+            model["name"],
+            model["grade"],
+            f"{_span(model['ageSeconds'])} ago",
+            model["runCount"],
+            f"{model['runSeconds'] * 1000:,.2f} ms" if model["runCount"] else "",
+            f"{model['errorName']}: {model['error']}" if model["errorCode"] else "",
+        )
+        for model in models
+    ]
+    screen.print(table(["Model", "Quality", "Updated", "Runs", "Run time", "Why"], rows), "")
+    if report["links"]:
+        links = [
+            (k["name"], "yes" if k["connected"] else "no", k["reconnectCount"], k["error"]) for k in report["links"]
+        ]
+        screen.print(table(["PLC", "Connected", "Reconnects", "Why"], links), "")
+    troubled = [model for model in models if model["grade"] != "Good"]
+    screen.print(f"Not Good: {len(troubled)} of {len(models)}." if troubled else "Every model is Good.")
+    for name, remedy in {model["errorName"]: model["remedy"] for model in troubled if model["remedy"]}.items():
+        screen.print(f"{name}: {remedy}")
+
+
+def _span(seconds: float) -> str:
+    for unit, length in (("d", 86400), ("h", 3600), ("min", 60)):
+        if seconds >= 2 * length:
+            return f"{seconds // length:.0f} {unit}"
+    return f"{seconds:.1f} s"

@@ -1,0 +1,68 @@
+"""Each ErrorCode in plain words, for someone who did not commission the server."""
+
+from typing import NamedTuple
+
+from opcua_onnx.core.quality import ErrorCode
+
+
+class Advice(NamedTuple):
+    meaning: str
+    remedy: str
+
+
+ADVICE = {
+    ErrorCode.NONE: Advice("The results can be used", ""),
+    ErrorCode.NO_DATA: Advice(
+        "Waiting for data",
+        "After a start or a Reset this passes by itself. If it stays, check the PLC or client that feeds the model.",
+    ),
+    ErrorCode.LOGGING: Advice(
+        "Paused while data is recorded",
+        "Wait for the recording to end, or have an engineer write 0 to the model's SampleCount.",
+    ),
+    ErrorCode.BAD_INPUT: Advice(
+        "An input is unusable",
+        "Check that input's sensor and whatever sends it. The model recovers by itself once the values are sound.",
+    ),
+    ErrorCode.NO_CONNECTION: Advice(
+        "A connection is lost",
+        "Check that the device named is on, running and on the network. The server keeps trying to reconnect.",
+    ),
+    ErrorCode.UNCERTAIN_INPUT: Advice(
+        "An input is doubtful",
+        "Use the results with care. Check that input, and whether the plant runs outside the model's range.",
+    ),
+    ErrorCode.OVERDUE: Advice(
+        "The result is too old",
+        "Do not use the values shown. Check that the PLC or client that drives the model is still running.",
+    ),
+    ErrorCode.RUN_FAILED: Advice(
+        "The model could not compute",
+        "Give the message to whoever supplied the model. If it was swapped lately, have an engineer call Rollback.",
+    ),
+    ErrorCode.TIMEOUT: Advice(
+        "The model took too long",
+        "Check the load on this computer or the inference server. If that is normal, raise the model's timeout.",
+    ),
+    ErrorCode.OUTPUT_RANGE: Advice(
+        "A result is not a usable number",
+        "Look for an extreme input. If they all look normal, tell whoever supplied the model.",
+    ),
+    ErrorCode.INTERRUPTED: Advice(
+        "A run was interrupted",
+        "A Reset, a reconnect or a shutdown met a request. The next run clears this; a PLC must ask again.",
+    ),
+    ErrorCode.WRITE_FAILED: Advice(
+        "A PLC does not take the results",
+        "Check that the PLC's tag exists, can be written, and has a type that holds the value.",
+    ),
+    ErrorCode.LOG_FAILED: Advice(
+        "A recording was cut short",
+        "Free space on the disk, or delete old logs of this model, and record again.",
+    ),
+}
+
+
+def grade(quality: int) -> str:
+    """The Quality tag as a word."""
+    return {192: "Good", 64: "Uncertain"}.get(quality, "Bad")

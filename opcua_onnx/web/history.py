@@ -1,0 +1,206 @@
+"""What the engine does not remember: trends, recent events, run times, and counts that do not wrap."""
+
+import heapq
+import itertools
+import math
+from bisect import bisect_left
+from collections import deque
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from opcua_onnx.core.advice import ADVICE, grade
+from opcua_onnx.core.operand import Array, DataType
+from opcua_onnx.core.outputs import Output
+from opcua_onnx.core.publisher import Event, Failure, HasRun, ModelChanged
+from opcua_onnx.core.quality import BAD, ErrorCode
+from opcua_onnx.core.tag import Clock, Tag
+from opcua_onnx.engine.plant import Plant
+from opcua_onnx.engine.runner import Runner
+from opcua_onnx.engine.timers import Ticker
+from opcua_onnx.web.views import LinkView
+
+TREND_SECONDS = 300  # one sample a second
+MAX_TRENDS = 8  # of one model
+MAX_EVENTS = 20  # of one model or link, so that one that flaps cannot push out the others'
+REPEAT_SECONDS = 10  # within this, an event that comes again is counted on its first line
+# The histogram's upper bounds in nanoseconds, from 50 microseconds to 10 seconds.
+BOUNDS = (50_000, *(step * 10**power for power in range(4, 9) for step in (10, 25, 50)), 10_000_000_000)
+
+
+@dataclass(slots=True)
+class Entry:
+    subject: str
+    grade: str
+    title: str
+    detail: str
+    time: int  # wall
+    moment: float  # monotonic
+    count: int = 1
+
+
+class Journal:
+    """The recent events of one model or link, oldest first."""
+
+    def __init__(self, subject: str, clock: Clock) -> None:
+        self._subject, self._clock = subject, clock
+        self.entries: deque[Entry] = deque(maxlen=MAX_EVENTS)
+
+    def add(self, level: str, title: str, detail: str = "") -> None:
+        entries, moment, count = self.entries, self._clock.monotonic(), 1
+        for back in range(1, min(len(entries), 3) + 1):
+            earlier = entries[-back]
+            if earlier.title == title and earlier.detail == detail and moment - earlier.moment < REPEAT_SECONDS:
+                count += earlier.count
+                del entries[-back]
+                break
+        entries.append(Entry(self._subject, level, title, detail, self._clock.wall(), moment, count))
+
+
+class Total:
+    """A UInt32 tag's count, without its wrap. It must be read before the tag has gone all the way round."""
+
+    def __init__(self, tag: Tag) -> None:
+        self._tag = tag
+        self._total: int = tag.value
+
+    def read(self) -> int:
+        self._total += (int(self._tag.value) - self._total) & 0xFFFF_FFFF
+        return self._total
+
+
+class ModelHistory:
+    def __init__(self, runner: Runner) -> None:
+        self.runner, publisher = runner, runner.publisher
+        self.journal = Journal(runner.name, runner.clock)
+        self.changed = runner.clock.monotonic()  # when the ErrorCode last did
+        self.buckets = [0] * (len(BOUNDS) + 1)
+        self.nanoseconds = self.longest = 0
+        self.errors = 0
+        self.collects, self.missed = Total(publisher.collect_count), Total(publisher.missed_count)
+        self.superseded = Total(publisher.superseded_count)
+        self.trended: list[Output] = []
+        self._ring: Array = np.empty((0, 0))  # a row to a second: the quality, then each trended output
+        self._samples = 0
+        self._lowest: int = publisher.quality.value  # since the last sample
+        self._start_trends()
+        runner.load_listeners.append(self._start_trends)
+        publisher.event_listeners.append(self._note_event)
+        publisher.error_code.watchers[self._note_change] = None
+
+    @property
+    def runs(self) -> int:
+        return sum(self.buckets)
+
+    def sample(self, missed: int) -> None:
+        publisher = self.runner.publisher
+        publisher.expire()
+        for _ in range(min(missed, TREND_SECONDS)):
+            self._push(math.nan)
+        overdue = publisher.verdict.code is ErrorCode.OVERDUE
+        self._push([self._lowest, *[math.nan if overdue else _plotted(output) for output in self.trended]])
+        self._lowest = publisher.quality.value
+
+    def trends(self) -> Array:
+        """The lowest quality in each second, then a row for each of `trended`: oldest first, NaN for no value."""
+        kept = min(self._samples, TREND_SECONDS)
+        return self._ring.take(np.arange(self._samples - kept, self._samples), axis=0, mode="wrap").T
+
+    def _push(self, row: list[float] | float) -> None:
+        self._ring[self._samples % TREND_SECONDS] = row
+        self._samples += 1
+
+    def _start_trends(self) -> None:
+        """A remote model may get its outputs late. A swap keeps them."""
+        if not self.trended:
+            self.trended = [output for output in self.runner.publisher.outputs if _can_plot(output)][:MAX_TRENDS]
+            ring = np.full((TREND_SECONDS, 1 + len(self.trended)), np.nan)
+            if self._samples:
+                ring[:, 0] = self._ring[:, 0]
+            self._ring = ring
+
+    def _note_event(self, event: Event) -> None:
+        if isinstance(event, HasRun):  # all that a good run costs here
+            duration = event.duration
+            self.buckets[bisect_left(BOUNDS, duration)] += 1
+            self.nanoseconds += duration
+            if duration > self.longest:
+                self.longest = duration
+        elif isinstance(event, Failure):
+            code, reason = event.verdict
+            self.errors += 1
+            if code != self.runner.publisher.error_code.value:  # or _note_change has it
+                self.journal.add("Bad", ADVICE[code].meaning, reason)
+        elif isinstance(event, ModelChanged):
+            self.journal.add("Note", "Model swapped", f"from {event.old_digest[:12]} to {event.new_digest[:12]}")
+
+    def _note_change(self) -> None:
+        publisher = self.runner.publisher
+        code, reason = publisher.shown(publisher.verdict)  # the Error tag is yet to follow
+        self.changed = self.runner.clock.monotonic()
+        self._lowest = min(self._lowest, code.quality)
+        self.journal.add(
+            grade(code.quality) if code else "Note", ADVICE[code].meaning if code else "Turned Good", reason
+        )
+
+
+def _can_plot(output: Output) -> bool:
+    return not output.plan.is_array and (output.plan.data_type is not DataType.STRING or bool(output.plan.labels))
+
+
+def _plotted(output: Output) -> float:
+    if output.status >= BAD or output.value is None:
+        return math.nan
+    labels = output.plan.labels
+    return labels.index(output.value) if labels else float(output.value)
+
+
+class LinkHistory:
+    def __init__(self, link: LinkView, clock: Clock) -> None:
+        self.link, self._clock = link, clock
+        self.journal = Journal(f"PLC {link.name}", clock)
+        self.changed = clock.monotonic()
+        self.reconnects = Total(link.reconnect_count)
+        link.error.watchers[self._note_change] = None  # it follows Connected, and says why
+
+    @property
+    def state(self) -> tuple[str, str]:
+        """A grade, and the words for it."""
+        if not self.link.connected.value:
+            return "Bad", "Not connected"
+        return ("Uncertain", "A tag has a fault") if self.link.error.value else ("Good", "Connected")
+
+    def _note_change(self) -> None:
+        level, title = self.state
+        self.changed = self._clock.monotonic()
+        if level == "Good":
+            level, title = "Note", "Link is sound"
+        self.journal.add(level, title, self.link.error.value)
+
+
+class History:
+    def __init__(self, plant: Plant, links: list[LinkView]) -> None:
+        self.clock = clock = plant.clock
+        self.started = clock.monotonic()
+        self.models = {name: ModelHistory(runner) for name, runner in plant.runners.items()}
+        self.links = [LinkHistory(link, clock) for link in links]
+        self._ticks = 0
+        self._ticker = Ticker(1, self._sample, clock, self.started + 1)
+
+    def stop(self) -> None:
+        self._ticker.cancel()
+
+    def events(self, count: int) -> Iterator[Entry]:
+        """The newest of all models and links."""
+        journals = [each.journal for each in self.links] + [each.journal for each in self.models.values()]
+        recent = heapq.merge(*(reversed(journal.entries) for journal in journals), key=lambda entry: -entry.moment)
+        return itertools.islice(recent, count)
+
+    def _sample(self, missed: int) -> None:
+        self._ticks += 1
+        for model in self.models.values():
+            model.sample(missed)
+            if self._ticks % 60 == 0:  # nobody may ask for months
+                for total in (model.collects, model.missed, model.superseded):
+                    total.read()

@@ -1,0 +1,91 @@
+"""/metrics, in Prometheus's text format. Nothing is counted here: a scrape reads what is already kept."""
+
+import asyncio
+import itertools
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from prometheus_client import ProcessCollector, generate_latest
+from prometheus_client.core import (
+    CounterMetricFamily,
+    GaugeMetricFamily,
+    HistogramMetricFamily,
+    InfoMetricFamily,
+    Metric,
+)
+from prometheus_client.registry import Collector
+
+from opcua_onnx import __version__
+from opcua_onnx.web.history import BOUNDS, History, ModelHistory
+from opcua_onnx.web.views import ServerView
+
+CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
+MODELS_AT_ONCE = 4  # then the event loop gets its turn
+
+_EDGES = [*(repr(bound / 1e9) for bound in BOUNDS), "+Inf"]
+
+
+@dataclass
+class _Ready(Collector):
+    family: Metric
+
+    def collect(self) -> list[Metric]:
+        return [self.family]
+
+
+async def scrape(history: History, server: ServerView) -> bytes:
+    """The format wants each family in one piece, under one HELP and one TYPE line."""
+    texts: dict[str, list[bytes]] = {}
+    models = list(history.models.values())
+    for start in range(0, len(models), MODELS_AT_ONCE):
+        for family in _of_models(models[start : start + MODELS_AT_ONCE]):
+            text = generate_latest(_Ready(family))
+            texts.setdefault(family.name, []).append(text.split(b"\n", 2)[2] if start else text)
+        await asyncio.sleep(0)
+    rest = [generate_latest(_Ready(family)) for family in _of_server(history, server)]
+    return b"".join(itertools.chain(*texts.values(), rest))
+
+
+def _of_models(models: Sequence[ModelHistory]) -> list[Metric]:
+    def counter(name: str, text: str) -> CounterMetricFamily:
+        return CounterMetricFamily(f"opcua_onnx_{name}", text, labels=["model"])
+
+    def gauge(name: str, text: str) -> GaugeMetricFamily:
+        return GaugeMetricFamily(f"opcua_onnx_{name}", text, labels=["model"])
+
+    quality = gauge("quality", "192 is Good, 64 Uncertain and 0 Bad.")
+    error_code = gauge("error_code", "The ErrorCode tag; 0 is none.")
+    runs = counter("runs", "Runs that gave values.")
+    errors = counter("errors", "Error events. Timed runs leave out repeats of one code.")
+    collects = counter("collects", "Collects that stored a sample.")
+    missed = counter("missed_collects", "Ticks of the collect timer that came too late.")
+    superseded = counter("superseded_runs", "Waiting runs that a newer one replaced.")
+    times = HistogramMetricFamily("opcua_onnx_run_duration_seconds", "The time of an inference.", labels=["model"])
+    versions = InfoMetricFamily("opcua_onnx_model", "The version being served.", labels=["model"])
+    for model in models:
+        runner, labels = model.runner, [model.runner.name]
+        runner.publisher.expire()
+        quality.add_metric(labels, runner.publisher.quality.value)
+        error_code.add_metric(labels, runner.publisher.error_code.value)
+        runs.add_metric(labels, model.runs)
+        errors.add_metric(labels, model.errors)
+        collects.add_metric(labels, model.collects.read())
+        missed.add_metric(labels, model.missed.read())
+        superseded.add_metric(labels, model.superseded.read())
+        times.add_metric(
+            labels, list(zip(_EDGES, itertools.accumulate(model.buckets), strict=True)), model.nanoseconds / 1e9
+        )
+        versions.add_metric(labels, {"digest": runner.digest.value, "provider": runner.provider.value})
+    return [quality, error_code, runs, errors, collects, missed, superseded, times, versions]
+
+
+def _of_server(history: History, server: ServerView) -> Iterator[Metric]:
+    connected = GaugeMetricFamily("opcua_onnx_link_connected", "1 while the PLC link is up.", labels=["plc"])
+    reconnects = CounterMetricFamily("opcua_onnx_link_reconnects", "Times that the link came back.", labels=["plc"])
+    for each in history.links:
+        connected.add_metric([each.link.name], each.link.connected.value)
+        reconnects.add_metric([each.link.name], each.reconnects.read())
+    yield from (connected, reconnects)
+    yield GaugeMetricFamily("opcua_onnx_clients", "Connected OPC UA sessions.", len(server.clients()))
+    yield InfoMetricFamily("opcua_onnx_build", "The server's version.", {"version": __version__})
+    yield from ProcessCollector(registry=None).collect()  # empty but on Linux

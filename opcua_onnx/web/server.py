@@ -1,0 +1,98 @@
+"""The routes. Nothing here changes anything in the plant."""
+
+import contextlib
+import logging
+import socket
+import ssl
+from collections.abc import AsyncIterator
+from pathlib import Path
+
+from aiohttp import web
+from aiohttp.http import HttpProcessingError
+
+from opcua_onnx.engine.plant import Plant
+from opcua_onnx.web import metrics
+from opcua_onnx.web.access import Gate
+from opcua_onnx.web.connections import Connections
+from opcua_onnx.web.history import History
+from opcua_onnx.web.report import report
+from opcua_onnx.web.views import ServerView
+
+IDLE_SECONDS = 75  # longer than the usual time between two scrapes
+
+_HEADERS = {
+    "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self';"
+    " connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none';"
+    " require-trusted-types-for 'script'",
+    "Cache-Control": "no-store",
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "Referrer-Policy": "no-referrer",
+    "Server": "opcua-onnx",
+    "X-Content-Type-Options": "nosniff",
+}
+_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
+
+log = logging.getLogger(__name__)
+# A malformed request has had its 400, and is no fault of ours to log with a traceback.
+log.addFilter(lambda record: not (record.exc_info and isinstance(record.exc_info[1], HttpProcessingError)))
+
+
+class _Site:
+    def __init__(
+        self, sockets: list[socket.socket], tls: ssl.SSLContext | None, gate: Gate, plant: Plant, server: ServerView
+    ) -> None:
+        self._gate, self._server = gate, server
+        self._files = {
+            f"/{path.name}".removesuffix("index.html"): (path.read_bytes(), _TYPES[path.suffix])
+            for path in Path(__file__).with_name("static").iterdir()
+            if path.suffix in _TYPES
+        }
+        self._history = History(plant, server.links)
+        self._http = web.Server(
+            self._answer, logger=log, access_log=None, keepalive_timeout=IDLE_SECONDS, auto_decompress=False
+        )
+        self._connections = Connections(sockets, self._http, tls)
+
+    async def stop(self) -> None:
+        self._history.stop()
+        await self._connections.close()
+        await self._http.shutdown(0.1)
+
+    async def _answer(self, request: web.BaseRequest) -> web.StreamResponse:
+        try:
+            response = await self._route(request)
+        except web.HTTPException as refusal:
+            refusal.headers.update(_HEADERS)
+            raise
+        response.headers.update(_HEADERS)
+        return response
+
+    async def _route(self, request: web.BaseRequest) -> web.Response:
+        self._gate.check_host(request)
+        if request.method not in ("GET", "HEAD"):
+            raise web.HTTPMethodNotAllowed(request.method, ["GET", "HEAD"], text="This server is read-only.\n")
+        if request.path == "/healthz":  # tells no more than the open port does, so a supervisor needs no password
+            return web.Response(text="ok\n")
+        await self._gate.check_user(request)
+        self._connections.favour(request.transport)
+        if request.path == "/status.json":
+            wanted = request.query.get("cards", "").split(",")
+            return web.json_response(text=await report(self._history, self._server, wanted, self._gate.shows_users))
+        if request.path == "/metrics":
+            body = await metrics.scrape(self._history, self._server)
+            return web.Response(body=body, headers={"Content-Type": metrics.CONTENT_TYPE})
+        if request.path not in self._files:
+            raise web.HTTPNotFound(text="This server has /, /metrics and /healthz.\n")
+        body, kind = self._files[request.path]
+        return web.Response(body=body, content_type=kind, charset="utf-8")
+
+
+@contextlib.asynccontextmanager
+async def serving_web(
+    sockets: list[socket.socket], tls: ssl.SSLContext | None, gate: Gate, plant: Plant, server: ServerView
+) -> AsyncIterator[None]:
+    site = _Site(sockets, tls, gate, plant, server)
+    try:
+        yield
+    finally:
+        await site.stop()

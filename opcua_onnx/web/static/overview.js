@@ -1,0 +1,129 @@
+// The summary at the top, a tile for each model, and the panels below the models.
+
+import { h } from "./dom.js";
+import { badge, count, icon, moment, span } from "./parts.js";
+
+const MAX_REASONS = 3;
+const MAX_NAMES = 6;
+// A lost connection comes first, since it often lies behind the rest. What passes by itself comes last.
+const ORDER = [4, 3, 8, 7, 9, 11, 6, 10, 5, 2, 1];
+
+export function headline({ models, links }) {
+  const troubled = models.filter((model) => model.grade !== "Good");
+  const unsound = links.filter((link) => link.grade !== "Good");
+  const grade = [...troubled, ...unsound].some((each) => each.grade === "Bad") ? "Bad" : "Uncertain";
+  if (troubled.length === 1) return [grade, `${troubled[0].name} is ${troubled[0].grade}`];
+  if (troubled.length) return [grade, `${troubled.length} of ${models.length} models are not Good`];
+  if (unsound.length > 1) return [grade, `${unsound.length} PLC links have a fault`];
+  if (unsound.length) return [grade, `The link to ${unsound[0].name} has a fault`];
+  return ["Good", models.length === 1 ? `${models[0].name} is Good` : `All ${models.length} models are Good`];
+}
+
+function banner(grade, title, aside, ...body) {
+  const head = h("div.headline", icon(grade), h("h2", { "aria-live": "polite" }, title), h("span.aside", aside));
+  return h(`div.banner.${grade}`, head, body);
+}
+
+function problem(grade, meaning, lines, remedy) {
+  return h(
+    "div.problem",
+    h("div", h("h3", icon(grade), meaning), lines),
+    h("div.remedy", h("h3", "What to do"), h("p", remedy)),
+  );
+}
+
+export function lostBanner(loss, seen) {
+  const [meaning, remedy] = loss.refused
+    ? ["The server no longer accepts this login", "Load the page again, and log in."]
+    : ["The server does not answer", "Check the network, and that the opcua-onnx service runs. This page keeps trying."];
+  const line = h("p", "Nothing on this page is current. The models may have stopped.");
+  return banner("Unknown", "Status unknown", seen ? `Last contact at ${moment(seen)}` : "", problem("Unknown", meaning, line, remedy));
+}
+
+function grouped(items, key) {
+  const groups = new Map();
+  for (const item of items) (groups.get(key(item)) ?? groups.set(key(item), []).get(key(item))).push(item);
+  return [...groups.values()];
+}
+
+export function verdict(status) {
+  const { models, links, advice } = status;
+  const troubled = models.filter((model) => model.grade !== "Good");
+  const rank = ([model]) => ORDER.indexOf(advice[model.error].code);
+  const problems = grouped(troubled, (model) => model.error)
+    .sort((a, b) => rank(a) - rank(b))
+    .map((group) => {
+      const { meaning, remedy } = advice[group[0].error];
+      return problem(group[0].grade, meaning, reasons(group), remedy);
+    });
+  const unexplained = links.filter((link) => link.error && !troubled.some((model) => model.reason === link.error));
+  const linkProblems = grouped(unexplained, (link) => link.grade).map((group) => {
+    const down = group[0].grade === "Bad";
+    const lines = group.slice(0, MAX_REASONS).map((link) => line(h("b", `PLC ${link.name}`), link.error, link.for));
+    const remedy = down ? advice.NoConnection.remedy : "Check that tag in the PLC, and its address in the configuration.";
+    const meaning = down ? "A PLC link is down" : "A linked PLC tag has a fault";
+    return { down, view: problem(group[0].grade, meaning, [lines, more(group.length - MAX_REASONS)], remedy) };
+  });
+  const good = models.length - troubled.length;
+  const connected = links.filter((link) => link.grade !== "Bad").length;
+  const aside = [
+    troubled.length && `${good} of ${models.length} models Good`,
+    links.length && `${connected} of ${links.length} PLC ${links.length === 1 ? "link" : "links"} up`,
+  ];
+  // A faulty tag that has already turned a model bad is that model's problem over again. The panel still has it.
+  const shown = linkProblems.filter(({ down }) => down || !troubled.length).map(({ view }) => view);
+  return banner(...headline(status), aside.filter(Boolean).join(" · "), problems, shown);
+}
+
+const more = (number) => number > 0 && h("p.more", `and ${number} more`);
+const line = (who, why, seconds) => h("p", who, " ", why, " ", h("span.since", `for ${span(seconds)}`));
+
+function reasons(models) {
+  const groups = grouped(models, (model) => model.reason);
+  const lines = groups.slice(0, MAX_REASONS).map((group) => {
+    const names = group.slice(0, MAX_NAMES).map(({ name }) => h("button.jump", { "data-jump": name }, name));
+    const rest = group.length > MAX_NAMES && h("b.rest", `and ${group.length - MAX_NAMES} more`);
+    return line([names, rest], group[0].reason, Math.min(...group.map((model) => model.for)));
+  });
+  return [lines, more(groups.slice(MAX_REASONS).flat().length)];
+}
+
+export function tile({ name, grade, reason }) {
+  const title = `${name}: ${grade}${reason ? `, ${reason}` : ""}`;
+  return h(`button.tile.${grade}`, { "data-jump": name, title }, icon(grade), h("span", name));
+}
+
+function panel(name, title, rows, otherwise) {
+  return h(`section.panel.${name}`, h("h2", title), rows.length ? h("ul", rows) : h("p.empty", otherwise));
+}
+
+export function panels({ links, clients, events }) {
+  const link = (each) =>
+    h(
+      "li",
+      h("div.row", h("b", each.name), badge(each.grade, each.state)),
+      h("div.minor", `${each.endpoint} · ${count(each.reconnects)} ${each.reconnects === 1 ? "reconnect" : "reconnects"}`),
+      each.error && h("div", each.error),
+    );
+  const client = (each) =>
+    h(
+      "li",
+      h("div.row", h("b", each.application || "Unnamed client"), h("span.minor", `since ${moment(each.since)}`)),
+      h("div.minor", [each.user, each.role, each.address, each.mode === "None" ? "no security" : each.mode].filter(Boolean).join(" · ")),
+    );
+  const event = (each) =>
+    h(
+      "li",
+      h("time", moment(each.time)),
+      icon(each.grade),
+      h("div", h("b", each.subject), " ", each.title, each.count > 1 && ` (${count(each.count)} times)`, h("div.minor", each.detail)),
+    );
+  return [
+    panel("events", "Recent events", events.map(event), "Nothing has changed since the server started."),
+    h(
+      "div.side",
+      panel("links", "PLC links", links.map(link), "None is configured."),
+      panel("clients", "Connected clients", clients?.map(client) ?? [], clients ? "No OPC UA client is connected." : "Unknown."),
+    ),
+  ];
+}
