@@ -10,7 +10,6 @@ import os
 import shutil
 import signal
 import subprocess
-import sys
 import sysconfig
 import time
 from pathlib import Path
@@ -112,11 +111,14 @@ class InferenceServer:
             (repository / name / "config.pbtxt").write_text("\n".join(lines))
             shutil.copy(file, repository / name / "1" / "graph.onnx")
             shutil.copy(PEERS / "triton_model.py", repository / name / "1" / "model.py")
-            stub = "triton_python_backend_stub"
-            (repository / name / stub).symlink_to(home / "python_backend_stubs" / version / stub)
+        backend = self._folder / "backends" / "python"  # the package leaves it to us to pick the stub
+        shutil.copytree(home / "backends" / "python", backend, dirs_exist_ok=True)
+        shutil.copy(home / "python_backend_stubs" / version / "triton_python_backend_stub", backend)
         command = [home / "bin" / "tritonserver", f"--model-repository={repository}"]
-        command += [f"--backend-directory={home / 'backends'}", "--allow-grpc=false", "--allow-metrics=false"]
+        command += [f"--backend-directory={backend.parent}", "--allow-grpc=false", "--allow-metrics=false"]
         command += ["--http-address=127.0.0.1", f"--http-port={self._port}"]
         command += [f"--backend-config=python,shm-region-prefix-name={self._regions}"]
-        environment = {"PYTHONPATH": str(packages), "PYTHONHOME": sys.base_prefix}
-        return command, environment | {"LD_LIBRARY_PATH": sysconfig.get_config_var("LIBDIR")}
+        # Its embedded Python takes the packages of the first python3 on the path.
+        environment = {"PATH": f"{self._venv / 'bin'}:{os.environ['PATH']}"}
+        libraries = f"{sysconfig.get_config_var('LIBDIR')}:{packages / 'nvidia_pytriton.libs'}"
+        return command, environment | {"LD_LIBRARY_PATH": libraries}

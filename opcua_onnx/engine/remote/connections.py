@@ -105,7 +105,8 @@ class Connection(http.client.HTTPConnection):
         self.request(method, path, body, headers)
         with self.getresponse() as response:
             chunks, size = [], 0
-            while size + (response.length or 0) <= limit and (chunk := response.read(1 << 18)):
+            # Not `read`, which takes a chunk of negative length as leave to read without end.
+            while size + (response.length or 0) <= limit and (chunk := response.read1(1 << 18)):
                 chunks.append(chunk)
                 size += len(chunk)
             if size + (response.length or 0) > limit:

@@ -13,6 +13,7 @@ from opcua_onnx.engine.off_loop import off_loop
 from opcua_onnx.engine.planning import changed_node
 from opcua_onnx.engine.remote.backend import RemoteBackend
 from opcua_onnx.engine.remote.cache import cache_path, write_entry
+from opcua_onnx.engine.remote.client import printable
 from opcua_onnx.engine.runner import Runner
 
 SHORTEST_PAUSE = 0.1
@@ -115,6 +116,7 @@ class Watch:
             runner.publisher.emit(ModelChanged(old, info.digest))
 
     def _lose(self, reason: str) -> None:
+        reason = printable(reason, 600)  # it may quote the names of the server's tensors
         if reason != self._outage:
             log.warning("%s: NoConnection: %s", self._runner.name, reason)
         self._show_outage(reason)
