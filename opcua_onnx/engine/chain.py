@@ -1,6 +1,7 @@
 """Models that follow other models. Quality passes along with the values."""
 
-from collections.abc import Callable
+import functools
+import graphlib
 from typing import Any
 
 import numpy as np
@@ -34,49 +35,100 @@ def take_value(point: Datapoint, values: Array, status: int, source_time: int, c
 
 
 def connect_chains(runners: dict[str, Runner]) -> None:
-    followers = []
-    for runner in runners.values():
-        sources = {split_source(point.source)[0] for point in datapoints(runner.settings).values() if point.source}
-        after = runner.settings.collect and runner.settings.collect.after_run
-        for name in sorted(sources | ({after} if after else set())):
-            follower = _Follower(runners[name], runner, fed=name in sources, collects=name == after).follow
-            runners[name].publisher.listeners.append(follower)
-            runner.load_listeners.append(follower)
-            followers.append(follower)
-    for catch_up in followers:
-        catch_up()
+    followers = {name: _Follower(runner, runners) for name, runner in runners.items()}
+    order = graphlib.TopologicalSorter({name: each.heard for name, each in followers.items()}).static_order()
+    chain = _Chain([followers[name] for name in order if followers[name].heard])
+    for name, runner in runners.items():
+        if hearing := [follower for follower in chain.followers if name in follower.heard]:
+            runner.publisher.listeners.append(functools.partial(chain.pass_on, runner, hearing))
+    for follower in chain.followers:
+        for name in sorted(follower.sources):
+            catch_up = functools.partial(chain.pass_on, runners[name], [follower], False)
+            follower.runner.load_listeners.append(catch_up)
+            catch_up()
+
+
+def _lineage(name: str | None, runners: dict[str, Runner]) -> list[str]:
+    """The model, the one that it collects after, and so on."""
+    if not name:
+        return []
+    collect = runners[name].settings.collect
+    return [name, *_lineage(collect.after_run if collect else None, runners)]
+
+
+class _Chain:
+    """All followers get a result before any of them collects, and they collect upstream first."""
+
+    def __init__(self, followers: list["_Follower"]) -> None:
+        self.followers = followers
+        self._passing = False
+
+    def pass_on(self, upstream: Runner, hearing: list["_Follower"], ended_run: bool) -> None:
+        nested, self._passing = self._passing, True
+        try:
+            for follower in hearing:
+                follower.hear(upstream, ended_run)
+            for follower in () if nested else self.followers:
+                follower.act()
+        finally:
+            self._passing = nested
 
 
 class _Follower:
-    def __init__(self, upstream: Runner, runner: Runner, fed: bool, collects: bool) -> None:
-        self._upstream, self._runner, self._fed, self._collects = upstream, runner, fed, collects
+    def __init__(self, runner: Runner, runners: dict[str, Runner]) -> None:
+        self.runner = runner
+        self.sources = {split_source(point.source)[0] for point in datapoints(runner.settings).values() if point.source}
+        trunk = _lineage(runner.name, runners)[1:]
+        self._after = trunk[0] if trunk else None
+        # The other sides of a diamond: what the same run sets off, and what this model takes results from as well.
+        lineages = [_lineage(source, runners) for source in self.sources]
+        self._beside = {
+            runners[name] for lineage in lineages if lineage[-1] in trunk for name in lineage if name not in trunk
+        }
+        self.heard = {*self.sources, *trunk[:1], *(each.name for each in self._beside)}
+        self._awaited: set[Runner] | None = None  # while a collect is due: those beside that have not published since
+        self._has_news = False
 
-    def follow(self, ended_run: bool = False) -> None:
-        upstream, runner = self._upstream, self._runner
-        verdict = upstream.publisher.verdict
-        if self._fed:
-            self._copy_outputs(verdict)
+    def hear(self, upstream: Runner, ended_run: bool) -> None:
+        model, verdict = self.runner.model, upstream.publisher.verdict
+        self._has_news = True
+        if upstream.name in self.sources:
+            self._copy_outputs(upstream)
             lost = verdict.code is ErrorCode.NO_CONNECTION
-            runner.model.set_outage(upstream.name, f"{upstream.name}: {verdict.reason}" if lost else "")
-        if self._collects and ended_run:
-            runner.collect()
-        else:
-            runner.collect_if_changed()
-        if self._fed and self._collects and not ended_run and not verdict.code.quality:
-            self._withdraw(Verdict(ErrorCode.BAD_INPUT, f"{upstream.name} is {verdict.code.label}: {verdict.reason}"))
-        runner.model.explain_wait()
+            # A PLC may have a model's name.
+            model.set_outage(f"the model {upstream.name}", f"{upstream.name}: {verdict.reason}" if lost else "")
+            if self._after and not ended_run and not verdict.code.quality:
+                reason = f"{upstream.name} is {verdict.code.label}: {verdict.reason}"
+                self._withdraw(Verdict(ErrorCode.BAD_INPUT, reason))
+        if upstream.name != self._after or not ended_run:
+            if self._awaited:
+                self._awaited.discard(upstream)
+        elif self._awaited is None:
+            self._awaited = set(self._beside)
+        elif any(each.model.executing for each in self._awaited):
+            model.miss(1)
+
+    def act(self) -> None:
+        if not self._has_news:
+            return
+        self._has_news = False
+        if self._awaited is not None and not any(each.model.executing for each in self._awaited):
+            self._awaited = None
+            self.runner.collect()
+        self.runner.collect_if_changed()
+        self.runner.model.explain_wait()
 
     def _withdraw(self, verdict: Verdict) -> None:
         """The upstream result is gone without a run, so no collect will come to show it."""
-        model = self._runner.model
+        model = self.runner.model
         model.inputs.spoil(verdict)
         if model.pending or any(output.status < BAD for output in model.publisher.outputs):
             model.revoke(verdict)
 
-    def _copy_outputs(self, verdict: Verdict) -> None:
-        clock = self._runner.clock
-        outputs = {f"{self._upstream.name}.Outputs.{each.plan.name}": each for each in self._upstream.publisher.outputs}
-        for point in self._runner.model.inputs.datapoints.values():
+    def _copy_outputs(self, upstream: Runner) -> None:
+        clock, verdict = self.runner.clock, upstream.publisher.verdict
+        outputs = {f"{upstream.name}.Outputs.{each.plan.name}": each for each in upstream.publisher.outputs}
+        for point in self.runner.model.inputs.datapoints.values():
             if (output := outputs.get(point.plan.source or "")) is None:
                 continue
             status, why = output.status, mismatch(point.plan, output.plan.data_type, output.plan.is_array)

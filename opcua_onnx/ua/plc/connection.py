@@ -102,6 +102,14 @@ class Connection:
         )
         self.namespaces = namespaces.Value.Value or []
 
+    async def check_namespaces(self) -> None:
+        """A server may add namespaces. If it moves one, no index that we hold can be trusted."""
+        (result,) = await self.read([NAMESPACE_ARRAY])
+        namespaces = result.Value.Value or []
+        if namespaces[: len(self.namespaces)] != self.namespaces:
+            raise PeerError("has changed its namespaces")
+        self.namespaces = namespaces
+
     def node_id(self, address: NodeAddress) -> Any:
         """None if the server does not have that namespace."""
         if isinstance(address.namespace, int):

@@ -3,21 +3,19 @@
 import asyncio
 import contextlib
 import logging
-import math
 import os
 from collections.abc import Callable
 from typing import Any
 
 from opcua_onnx.config import schema
-from opcua_onnx.core.quality import BAD, FINE, ErrorCode, Verdict
+from opcua_onnx.core.quality import FINE, ErrorCode, Verdict
 from opcua_onnx.core.tag import Tag
 from opcua_onnx.engine.plant import Plant
-from opcua_onnx.engine.timers import Alarm
-from opcua_onnx.ua.plc.connection import NAMESPACE_ARRAY, Connection, PeerError, Target, connect
+from opcua_onnx.ua.plc.connection import Connection, PeerError, Target, batches, connect
+from opcua_onnx.ua.plc.heartbeat import Heartbeat
 from opcua_onnx.ua.plc.inbound import Inbound
 from opcua_onnx.ua.plc.outbound import Outbound, Steps, Writes
 from opcua_onnx.ua.plc.remote_tag import RemoteTag, resolve
-from opcua_onnx.ua.stack.audit import status_name
 from opcua_onnx.ua.stack.security import Credentials
 
 REFRESH_SECONDS = 0.5  # inputs that no collect has read for this long are read anyway, to be seen
@@ -56,19 +54,18 @@ class Link:
         self._outbound = [
             Outbound(name, plant.runners[model], links, plant.heartbeat) for model, links in written.items()
         ]
-        self._heartbeat = RemoteTag("the heartbeat", settings.heartbeat.node, None) if settings.heartbeat else None
-        self._beat: Any = None
-        self._beat_deadline = math.inf
-        self._alarm = Alarm(lambda: self._beat_deadline, self._check_heartbeat, plant.clock)
+        self._heartbeat = settings.heartbeat and Heartbeat(settings.heartbeat, plant.clock, self._go_down)
         self._read_wanted, self._write_wanted = asyncio.Event(), asyncio.Event()
         self._was_up = self._stopping = False
         self._outage = ""
+        self._changes = 0  # of Connected. A Read or a pass of Writes that spans one is dropped
         self._task: asyncio.Task[None] | None = None
 
     @property
     def tags(self) -> list[RemoteTag]:
         read = [tag for each in self.inbound for tag in (*each.inputs, *each.commands)]
-        return [*filter(None, [self._heartbeat]), *read, *(tag for each in self._outbound for tag in each.tags)]
+        written = [tag for each in self._outbound for tag in each.tags]
+        return ([self._heartbeat.tag] if self._heartbeat else []) + read + written
 
     def start(self) -> None:
         for outbound in self._outbound:
@@ -79,7 +76,6 @@ class Link:
     async def stop(self) -> None:
         """Write what the models last published, and close the session."""
         self._stopping = True
-        self._alarm.cancel()
         self._read_wanted.set()
         self._write_wanted.set()
         if self._task:
@@ -99,15 +95,15 @@ class Link:
     async def _keep_connected(self) -> None:
         delay: float = FIRST_RETRY
         while not self._stopping:
+            changes = self._changes
             try:
                 async with connect(target_of(self.settings), lambda: self._credentials) as connection:
-                    await resolve(connection, self.tags)
-                    delay = FIRST_RETRY
                     await self._serve(connection)
                 return
             except PeerError as error:
                 self._go_down(str(error))
-                delay = RETRY_AFTER_REFUSAL if error.refused else min(2 * delay, LONGEST_RETRY)
+                delay = min(2 * delay, LONGEST_RETRY) if changes == self._changes else FIRST_RETRY
+                delay = RETRY_AFTER_REFUSAL if error.refused else delay
             except Exception as error:  # the link must outlive whatever a PLC sends
                 log.exception("%s: the link failed", self.name)
                 self._go_down(f"could not be served: {error!r:.200}")
@@ -116,17 +112,22 @@ class Link:
             await _wait(self._read_wanted, 0 if self._stopping else delay)
 
     async def _serve(self, connection: Connection) -> None:
-        self._beat = None
+        for tag in self.tags:
+            tag.forget()
+        await resolve(connection, self.tags)
         for outbound in self._outbound:
-            outbound.forget_plc()
-        await self._read(connection, polling=True)
-        tasks = [asyncio.create_task(work(connection)) for work in (self._poll, self._deliver, self._reconcile)]
+            outbound.begin_anew(online=False)
+        tasks: list[asyncio.Task[None]] = []
         try:
+            await self._read(connection, polling=True)
+            tasks += [asyncio.create_task(work(connection)) for work in (self._deliver, self._poll, self._reconcile)]
             done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
             for task in done:
                 task.result()
-            await tasks[1]  # we are stopping, and the last writes matter
+            await tasks[0]  # we are stopping, and the last writes matter
         finally:
+            if self._heartbeat:
+                self._heartbeat.forget()
             for task in tasks:
                 task.cancel()
             await asyncio.gather(*tasks, return_exceptions=True)
@@ -137,88 +138,63 @@ class Link:
             await _wait(self._read_wanted, due - self._clock.monotonic())
             self._read_wanted.clear()
             if polling := self._clock.monotonic() >= due - 0.001:
-                due = self._clock.monotonic() + self.settings.poll
+                watching = self._heartbeat or any(inbound.watched for inbound in self.inbound)
+                due = self._clock.monotonic() + max(self.settings.poll, 0 if watching else REFRESH_SECONDS / 2)
             await self._read(connection, polling)
 
     async def _read(self, connection: Connection, polling: bool) -> None:
-        now, was_up = self._clock.monotonic(), self.connected.value
-        groups = [[self._heartbeat]] if self._heartbeat and polling else []
+        """Read for the collects that wait, and on a poll also whatever is watched or has not been seen for long."""
+        now, changes, heartbeat = self._clock.monotonic(), self._changes, self._heartbeat
+        groups = [[heartbeat.tag]] if heartbeat and polling else []
         served = {inbound: len(inbound.waiters) for inbound in self.inbound}
         for inbound, waiting in served.items():
-            if waiting or (polling and (not was_up or now - inbound.read_at > REFRESH_SECONDS)):
-                groups.append(inbound.inputs + inbound.commands * polling)
+            if waiting or (polling and (not self.connected.value or now - inbound.read_at > REFRESH_SECONDS)):
+                groups.append(inbound.inputs + inbound.commands)
                 inbound.read_at = now
             elif polling:
                 groups.append(inbound.watched)
-        results: dict[RemoteTag, Any] = {tag: None for group in groups for tag in group}
-        for request in _pack([[tag for tag in group if tag.node is not None] for group in groups], connection.max_read):
-            results.update(zip(request, await connection.read([tag.node for tag in request]), strict=True))
-        if was_up != self.connected.value or self._stopping:
-            return  # the heartbeat ran out meanwhile
-        if not self._is_alive(results):
+        results = await _read_groups(connection, groups)
+        if changes != self._changes or self._stopping:
+            return
+        if heartbeat and polling:
+            heartbeat.take(results[heartbeat.tag])
+        if heartbeat and not heartbeat.is_alive:
             return
         for inbound in self.inbound:
             inbound.take_data(results)
-        if not was_up:
+        if not self.connected.value:
             self._come_up()
         for inbound, waiting in served.items():
-            waiters, inbound.waiters = inbound.waiters[:waiting], inbound.waiters[waiting:]
-            for then in waiters:
-                then(FINE)
-            inbound.take_commands(results)
-
-    def _is_alive(self, results: dict[RemoteTag, Any]) -> bool:
-        """With a heartbeat, the link is up only once that has been seen to change."""
-        tag = self._heartbeat
-        if tag is None or tag not in results:
-            return tag is None or bool(self.connected.value)
-        assert self.settings.heartbeat
-        result = results[tag]
-        if result is not None:
-            tag.fault = f"answers {status_name(result.StatusCode.value)}" if result.StatusCode.value >= BAD else ""
-        if tag.fault:
-            self._beat = None
-            self._go_down(f"has a heartbeat at {tag.address} that {tag.fault}")
-            return False
-        before, self._beat = self._beat, repr(result.Value.Value)  # as text, so that NaN equals NaN
-        if before != self._beat:
-            self._beat_deadline = self._clock.monotonic() + self.settings.heartbeat.max_age
-            self._alarm.arm()
-        return bool(self.connected.value) or before not in (None, self._beat)
-
-    def _check_heartbeat(self) -> None:
-        if self._clock.monotonic() >= self._beat_deadline:
-            self._go_down("has a heartbeat that stands still: is it stopped?")
+            inbound.take_commands(results, waiting)
 
     def _come_up(self) -> None:
-        now = self._clock.wall()
         log.info("%s: connected to %s", self.name, self.settings.endpoint.url)
         if self._was_up:
-            self.reconnect_count.increment(now)
+            self.reconnect_count.increment(self._clock.wall())
         self._was_up, self._outage = True, ""
-        self.connected.update(True, now)
         for inbound in self.inbound:
             inbound.runner.model.set_outage(self.name, "")
-        for outbound in self._outbound:
-            outbound.set_online(True)
-        self._write_wanted.set()
+        self._set_connected(True)
         self._show_error()
 
     def _go_down(self, why: str, quietly: bool = False) -> None:
-        self._beat_deadline = math.inf
         if (outage := f"{self.name} ({self.settings.endpoint.url}) {why}") == self._outage:
             return
-        self._outage = outage
-        self.connected.update(False, self._clock.wall())
+        self._outage, was_up = outage, self.connected.value
         self._show_error(quietly)
+        self.connected.update(False, self._clock.wall())  # first, so that no further collect waits for a Read
         for inbound in self.inbound:
             inbound.lose(outage)
-        for outbound in self._outbound:
-            outbound.set_online(False)
+        if was_up:
+            self._set_connected(False)
         for inbound in self.inbound:
-            waiters, inbound.waiters = inbound.waiters, []
-            for then in waiters:
-                then(FINE)
+            inbound.release(len(inbound.waiters))
+
+    def _set_connected(self, connected: bool) -> None:
+        self._changes += 1
+        self.connected.update(connected, self._clock.wall())
+        for outbound in self._outbound:
+            outbound.begin_anew(connected)
         self._write_wanted.set()
 
     def _show_error(self, quietly: bool = False) -> None:
@@ -234,34 +210,49 @@ class Link:
         while True:
             await asyncio.sleep(RECONCILE_SECONDS)
             await connection.keep_channel()
-            (namespaces,) = await connection.read([NAMESPACE_ARRAY])
-            if (namespaces.Value.Value or []) != connection.namespaces:
-                raise PeerError("has changed its namespaces")
-            if missing := [tag for tag in self.tags if tag.node is None]:
-                await resolve(connection, missing)
+            await connection.check_namespaces()
+            # A tag that could not take a value may have been given another type or length since.
+            if doubtful := [tag for tag in self.tags if tag.node is None or (tag.written and tag.fault)]:
+                await resolve(connection, doubtful)
             for outbound in self._outbound:
-                outbound.is_due = True  # whatever was refused is tried again
+                outbound.retry()
             self._write_wanted.set()
             self._show_error()
 
     async def _deliver(self, connection: Connection) -> None:
-        """The models go through their steps side by side, sharing each step's request."""
         while (due := [outbound for outbound in self._outbound if outbound.is_due]) or not self._stopping:
-            if not due:
+            if due:
+                await self._write_pass(connection, due)
+                await asyncio.sleep(0)  # a pass with nothing to write has not let the loop run
+            else:
                 self._write_wanted.clear()
                 await self._write_wanted.wait()
-                continue
-            passes: dict[Steps, Writes] = {steps: next(steps) for steps in (outbound.steps() for outbound in due)}
-            while passes:
-                statuses = iter(
-                    await connection.write([(tag.node, value) for writes in passes.values() for tag, value in writes])
-                )
-                for steps, writes in list(passes.items()):
-                    try:
-                        passes[steps] = steps.send([next(statuses) for _ in writes])
-                    except StopIteration:
-                        del passes[steps]
-            await asyncio.sleep(0)  # a pass with nothing to write has not let the loop run
+
+    async def _write_pass(self, connection: Connection, due: list[Outbound]) -> None:
+        """The models go through their steps side by side, sharing each step's request."""
+        changes = self._changes
+        passes: dict[Steps, Writes] = {steps: next(steps) for steps in (outbound.steps() for outbound in due)}
+        while passes:
+            statuses: list[int] = []
+            for batch in batches([write for writes in passes.values() for write in writes], connection.max_write):
+                statuses += await connection.write(batch)
+                if changes != self._changes:
+                    return
+            unclaimed = iter(statuses)
+            for steps, writes in list(passes.items()):
+                try:
+                    passes[steps] = steps.send([next(unclaimed) for _ in writes])
+                except StopIteration:
+                    del passes[steps]
+
+
+async def _read_groups(connection: Connection, groups: list[list[RemoteTag]]) -> dict[RemoteTag, Any]:
+    """A DataValue for each tag, or None if it has not been found."""
+    results: dict[RemoteTag, Any] = {tag: None for group in groups for tag in group}
+    nodes = {tag: tag.node for tag in results if tag.node is not None}
+    for request in _pack([[tag for tag in group if tag in nodes] for group in groups], connection.max_read):
+        results.update(zip(request, await connection.read([nodes[tag] for tag in request]), strict=True))
+    return results
 
 
 def _pack(groups: list[list[RemoteTag]], limit: int) -> list[list[RemoteTag]]:

@@ -85,5 +85,7 @@ async def try_link(link: Link, config: Config, credentials: Credentials | None) 
     for inbound in link.inbound:
         if len(inbound.inputs) > connection.max_read:
             cause = f"{link.name} reads {connection.max_read} nodes at once, too few for {inbound.runner.name}"
-            report.warn(settings.line("read"), cause, "So that the inputs belong together, use a handshake or an array.")
+            report.warn(
+                settings.line("read"), cause, "So that the inputs belong together, use a handshake or an array."
+            )
     return sum(not tag.fault for tag in link.tags)

@@ -1,7 +1,8 @@
 """The variables of one model that are written to one PLC.
 
 A Write request is unordered and can partly fail. So a publication goes in steps, each only after the one before it
-has been answered: a Quality that falls, the outputs, the status tags, and last what tells the PLC to look.
+has been answered: whatever vouches for the old outputs falls, then the outputs, the status tags, and last what tells
+the PLC to look.
 """
 
 from collections.abc import Callable, Generator
@@ -19,36 +20,38 @@ from opcua_onnx.ua.stack.audit import status_name
 
 MAX_ERROR_LENGTH = 80  # the default STRING of IEC 61131-3 runtimes; a refused Error would hold back the Ack
 
-_LAST = ("RunId", "RunCount", "Commands.Ack", "Commands.Done")
+_ANSWERS = ("Commands.Ack", "Commands.Done")
+_LAST = ("RunId", "RunCount", *_ANSWERS)
 _CHANGED_ON_THE_PLC = (StatusCodes.BadNodeIdUnknown, StatusCodes.BadTypeMismatch)
 
-Writes = list[tuple[RemoteTag, Any]]  # each with a variant
+Writes = list[tuple[Any, Any]]  # nodes and variants
 Steps = Generator[Writes, list[int], None]  # yields a step's writes, and is sent their statuses
+_Status = dict[str, Any]  # values of status tags, by their path below the model
 
 
 class Outbound:
     def __init__(self, plc: str, runner: Runner, addresses: dict[str, str], heartbeat: Tag) -> None:
         self._plc, self._runner, self._addresses = plc, runner, addresses
         self._publisher = runner.publisher
-        ours = runner.status_tags(heartbeat)
         self._status = {
-            RemoteTag(f"{runner.name}.{member}", address, WRITABLE[member], written=True): ours[member]
+            member: RemoteTag(f"{runner.name}.{member}", address, WRITABLE[member], written=True)
             for member, address in addresses.items()
             if member in WRITABLE
         }
+        self._ours = {member: tag for member, tag in runner.status_tags(heartbeat).items() if member in self._status}
         self._outputs: dict[RemoteTag, Tag] = {}
-        self._in_plc: dict[RemoteTag, Any] = {}  # what this session has written of the status tags
+        self._in_plc: _Status = {}  # what the PLC has taken since the link last changed
         self._online = False
-        self._era = 0  # counts the link's changes, one of which may fall within a pass
-        self._published = False  # since the last pass
         self._undelivered = ""  # why the PLC does not have the outputs' present values
-        self.is_due = False
+        self._refused = ""  # why it does not have the status tags
+        # These tell what has happened since the last pass began.
+        self.is_due = self._published = self._retrying = self._request_ended = False
         runner.load_listeners.append(self._find_outputs)
         self._find_outputs()
 
     @property
     def tags(self) -> list[RemoteTag]:
-        return [*self._outputs, *self._status]
+        return [*self._outputs, *self._status.values()]
 
     def watch(self, wake: Callable[[], None]) -> None:
         def changed() -> None:
@@ -61,100 +64,145 @@ class Outbound:
                 self._miss_outputs()
             changed()
 
+        def end_request(command: Tag) -> None:
+            self._request_ended |= not command.value
+
         self._publisher.listeners.append(published)
-        for tag in self._status.values():
+        for tag in self._ours.values():
             tag.watchers[changed] = None
+        request, trigger = self._runner.handshake.request, self._runner.handshake.trigger
+        request.watchers[lambda: end_request(request)] = trigger.watchers[lambda: end_request(trigger)] = None
 
-    def set_online(self, online: bool) -> None:
-        """Outputs go out only when published while the link is up: the PLC may have restarted, and none comes late."""
-        if online != self._online:
-            self._online, self._published = online, False
-            self._era += 1
-            self.forget_plc()
-            self._miss_outputs()
+    def begin_anew(self, online: bool) -> None:
+        """The link has changed, and a pass under way is dropped. The PLC may have restarted, so nothing is known of it.
 
-    def forget_plc(self) -> None:
-        """A new session writes every status tag again."""
+        Outputs go out only if they are published while the link is up: none comes late.
+        """
+        self._online, self._published = online, False
         self._in_plc.clear()
-        self.is_due = True
+        self._miss_outputs()
+        self.is_due = self._retrying = True
+
+    def retry(self) -> None:
+        """Try again the status tags that were refused."""
+        if self._refused:
+            self.is_due = self._retrying = True
 
     def steps(self) -> Steps:
         """One pass, over the values as they are at its start."""
-        publisher, fresh, era = self._publisher, self._published, self._era
-        self.is_due = self._published = False
-        verdict, values = publisher.verdict, {tag: ours.value for tag, ours in self._status.items()}
-        outputs: Writes = []
-        if fresh:
-            usable = {tag: ours.value for tag, ours in self._outputs.items() if ours.status < BAD}
-            outputs = self._convert({} if verdict.code is ErrorCode.OVERDUE else usable)
-            failed = next((tag for tag in usable if tag.node is None or (tag.fault and tag not in dict(outputs))), None)
-            if failed or not usable:
-                self._show_failure(failed.complaint(self._plc) if failed else "")
+        fresh, retrying = self._published, self._published or self._retrying
+        self.is_due = self._published = self._retrying = self._request_ended = False
+        verdict, values = self._publisher.verdict, {member: tag.value for member, tag in self._ours.items()}
+        # Quality rises only behind the outputs, even the same ones again: the PLC may have cleared its memory.
+        rises = values.get("Quality", 0) > self._in_plc.get("Quality", 0)
+        outputs = self._usable_outputs() if fresh or rises else {}
+        variants, unfit = self._convert(outputs)
+        if unfit or (fresh and not outputs):
+            self._set_undelivered(unfit)
 
-        quality = {tag: value for tag, value in self._shown(values, verdict).items() if tag.member == "Quality"}
-        falling = {
-            tag: value for tag, value in quality.items() if value < self._in_plc.get(tag, ErrorCode.NONE.quality)
-        }
-        warned = yield from self._write_status(falling)
+        shown = self._shown(verdict)
+        if not (yield from self._write_status(self._falling(values | shown, bool(variants)))):
+            variants, unfit = {}, unfit or f"the outputs were held back, since {self._refused}"
+        refused = self._note(variants, (yield [(tag.node, variant) for tag, variant in variants.items()]))
+        if outputs:
+            self._set_undelivered(unfit or "".join(list(refused.values())[:1]))
+            shown = self._shown(verdict)
 
-        statuses = yield outputs if warned else []
-        self._note(outputs if warned else [], statuses)
-        if outputs and era == self._era:
-            complaint = next((tag.complaint(self._plc) for tag in usable if tag.fault), "")
-            self._show_failure(
-                complaint if warned else "the outputs were held back, since Quality could not be written"
-            )
+        due = {member: value for member, value in (values | shown).items() if fresh or self._differs(member, value)}
+        if self._is_overtaken(verdict, shown):
+            return
+        told = yield from self._write_status({member: value for member, value in due.items() if member not in _LAST})
+        if told and not self._is_overtaken(verdict, shown):
+            # An answer to a request that has been taken back could pass for the answer to the next one.
+            ended = [member for member in _ANSWERS if self._request_ended and due.get(member)]
+            last = {member: value for member, value in due.items() if member in _LAST and member not in ended}
+            if retrying and self._refused and not any(self._status[member].fault for member in last):
+                self._set_refused("")  # the next pass has a better status to put first
+            elif (yield from self._write_status(last)) and retrying:
+                self._set_refused("")
 
-        shown = self._shown(values, verdict)
-        due = {tag: value for tag, value in shown.items() if fresh or self._in_plc.get(tag) != value}
-        told = yield from self._write_status({tag: value for tag, value in due.items() if tag.member not in _LAST})
-        # Otherwise the next pass has a newer status to put first.
-        if told and era == self._era and shown == self._shown(values, verdict):
-            yield from self._write_status({tag: value for tag, value in due.items() if tag.member in _LAST})
+    def _usable_outputs(self) -> dict[RemoteTag, Any]:
+        overdue = ErrorCode.OVERDUE.status
+        return {tag: ours.value for tag, ours in self._outputs.items() if ours.status < BAD and ours.status != overdue}
 
-    def _shown(self, values: dict[RemoteTag, Any], verdict: Verdict) -> dict[RemoteTag, Any]:
-        """The status tags of this pass, with whatever write has failed since it began."""
+    def _falling(self, values: _Status, before_outputs: bool) -> _Status:
+        """What the PLC holds that would vouch for too much."""
+        falling: _Status = {}
+        if "Quality" in values and "Quality" not in self._in_plc:
+            falling["Quality"] = 0
+        elif values.get("Quality", 0) < self._in_plc.get("Quality", 0):
+            falling["Quality"] = values["Quality"]
+        for member in _ANSWERS if before_outputs else ():
+            if member in values and not values[member] and self._differs(member, values[member]):
+                falling[member] = values[member]
+        return falling
+
+    def _differs(self, member: str, value: Any) -> bool:
+        return bool(self._in_plc.get(member) != value)
+
+    def _shown(self, verdict: Verdict) -> _Status:
+        """The tags that tell a verdict, with whatever write has failed by now."""
         code, reason = self._publisher.shown(verdict)
         error = reason.encode("ascii", "replace").decode()[:MAX_ERROR_LENGTH]
-        own = {"Quality": code.quality, "ErrorCode": int(code), "Error": error}
-        return {tag: own.get(tag.member, value) for tag, value in values.items()}
+        shown = {"Quality": code.quality, "ErrorCode": int(code), "Error": error}
+        return {member: value for member, value in shown.items() if member in self._status}
 
-    def _write_status(self, values: dict[RemoteTag, Any]) -> Generator[Writes, list[int], bool]:
-        writes = self._convert(values)
-        self._note(writes, (yield writes))
-        for tag, value in values.items():
-            if tag.fault or tag.node is None:
-                self._in_plc.pop(tag, None)
+    def _is_overtaken(self, verdict: Verdict, shown: _Status) -> bool:
+        """Whether this pass would tell something that is no longer true. The next one then follows at once."""
+        overtaken = shown != self._shown(verdict) or self._publisher.quality.value < shown.get("Quality", 0)
+        self.is_due |= overtaken
+        return bool(overtaken)
+
+    def _write_status(self, values: _Status) -> Generator[Writes, list[int], bool]:
+        """Whether the PLC has taken them all."""
+        variants, unfit = self._convert({self._status[member]: value for member, value in values.items()})
+        refused = self._note(variants, (yield [(tag.node, variant) for tag, variant in variants.items()]))
+        for member, value in values.items():
+            if (tag := self._status[member]) in variants and tag not in refused:
+                self._in_plc[member] = value
             else:
-                self._in_plc[tag] = value
-        if values:
-            self._show_failure(self._undelivered)
-        return all(tag in self._in_plc for tag in values)
+                self._in_plc.pop(member, None)
+        if unfit or refused:
+            self._set_refused(self._refused or unfit or next(iter(refused.values())))
+        return not (unfit or refused)
 
-    def _convert(self, values: dict[RemoteTag, Any]) -> Writes:
-        writes = []
+    def _convert(self, values: dict[RemoteTag, Any]) -> tuple[dict[RemoteTag, Any], str]:
+        """The variants, and the complaint about the first value that has none."""
+        variants = {}
         for tag, value in values.items():
             try:
                 if tag.node is not None:
-                    writes.append((tag, tag.variant(value)))
+                    variants[tag] = tag.variant(value)
             except CastError as error:
                 tag.fault = f"cannot take a value that {error}"
-        return writes
+        return variants, next((tag.complaint(self._plc) for tag in values if tag not in variants), "")
 
-    def _note(self, writes: Writes, statuses: list[int]) -> None:
-        for (tag, _), status in zip(writes, statuses, strict=True):
-            tag.fault = f"refused the write with {status_name(status)}" if status >= BAD else ""
-            if status in _CHANGED_ON_THE_PLC:
-                tag.lose(tag.fault, status)
+    def _note(self, written: dict[RemoteTag, Any], statuses: list[int]) -> dict[RemoteTag, str]:
+        """The tags that refused, with the complaints."""
+        refused = {}
+        for tag, status in zip(written, statuses, strict=True):
+            if status >= BAD:
+                tag.fault = f"refused the write with {status_name(status)}"
+                refused[tag] = tag.complaint(self._plc)
+                if status in _CHANGED_ON_THE_PLC:
+                    tag.lose(tag.fault, status)
+            elif tag.node is not None:
+                tag.fault = ""
+        return refused
 
     def _miss_outputs(self) -> None:
         has_values = any(ours.status < BAD for ours in self._outputs.values())
-        self._show_failure(f"the outputs have not reached {self._plc}, whose link was down" if has_values else "")
+        self._set_undelivered(f"the outputs have not reached {self._plc}, whose link was down" if has_values else "")
 
-    def _show_failure(self, undelivered: str) -> None:
-        self._undelivered = undelivered
-        complaint = next((tag.complaint(self._plc) for tag in self._status if tag.fault), "")
-        self._publisher.set_write_failure(self._plc, undelivered or complaint)
+    def _set_undelivered(self, why: str) -> None:
+        self._undelivered = why
+        self._publisher.set_write_failure(self._plc, why or self._refused)
+
+    def _set_refused(self, why: str) -> None:
+        """Only a retry clears it, or a PLC that takes Quality 0 and refuses 192 would be written to without pause."""
+        if why != self._refused:
+            self._refused, self.is_due = why, True
+            self._publisher.set_write_failure(self._plc, self._undelivered or why)
 
     def _find_outputs(self) -> None:
         """A remote model may get its outputs only after the start."""

@@ -19,6 +19,7 @@ from opcua_onnx.ua.type_model import DATA_TYPES
 
 _READABLE, _WRITABLE = 1, 2
 _MAX_SUPERTYPES = 8
+_NOT_LOOKED_FOR = "has not been looked for yet"
 _ENUMERATION = ua.NodeId(ua.ObjectIds.Enumeration)
 
 
@@ -32,7 +33,7 @@ class RemoteTag:
     node: Any = None  # None until it has been found fit
     kind: int = 0  # its built-in type on the PLC
     dimensions: list[int] | None = None
-    fault: str = ""  # continues a sentence that begins with the address
+    fault: str = _NOT_LOOKED_FOR  # continues a sentence that begins with the address; never empty without a node
     fault_status: int = StatusCodes.BadNodeIdUnknown
 
     @property
@@ -46,11 +47,16 @@ class RemoteTag:
         """It is looked for again before long."""
         self.node, self.fault, self.fault_status = None, fault, status
 
+    def forget(self) -> None:
+        self.lose(_NOT_LOOKED_FOR, StatusCodes.BadNodeIdUnknown)
+
     def mismatch(self, kind: int, is_array: bool) -> str:
         if self.data_type is None:
             fits = not self.written or (kind == binary.DATE_TIME and not is_array)
         else:
             fits = kind in DATA_TYPES and can_cast(DATA_TYPES[kind], self.data_type) and is_array == self.is_array
+        if fits and self.member == "Quality" and DATA_TYPES[kind] in (DataType.BOOL, DataType.INT8):
+            return f"is a {binary.describe(kind, None)}, and cannot hold 0, 64 and 192"
         if fits:
             return ""
         ours = (self.data_type.name if self.data_type else "DateTime") + " array" * self.is_array
@@ -116,7 +122,7 @@ async def resolve(connection: Connection, tags: Sequence[RemoteTag]) -> None:
             tag.lose(why, StatusCodes.BadTypeMismatch)
         elif any(level is not None and not level & needed for level in (access, user_access)):
             tag.lose(f"may not be {'written' if tag.written else 'read'}", StatusCodes.BadUserAccessDenied)
-        else:
+        elif (tag.node, tag.kind, tag.dimensions) != (node, kind, dimensions):
             tag.node, tag.kind, tag.dimensions, tag.fault = node, kind, dimensions, ""
 
 
