@@ -49,6 +49,7 @@ class Model:
         self._delayed: deque[Request] = deque()
         self._waiting: Request | None = None
         self._outages: dict[str, Verdict] = {}
+        self._between_runs: list[Callable[[], None]] = []
         self._closed = False
         self._collects = 0
         self._last_run_id = 0
@@ -67,6 +68,11 @@ class Model:
                 output.replan(output_plan)
         self.plan = plan
         self.explain_wait()
+
+    def between_runs(self, act: Callable[[], None]) -> None:
+        """Call back now or, if a run is executing, when it has ended and before the next one starts."""
+        self._between_runs.append(act)
+        self._use_gap()
 
     @property
     def pending(self) -> list[Request]:
@@ -173,6 +179,7 @@ class Model:
             self._conclude(request, verdict)
         if not pending:
             self._conclude(None, verdict)
+        self._use_gap()
 
     def set_outage(self, source: str, reason: str) -> None:
         """Something that the model depends on is unreachable or, with no reason, is back."""
@@ -213,6 +220,10 @@ class Model:
         """When what comes of this snapshot is Overdue."""
         return snapshot.collected + self.policy.max_age if self.policy.max_age else math.inf
 
+    def _use_gap(self) -> None:
+        while self._between_runs and self.executing is None:
+            self._between_runs.pop(0)()
+
     def _release_due(self) -> None:
         while self._delayed and self._delayed[0].due <= self._collects:
             self._submit(self._delayed.popleft())
@@ -240,6 +251,8 @@ class Model:
 
     def _start(self, request: Request) -> None:
         assert request.snapshot
+        if self._between_runs:
+            self._use_gap()
         self.executing = request
         if not request.snapshot.verdict.code.quality or (self.logger.pending and not self.policy.keep_running):
             self.fail(request, request.snapshot.verdict)
@@ -252,6 +265,8 @@ class Model:
     def _end_executing(self, request: Request, verdict: Verdict, result: Result | None = None) -> None:
         self.executing = None
         self._conclude(request, verdict, result)
+        if self._between_runs:
+            self._use_gap()
         if self._waiting and self.executing is None:
             request, self._waiting = self._waiting, None
             self._start(request)

@@ -32,7 +32,7 @@ class LogFolder:
         self.writers: list[LogWriter] = []
 
     def finished(self) -> list[Path]:
-        return sorted(self.path.glob("*.csv"))
+        return sorted(path for path in self.path.glob("*.csv") if path.name.isprintable())
 
     def recover(self) -> None:
         """Complete what a kill left behind."""
@@ -43,17 +43,21 @@ class LogFolder:
                 log.warning("completed the unfinished log %s", path.with_suffix(""))
             except OSError as error:
                 log.error("cannot complete the unfinished log %s: %s", path, error.strerror)
+        self._tell_listeners()
 
     def open(self, inputs: Sequence[InputPlan], start: int, ended: Callable[[str], None]) -> "LogWriter":
         def on_end(failure: str) -> None:
             self.writers.remove(writer)
-            for listener in self.listeners:
-                listener()
+            self._tell_listeners()
             ended(failure)
 
         writer = LogWriter(self, [plan for plan in inputs if plan.datapoints], start, on_end)
         self.writers.append(writer)
         return writer
+
+    def _tell_listeners(self) -> None:
+        for listener in self.listeners:
+            listener()
 
 
 def _whole_rows(path: Path) -> int:

@@ -1,14 +1,18 @@
 """A model's methods."""
 
+import functools
 from typing import Any
 
 from asyncua.ua.status_codes import StatusCodes
 
+from opcua_onnx.config.faults import UnusableError
 from opcua_onnx.core.model import Request
 from opcua_onnx.core.plan import SignalPlan
 from opcua_onnx.core.predict import Parameter
 from opcua_onnx.core.quality import BAD, ErrorCode, Verdict
+from opcua_onnx.engine.access.users import Role
 from opcua_onnx.engine.runner import BusyError, Runner
+from opcua_onnx.engine.swapping import NoEarlierVersionError, Swapper
 from opcua_onnx.ua.stack import binary
 from opcua_onnx.ua.stack.guarded import ServiceError
 from opcua_onnx.ua.stack.instances import Builder
@@ -89,3 +93,22 @@ def bind_predict(runner: Runner, builder: Builder, method: Node) -> None:
     quality = Argument("Quality", binary.UINT16, f"{good}, or {uncertain} if an argument is outside its range.")
     builder.declare_arguments(method, list(map(_input_argument, runner.predictor.parameters)), [*outputs, quality])
     method.handler = predict
+
+
+def bind_swaps(runner: Runner, swapper: Swapper, builder: Builder) -> None:
+    def swap(call: Call, back: bool) -> None:
+        def answer(failure: UnusableError | None) -> None:
+            if failure is None:
+                call.answer()
+            else:
+                nothing_there = isinstance(failure, NoEarlierVersionError)
+                call.refuse(StatusCodes.BadInvalidState if nothing_there else StatusCodes.BadConfigurationError, str(failure))
+
+        try:
+            swapper.swap(runner, back, answer)
+        except BusyError:
+            raise ServiceError(StatusCodes.BadServerTooBusy, "a Reload or Rollback of this model is under way") from None
+
+    for name, back in (("Reload", False), ("Rollback", True)):
+        method = builder.method(f"{runner.name}.{name}")
+        method.handler, method.role, method.audited = functools.partial(swap, back=back), Role.ENGINEER, True

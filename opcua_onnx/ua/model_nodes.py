@@ -12,6 +12,7 @@ from opcua_onnx.core.plan import SignalPlan
 from opcua_onnx.core.tag import Tag, same
 from opcua_onnx.engine.runner import Runner
 from opcua_onnx.ua import model_methods, model_writes
+from opcua_onnx.ua.log_nodes import LogNodes
 from opcua_onnx.ua.model_events import ModelEvents
 from opcua_onnx.ua.stack.binary import node_id
 from opcua_onnx.ua.stack.instances import Builder
@@ -43,6 +44,8 @@ class ModelNodes:
         model_methods.bind_methods(runner, builder)
         runner.publisher.event_listeners.append(ModelEvents(runner, self._node, types).raise_event)
         runner.load_listeners.append(self._show_plan)
+        logs = LogNodes(runner, builder)
+        heartbeat.watchers[logs.update_if_changed] = None
         self._has_signals = False
         if runner.loaded:
             self._show_plan()

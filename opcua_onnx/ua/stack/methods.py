@@ -17,6 +17,8 @@ from opcua_onnx.ua.stack.request import Request
 
 log = logging.getLogger(__name__)
 
+_ADDITIONAL_INFO = b"\x10"  # the mask of a DiagnosticInfo that has only this field
+
 _Operation = tuple[NodeId, NodeId, list[Variant]]
 
 
@@ -27,6 +29,16 @@ class Call:
 
     def __init__(self, calls: "_Calls", method: Method, arguments: list[Any]) -> None:
         self._calls, self._method, self.arguments, self.session = calls, method, arguments, calls.request.session
+
+    @property
+    def room(self) -> int:
+        """The bytes that are left in the response."""
+        return self._calls.room
+
+    def refuse(self, status: int, reason: str) -> None:
+        """Answer with the reason as the operation's DiagnosticInfo."""
+        self._calls.explain(reason)
+        self.answer(status)
 
     def answer(self, status: int = 0, values: Sequence[Any] = ()) -> None:
         method = self._method
@@ -40,32 +52,37 @@ class Call:
 
 
 class _Calls:
-    __slots__ = ("_advancing", "_operations", "_results", "_room", "request")
+    __slots__ = ("_advancing", "_operations", "_reasons", "_results", "request", "room")
 
     def __init__(self, request: Request, operations: list[_Operation]) -> None:
         self.request, self._operations = request, operations
         self._results: list[bytes] = []
-        self._room = request.room
+        self.room = request.room
+        self._reasons: dict[int, bytes] = {}
         self._advancing = False
 
+    def explain(self, reason: str) -> None:
+        self._reasons[len(self._results)] = _ADDITIONAL_INFO + binary.encode_string(reason[:1000])
+
     def add(self, result: bytes) -> None:
-        self._room -= len(result)
-        self._results.append(result if self._room >= 0 else b"")
+        self.room -= len(result)
+        self._results.append(result if self.room >= 0 else b"")
         if not self._advancing:
             self.advance()
 
     def advance(self) -> None:
         self._advancing = True
-        while (done := len(self._results)) < len(self._operations) and self._room >= 0:
+        while (done := len(self._results)) < len(self._operations) and self.room >= 0:
             self._start(*self._operations[done])
             if len(self._results) == done:
                 self._advancing = False
                 return
         self.request.channel.pending_calls -= 1
-        if self._room < 0:
+        if self.room < 0:
             self.request.fault(StatusCodes.BadResponseTooLarge)
         else:
-            self.request.respond(binary.encode_array(self._results) + EMPTY)
+            reasons = [self._reasons.get(index, b"\0") for index in range(len(self._results))] if self._reasons else []
+            self.request.respond(binary.encode_array(self._results) + binary.encode_array(reasons))
 
     def _start(self, object_id: NodeId, method_id: NodeId, variants: list[Variant]) -> None:
         session, done = self.request.session, len(self._results)

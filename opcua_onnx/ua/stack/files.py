@@ -1,0 +1,118 @@
+"""Read-only FileType objects (Part 20, 4.2)."""
+
+import asyncio
+import itertools
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from asyncua.ua.object_ids import ObjectIds
+from asyncua.ua.status_codes import StatusCodes
+
+from opcua_onnx.engine.access.users import Role
+from opcua_onnx.ua.stack import binary
+from opcua_onnx.ua.stack.guarded import ServiceError
+from opcua_onnx.ua.stack.instances import Builder, path_of
+from opcua_onnx.ua.stack.methods import Call
+from opcua_onnx.ua.stack.nodes import HAS_COMPONENT, Argument, Node
+from opcua_onnx.ua.stack.sessions import Session
+
+MAX_READ = 2**20
+
+_READ_MODE = 1
+_HANDLE = Argument("FileHandle", binary.UINT32, "")
+_POSITION = Argument("Position", binary.UINT64, "")
+_DATA = Argument("Data", binary.BYTE_STRING, "")
+_handles = itertools.count()
+
+
+@dataclass(slots=True, eq=False)
+class _Opening:
+    """It holds no descriptor, so that clients can neither use them up nor keep a file from being deleted."""
+
+    session: Session
+    release: Callable[[], None]
+    position: int = 0
+
+
+class FileObject:
+    def __init__(self, builder: Builder, parent: Node, file: Path, size: int, description: str, role: Role) -> None:
+        self._file, self._size, self._clock = file, size, builder.space.clock
+        self._open: dict[int, _Opening] = {}
+        self._reading: set[asyncio.Task[None]] = set()
+        path = f"{path_of(parent.id)}.{file.name}"
+        self.node = builder.add_object(parent, HAS_COMPONENT, path, file.name, description, builder.space.standard(ObjectIds.FileType))
+        for name, value in (("Size", size), ("Writable", False), ("UserWritable", False), ("OpenCount", 0)):
+            builder.variable(f"{path}.{name}").tag.update(value, self._clock.wall())
+        self._open_count = builder.variable(f"{path}.OpenCount").tag
+        for name, handler, inputs, outputs in (
+            ("Open", self._open_file, [Argument("Mode", binary.BYTE, "")], [_HANDLE]),
+            ("Close", self._close, [_HANDLE], []),
+            ("Read", self._read, [_HANDLE, Argument("Length", binary.INT32, "")], [_DATA]),
+            ("Write", self._write, [_HANDLE, _DATA], []),
+            ("GetPosition", lambda call: call.answer(0, [self._opening(call).position]), [_HANDLE], [_POSITION]),
+            ("SetPosition", self._set_position, [_HANDLE, _POSITION], []),
+        ):
+            method = builder.method(f"{path}.{name}")
+            method.handler, method.inputs, method.outputs = handler, tuple(inputs), tuple(outputs)
+            method.role, method.audited = role, name == "Open"
+
+    def close_all(self) -> None:
+        for opening in list(self._open.values()):
+            opening.release()
+
+    def _opening(self, call: Call) -> _Opening:
+        opening = self._open.get(call.arguments[0])
+        if opening is None or opening.session is not call.session:
+            raise ServiceError(StatusCodes.BadInvalidArgument, "this session has not opened the file with that handle")
+        return opening
+
+    def _open_file(self, call: Call) -> None:
+        session, handle = call.session, next(_handles) % 0xFFFF_FFFF + 1
+        if call.arguments[0] != _READ_MODE:
+            status = StatusCodes.BadNotWritable if 1 < call.arguments[0] < 16 else StatusCodes.BadInvalidArgument
+            raise ServiceError(status, "the file can only be read: use mode 1")
+        if len(session.on_close) >= session.server.limits.open_files:
+            raise ServiceError(StatusCodes.BadResourceUnavailable, f"the session has {len(session.on_close)} files open")
+
+        def release() -> None:
+            del self._open[handle], session.on_close[release]
+            self._open_count.update(len(self._open), self._clock.wall())
+
+        self._open[handle], session.on_close[release] = _Opening(session, release), None
+        self._open_count.update(len(self._open), self._clock.wall())
+        call.answer(0, [handle])
+
+    def _close(self, call: Call) -> None:
+        self._opening(call).release()
+        call.answer()
+
+    def _write(self, call: Call) -> None:
+        raise ServiceError(StatusCodes.BadNotWritable, "the file can only be read")
+
+    def _set_position(self, call: Call) -> None:
+        self._opening(call).position = min(call.arguments[1], self._size)
+        call.answer()
+
+    def _read(self, call: Call) -> None:
+        opening, wanted = self._opening(call), call.arguments[1]
+        if wanted <= 0:
+            raise ServiceError(StatusCodes.BadInvalidArgument, "the length must be positive")
+        start = opening.position
+        length = min(wanted, MAX_READ, max(call.room - 64, 1), self._size - start)
+        opening.position += length
+
+        def from_disk() -> bytes:
+            with self._file.open("rb") as file:
+                file.seek(start)
+                return file.read(length)
+
+        async def answer() -> None:
+            try:
+                call.answer(0, [await asyncio.to_thread(from_disk)])
+            except OSError:
+                opening.position = start
+                call.answer(StatusCodes.BadNotReadable)
+
+        self._reading.add(task := asyncio.create_task(answer()))
+        task.add_done_callback(self._reading.discard)
