@@ -6,12 +6,18 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 import pytest
 from hypothesis import HealthCheck, settings
 
+from opcua_onnx.cli.process import new_event_loop
 from tests.support.servers import serve_in_process
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+
+
+def pytest_asyncio_loop_factories(config, item):
+    """Servers in the test's own process run on the loop that the command uses."""
+    return {"loop": new_event_loop}
 
 
 @pytest.fixture

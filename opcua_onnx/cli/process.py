@@ -4,24 +4,51 @@ import asyncio
 import logging
 import os
 import signal
+import sys
+import threading
 from collections.abc import Awaitable, Callable
 
 from opcua_onnx.app import App
+from opcua_onnx.engine.swapping import is_loading
+
+if sys.platform == "win32":
+    new_event_loop = asyncio.new_event_loop
+else:
+    from uvloop import new_event_loop  # takes about a seventh off a cycle
+
+STOP_SECONDS = 4.5
 
 log = logging.getLogger(__name__)
 
 
-def run_until_stopped(main: Callable[[asyncio.Event], Awaitable[App]]) -> None:
-    """`main` serves until the event is set, by SIGTERM or Ctrl-C."""
+def _leave(why: str) -> None:
+    """Exit without tearing the interpreter down: ONNX Runtime aborts if that happens under one of its calls."""
+    log.warning("%s, and is left behind", why)
+    logging.shutdown()
+    os._exit(0)
 
-    async def supervised() -> App:
+
+def run_until_stopped(main: Callable[[asyncio.Event], Awaitable[App]]) -> None:
+    """`main` serves until the event is set, by SIGTERM or Ctrl-C. The process is gone within five seconds of that."""
+    deadline = threading.Timer(STOP_SECONDS, _leave, ["some work did not end in time"])
+    deadline.daemon = True
+
+    async def until_signalled() -> App:
         stop, loop = asyncio.Event(), asyncio.get_running_loop()
+        first = iter([True])
+
+        def on_signal(*_: object) -> None:
+            if next(first, False) and not loop.is_closed():
+                deadline.start()
+                loop.call_soon_threadsafe(stop.set)
+
         for name in ("SIGINT", "SIGTERM", "SIGBREAK"):
             if hasattr(signal, name):  # not loop.add_signal_handler, which Windows lacks
-                signal.signal(getattr(signal, name), lambda *_: loop.is_closed() or loop.call_soon_threadsafe(stop.set))
+                signal.signal(getattr(signal, name), on_signal)
         return await main(stop)
 
-    if not asyncio.run(supervised()).stopped_cleanly:
-        log.warning("an inference would not stop, and is left behind")
-        logging.shutdown()
-        os._exit(0)  # ONNX Runtime aborts if the interpreter is torn down under a run
+    with asyncio.Runner(loop_factory=new_event_loop) as runner:
+        app = runner.run(until_signalled())
+    if not app.stopped_cleanly or is_loading():
+        _leave("an inference or a load would not stop")
+    deadline.cancel()

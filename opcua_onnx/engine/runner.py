@@ -1,6 +1,7 @@
 """One served model: the core's state machine, given a back end, timers and a log folder."""
 
 import logging
+import zlib
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
@@ -36,6 +37,12 @@ class BusyError(Exception):
     """A bounded queue is full."""
 
 
+def _staggered(now: float, period: float, name: str) -> float:
+    """When a timer first ticks. Hundreds of models due at one instant would hold up every client, so there are ten."""
+    span = min(period, 0.1)
+    return now + (zlib.crc32(name.encode()) % 10 * span / 10 - now) % span
+
+
 class Runner:
     def __init__(self, name: str, settings: schema.Model, data_dir: Path, clock: Clock) -> None:
         self.name, self.settings, self.clock = name, settings, clock
@@ -53,7 +60,7 @@ class Runner:
         self.lanes = self._run_lane, self._predict_lane = Lane(name, settings.timeout), Lane(name, settings.timeout)
         self._alarm = Alarm(lambda: min(self.publisher.deadline, self.model.inputs.deadline), self._expire, clock)
         self._tickers: list[Ticker] = []
-        self._fetching_tick = False
+        self._has_ticked = self._fetching_tick = False
         self._collects_per_run = settings.run and settings.run.every_collects
         self._collects_since_run = 0
         self.publisher.event_listeners.append(self._log_failure)
@@ -76,15 +83,14 @@ class Runner:
         for listener in self.load_listeners:
             listener()
 
-    def start(self, phase: float = 0) -> None:
-        """Start the timers, `phase` of a period from now."""
+    def start(self) -> None:
         now, collect, run = self.clock.monotonic(), self.settings.collect, self.settings.run
         if self.model.policy.max_age:
             self.publisher.listeners.append(lambda _: self._alarm.arm())
         self._alarm.arm()
         lag = 0.0
         if collect and collect.every:
-            now += phase * collect.every
+            now = _staggered(now, collect.every, self.name)
             self._tickers.append(Ticker(collect.every, self._collect_tick, self.clock, now))
             lag = collect.every / 2  # between two collects, so that the order of the two is never chance
         if run and run.every:
@@ -227,6 +233,8 @@ class Runner:
             then(stored)
 
     def _collect_tick(self, missed: int) -> None:
+        if not self._has_ticked:  # the time axis begins here, however long the start took
+            self._has_ticked, missed = True, 0
         missed += self._fetching_tick  # a PLC's answer that is still out will serve for this tick instead
         if missed:
             self.model.miss(missed)

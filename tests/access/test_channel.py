@@ -2,6 +2,7 @@
 
 import asyncio
 import itertools
+from unittest import mock
 
 import pytest
 from asyncua import ua
@@ -102,15 +103,15 @@ async def test_a_message_that_was_altered_or_repeated_ends_the_connection(locked
     served = await locked(["Sign"])
     healthy, client = await (await wire(served, mode="Sign")).login(), await (await wire(served, mode="Sign")).login()
     transport, sent = client.protocol.transport, []
-    transport.write = lambda data, write=transport.write: (sent.append(data), write(data))
+    client.protocol.transport = tap = mock.Mock(wraps=transport)
+    tap.write = lambda data: (sent.append(data), transport.write(data))
     await client.write(1.0)
     await healthy.write(2.0)
-    del transport.write
 
     if damage == "repeated":
         transport.write(sent[0])
     else:
-        transport.write = lambda data, write=transport.write: write(data.replace(b"Inputs.B", b"Inputs.A"))
+        tap.write = lambda data: transport.write(data.replace(b"Inputs.B", b"Inputs.A"))
     assert await outcome(client.write(3.0, "M.Inputs.B")) == "BadSecurityChecksFailed"
     assert await healthy.read() == 2.0
 

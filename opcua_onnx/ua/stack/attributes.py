@@ -24,8 +24,7 @@ LOGGED_REFUSALS = 20  # of one Write request
 
 _READ, _WRITE, _STATUS_AND_TIMESTAMP_WRITE = 0x01, 0x02, 0x60
 _READ_PARAMETERS = struct.Struct("<dI")
-_WHOLE_VALUE = binary.uint32(VALUE) + NULL_LENGTH
-_WHOLE_VALUE_AS_IT_IS = _WHOLE_VALUE + b"\0\0" + NULL_LENGTH
+_WHOLE_VALUE_AS_IT_IS = binary.WHOLE_VALUE + b"\0\0" + NULL_LENGTH
 
 log = logging.getLogger(__name__)
 
@@ -155,9 +154,9 @@ _Write = tuple[NodeId, int, str, Variant, int, int | None]
 
 def _write_value(reader: Reader) -> _Write:
     identifier = reader.node_id()
-    if reader.data.startswith(_WHOLE_VALUE, reader.position):
-        reader.position += 8
-        return identifier, VALUE, "", *reader.data_value()
+    if plain := reader.plain_write():
+        variant, status, source_time = plain
+        return identifier, VALUE, "", variant, status, source_time
     return identifier, reader.uint32(), reader.string(), *reader.data_value()
 
 

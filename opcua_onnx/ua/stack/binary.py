@@ -40,6 +40,16 @@ _STATUS_AND_TIMES, _TIMES, _STATUS_AND_TIME = (struct.Struct(form).pack for form
 _LAST_TICK = 2650467743999999999  # the end of the year 9999
 uint32 = _UINT32.pack
 ENCODING_ERRORS = (struct.error, OverflowError, ValueError, TypeError, AttributeError, KeyError, ua.UaError)
+WHOLE_VALUE = uint32(13) + NULL_LENGTH  # the Value attribute, and no index range
+# By the first ten bytes, for each choice of status, SourceTimestamp and ServerTimestamp. An absent field is `0s`.
+_PLAIN_WRITES = {
+    WHOLE_VALUE + bytes([mask, kind]): (
+        kind,
+        struct.Struct(f"<10x{code}{'I' if mask & 2 else '0s'}{'q' if mask & 4 else '0s'}{8 if mask & 8 else 0}x"),
+    )
+    for mask in range(1, 16, 2)
+    for kind, code in _CODES.items()
+}
 
 _T = TypeVar("_T")
 
@@ -58,6 +68,10 @@ def to_asyncua(identifier: NodeId) -> Any:
 
 def ticks(nanoseconds: int) -> int:
     return nanoseconds // 100 + TICKS_AT_1970
+
+
+def _nanoseconds(ticks: int) -> int | None:
+    return (min(ticks, _LAST_TICK) - TICKS_AT_1970) * 100 if ticks > 0 else None
 
 
 def encode_bytes(data: bytes | None) -> bytes:
@@ -227,7 +241,17 @@ class Reader:
             self.position += (8 if mask & 8 else 0) + (2 if mask & 0x10 else 0) + (2 if mask & 0x20 else 0)
             if self.position > len(self.data):
                 raise ServiceError(StatusCodes.BadDecodingError, "a value is cut short")
-        return variant, status, (min(source, _LAST_TICK) - TICKS_AT_1970) * 100 if source > 0 else None
+        return variant, status, _nanoseconds(source)
+
+    def plain_write(self) -> tuple[Variant, int, int | None] | None:
+        """In one step, the rest of the usual WriteValue: a whole Value, one number. Gives what `data_value` would."""
+        start = self.position
+        if (plain := _PLAIN_WRITES.get(self.data[start : start + 10])) is None:
+            return None
+        kind, form = plain
+        value, status, source = form.unpack_from(self.data, start)
+        self.position = start + form.size
+        return (kind, value, None), status or 0, _nanoseconds(source) if source else None
 
     def structure(self, kind: Any) -> Any:
         return self.by_asyncua(lambda buffer: ua_binary.struct_from_binary(kind, buffer))

@@ -9,8 +9,7 @@ import struct
 from typing import TYPE_CHECKING, Any
 
 from asyncua import ua
-from asyncua.common.connection import MessageChunk, SecureConnection, TransportLimits
-from asyncua.common.utils import Buffer
+from asyncua.common.connection import MessageChunk, TransportLimits
 from asyncua.crypto.security_policies import SecurityPolicyNone
 from asyncua.ua import ua_binary
 from asyncua.ua.status_codes import StatusCodes
@@ -20,6 +19,7 @@ from opcua_onnx.engine.access.trust import UntrustedError
 from opcua_onnx.ua.stack import audit
 from opcua_onnx.ua.stack.binary import Reader, encode_string, uint32
 from opcua_onnx.ua.stack.guarded import ServiceError
+from opcua_onnx.ua.stack.sealing import Sealer
 
 if TYPE_CHECKING:
     from opcua_onnx.ua.stack.server import Server
@@ -47,7 +47,7 @@ class Channel(asyncio.Protocol):
         self.stalled_since: float | None = None
         self.idle_since = server.clock.monotonic()
         self._sizes = TransportLimits(MIN_BUFFER, MIN_BUFFER, 1, self._limits.message_size_without_session)
-        self._secure = SecureConnection(SecurityPolicyNone(), self._sizes)
+        self._secure = Sealer(SecurityPolicyNone(), self._sizes)
         self._secure._allow_prev_token = True  # for messages that are under way when we switch
         self._greeted = False
         self._expires = self.idle_since + self._limits.handshake_timeout
@@ -60,6 +60,11 @@ class Channel(asyncio.Protocol):
     @property
     def policy(self) -> Any:
         return self._secure.security_policy
+
+    @property
+    def _is_open(self) -> bool:
+        """uvloop raises on a transport that has failed, even before it has said so."""
+        return not self.closed and not self._transport.is_closing()
 
     def __str__(self) -> str:
         return self.peer
@@ -100,14 +105,16 @@ class Channel(asyncio.Protocol):
         self._sizes.max_message_size = self._limits.message_size
 
     def send(self, request_id: int, body: bytes) -> None:
-        if not self.closed:
+        if self._is_open:
             if self._switch_at != math.inf and self.server.clock.monotonic() > self._switch_at:
                 self._switch_token()
-            self._transport.write(self._secure.message_to_binary(body, request_id=request_id))
+            self._transport.write(self._secure.seal(request_id, body))
 
     def refuse(self, status: int, reason: str, tell: bool = True) -> None:
         """End the connection with an Error message. With `tell` off, only the log has the reason."""
-        if not self.closed:
+        if not self._is_open:
+            self._detach()
+        else:
             audit.refused(self, "the connection", status, reason)
             body = uint32(status) + encode_string(reason[:1000] if tell else "see the server's log")
             self._transport.write(_HEADER.pack(b"ERR", b"F", len(body) + 8) + body)
@@ -147,8 +154,8 @@ class Channel(asyncio.Protocol):
         self._detach()
         self.server.lingering[self] = None
         self._expires = self.server.clock.monotonic() + LINGER
-        self._transport.resume_reading()
-        with contextlib.suppress(OSError):
+        with contextlib.suppress(OSError, RuntimeError):
+            self._transport.resume_reading()
             self._transport.write_eof()
 
     def _switch_token(self) -> None:
@@ -165,12 +172,12 @@ class Channel(asyncio.Protocol):
             session.detach()
 
     def _pause_reading(self) -> None:
-        if not self._paused and not self.closed:
+        if not self._paused and self._is_open:
             self._paused, self._unread_since = True, None
             self._transport.pause_reading()
 
     def _resume(self) -> None:
-        if self._paused and not self.closed and self.stalled_since is None:
+        if self._paused and self._is_open and self.stalled_since is None:
             self._paused = False
             self._transport.resume_reading()
             for session in list(self.sessions):
@@ -181,7 +188,7 @@ class Channel(asyncio.Protocol):
         data, start = self._unread, 0
         try:
             for _ in range(CHUNKS_PER_TURN):
-                if len(data) - start < 8 or self._paused or self.closed:
+                if len(data) - start < 8 or self._paused or not self._is_open:
                     break
                 kind, _, size = _HEADER.unpack_from(data, start)
                 if kind not in ((b"MSG", b"OPN", b"CLO") if self._greeted else (b"HEL",)):
@@ -222,17 +229,11 @@ class Channel(asyncio.Protocol):
             self._open(chunk)
         elif not self._secure.is_open() or chunk[12:16] == b"\0\0\0\0":  # asyncua takes token 0 for one to come
             raise ServiceError(StatusCodes.BadTcpSecureChannelUnknown, "no secure channel is open with that token")
-        elif message := self._unseal(chunk):
+        elif message := self._secure.unseal(chunk):
             if kind == b"CLO":
                 self.close()
             else:
                 self.server.dispatch(self, *message)
-
-    def _unseal(self, chunk: bytes) -> tuple[int, bytes] | None:
-        """The request id and body, if this chunk completes a message."""
-        buffer = Buffer(chunk)
-        message = self._secure.receive_from_header_and_body(ua_binary.header_from_binary(buffer), buffer)
-        return None if message is None else (message.request_id(), bytes(message.body()))
 
     def _greet(self, chunk: bytes) -> None:
         _, receive, send, message_size, chunk_count = _HELLO.unpack_from(chunk, 8)
@@ -262,7 +263,7 @@ class Channel(asyncio.Protocol):
             self._secure.select_policy = lambda *_: None  # it would choose again, by the policy's name alone
         elif uri != self.policy.URI or certificates[:1] != self.certificates[:1]:
             raise ServiceError(StatusCodes.BadSecurityChecksFailed, "a renewal changes the policy or the certificate")
-        if chunk[3:4] != b"F" or (message := self._unseal(chunk)) is None:
+        if chunk[3:4] != b"F" or (message := self._secure.unseal(chunk)) is None:
             raise ServiceError(StatusCodes.BadTcpMessageTypeInvalid, "OpenSecureChannel must be a single chunk")
         request = Reader(message[1], self._limits).structure(ua.OpenSecureChannelRequest)
         parameters = request.Parameters
