@@ -1,5 +1,6 @@
 """What a Write does to a model's datapoints, commands and SampleCount."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -52,11 +53,15 @@ def datapoint_writer(runner: Runner, point: Datapoint) -> Writable | None:
 
 
 def bind_commands(runner: Runner, builder: Builder) -> None:
+    @functools.lru_cache(1)  # a request may hold thousands of commands, and as many refusals
+    def refused_data(batch: WriteBatch) -> Verdict:
+        return _refused_data(runner, batch)
+
     def command(name: str) -> Callable[[Any, int, int, WriteBatch], None]:
         def write(value: Any, status: int, source_time: int, batch: WriteBatch) -> None:
             if reason := runner.why_not(name):
                 raise ServiceError(StatusCodes.BadInvalidState, reason)
-            runner.command(name, value, _refused_data(runner, batch) if batch.refused else FINE)
+            runner.command(name, value, refused_data(batch) if batch.refused else FINE)
 
         return write
 
@@ -73,5 +78,4 @@ def bind_commands(runner: Runner, builder: Builder) -> None:
             builder.variable(f"{runner.name}.Commands.{name}").writable = Writable(
                 Role.OPERATOR, command(name), order=order
             )
-    if "SampleCount" not in runner.linked:
-        builder.variable(f"{runner.name}.SampleCount").writable = Writable(Role.ENGINEER, set_sample_count)
+    builder.variable(f"{runner.name}.SampleCount").writable = Writable(Role.ENGINEER, set_sample_count)

@@ -35,6 +35,7 @@ def sample_requests(subscription):
         "TranslateBrowsePathsToNodeIds": {"BrowsePaths": [ua.BrowsePath(node("M"), ua.RelativePath([step]))]},
         "RegisterNodes": {"NodesToRegister": [node(A), node(70000)]},
         "UnregisterNodes": {"NodesToUnregister": [node(A), node(B)]},
+        "Cancel": {},
         "Read": {"NodesToRead": [value_id(A), value_id(2255, index_range="0:1"), value_id("M", 3)]},
         "Write": {
             "NodesToWrite": [

@@ -226,4 +226,5 @@ def close_session(request: Request) -> bytes:
 
 def cancel(request: Request) -> bytes:
     """Nothing is ever cancelled: a caller that gives up does not stop a run."""
+    request.reader.uint32()
     return EMPTY
