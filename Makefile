@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 export ORT_DISABLE_TELEMETRY := 1
 
-.PHONY: run test lint peers
+.PHONY: run test lint peers bench
 
 run: $(VENV)/.installed
 	$(BIN)/opcua-onnx demo
@@ -20,9 +20,14 @@ lint: $(VENV)/.dev
 # Other people's implementations, to test against. The tests that need one skip without it, except in CI.
 peers: tests/peers/node_modules/.installed
 
-tests/peers/node_modules/.installed: tests/peers/package.json
-	cd tests/peers && npm install --ignore-scripts --no-audit --no-fund --no-package-lock
+%/node_modules/.installed: %/package.json
+	cd $* && npm install --ignore-scripts --no-audit --no-fund --no-package-lock
 	touch $@
+
+bench: $(VENV)/.dev benchmarks/node_modules/.installed
+	$(BIN)/python -m benchmarks.compare
+	$(BIN)/python -m benchmarks.latency
+	$(BIN)/python -m benchmarks.scale
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: set PYTHON")'
