@@ -8,6 +8,7 @@ from opcua_onnx.app import App, serving, settle_memory
 from opcua_onnx.cli.options import config_option
 from opcua_onnx.cli.process import run_until_stopped
 from opcua_onnx.config.loader import load_config
+from opcua_onnx.engine.supervisor import supervised
 from opcua_onnx.logs import start_logging
 
 log = logging.getLogger(__name__)
@@ -28,8 +29,10 @@ def serve(path: Path, no_write: bool, log_format: str) -> None:
             if no_write:
                 log.warning("--no-write: nothing is written to any PLC")
             count = len(config.models)
-            log.info("serving %d model%s on %s", count, "s" * (count != 1), config.server.endpoint.url)
-            await stop.wait()
+            status = f"serving {count} model{'s' * (count != 1)} on {config.server.endpoint.url}"
+            log.info("%s", status)
+            with supervised(status, app.plant.clock):
+                await stop.wait()
             log.info("stopping")
         return app
 
