@@ -48,6 +48,7 @@ def _encoding(_: click.Context, __: click.Parameter, name: str | None) -> str | 
 @click.option("--run-every", type=click.IntRange(1), metavar="N", help="Run after every N rows.")
 @click.option("--max-gap", callback=_duration, metavar="DURATION", help="Reset the model after a longer gap in time.")
 @click.option("--hold", callback=_duration, metavar="DURATION", help="Keep a value this long where a tag has none.")
+@click.option("--sort", is_flag=True, help="Replay the rows in the order of their times.")
 @click.option("--decimal", type=click.Choice(list(_MARKS)), metavar="[point|comma]", help="The decimal mark.")
 @click.option("--date-order", type=click.Choice(list(ORDERS)), help="The order of day, month and year.")
 @click.option("--time", "time_columns", multiple=True, metavar="COLUMN", help="Twice for date and time; or `none`.")

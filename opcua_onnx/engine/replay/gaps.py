@@ -25,7 +25,7 @@ class Gaps:
             raise table.file.fault(None, "--max-gap needs the time of each row", "Give --time, or --time-unit.")
         windowed = not recording.snapshots and any(block.kind is InputKind.TIME_SERIES for block in plan.inputs)
         self._remembers = windowed or (bool(plan.states) and not table.is_log)
-        self._usual = abs(table.usual_step) / SECOND
+        self._usual = table.usual_step / SECOND
         self._period = settings.collect.every if settings.collect and windowed and self._timed else None
         if self._period and self._usual and abs(self._usual / self._period - 1) > _SAME_RATE:
             told = f"the rows are {self._usual:g} s apart, but the server collects every {self._period:g} s"
@@ -46,7 +46,7 @@ class Gaps:
             for player in players:
                 player.reset()
         elif step < 0:
-            self._notes.add(f"line {sample.line}: time goes back by {-step:g} s; the rows keep their order", "back")
+            self._notes.add(f"line {sample.line}: time goes back by {-step:g} s; --sort puts the rows in order", "back")
         elif self._period and self._usual and (missed := round(step / self._period) - 1) > 0:
             self._notes.add(f"line {sample.line}: a gap of {step:g} s counts as missed collects", "missed")
             for player in players:

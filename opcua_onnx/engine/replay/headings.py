@@ -37,6 +37,10 @@ class Wanted:
         self._split = {key(signal.column) for signal in signals if signal.length or signal.window}
         self.named = functools.lru_cache(4096)(self._named)
 
+    def among(self, cells: Sequence[str]) -> dict[str, int]:
+        """The names in a row, each with its place."""
+        return {name: place for place, cell in enumerate(cells) if cell and (name := self.named(cell))}
+
     def _named(self, cell: str) -> str | None:
         for name in (key(cell), key(without_unit(cell))):
             if name in self._whole:

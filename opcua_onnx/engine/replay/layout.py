@@ -1,5 +1,6 @@
 """Finds the table in a file from its first lines: the separator, the header, the time columns, the first row."""
 
+import itertools
 import re
 from collections import Counter
 from collections.abc import Sequence
@@ -26,6 +27,8 @@ _TIME = re.compile(
     r"(utc|local|source|unix|epoch|elapsed)?(time(stamp|string)?|date(time)?|epoch|ts|zeit(stempel)?|datum|uhrzeit)"
     r"(utc|s|sec|ms|us|ns)?"
 )
+_TIME_WORD = re.compile(r"time|date|zeit|datum|stamp|^$", re.I)
+_LOGGED = re.compile(r"[-\d]{10}T[:.\d]+Z,\d")
 _MILLISECONDS = re.compile(r"millitm|msec|ms|millis|milliseconds?")
 
 
@@ -64,7 +67,7 @@ def _kind(cell: str) -> str:
 
 
 def find_layout(head: list[str], signals: Sequence[Signal], form: Form) -> Layout:
-    if head[0].startswith(",".join(FIXED_COLUMNS) + ","):
+    if head[0].startswith(",".join(FIXED_COLUMNS) + ",") and _LOGGED.match("".join(head[1:2])):
         (_, header), *below = exact_rows(head)
         log = Layout(",", 1, [unmark_text(cell) for cell in header], below[:-1] or below, exact=True)
         if log.is_log and not form.tag_column and not _long_columns(header, form):
@@ -77,7 +80,7 @@ def find_layout(head: list[str], signals: Sequence[Signal], form: Form) -> Layou
         widths = Counter(len(cells) for _, cells in rows[-_SAMPLED_ROWS:])
         usual = widths.most_common(1)[0][0] if widths else 0
         for index, (_, cells) in enumerate(rows[:_PREAMBLE_LINES]):
-            names = {name for cell in cells if cell and (name := wanted.named(cell))}
+            names = wanted.among(cells)
             wordy = all(not cell or wanted.named(cell) or _kind(cell) == "text" for cell in cells)
             if not wordy and (len(names) < 2 or any(map(shape, cells))):
                 continue
@@ -88,10 +91,18 @@ def find_layout(head: list[str], signals: Sequence[Signal], form: Form) -> Layou
             rank = (whole, long, len(names), fits, filled > 1, filled, -index)
             if best is None or rank > best[0]:
                 best = rank, mark, index
+    headless = UnusableError("no line names the columns", "Add a header line with the datapoints' names.")
     if best is None:
-        raise UnusableError("no line names the columns", "Add a header line with the datapoints' names.")
+        raise headless
     (complete, *_), mark, index = best
+    if complete:
+        index = _last_header(tables[mark], index, wanted)
     line, header = tables[mark][index]
+    if len(header) == 1 and not complete:
+        if any(mark in header[0] for mark in DELIMITERS):
+            raise headless
+        if sum(bool(wanted.named(word)) for word in header[0].split()) > 1:
+            raise UnusableError("the cells are set apart by spaces", "Save the data with commas, semicolons or tabs.")
     layout = Layout(mark, line, header, tables[mark][index + 1 :])
     if len(header) == 1 and all(len(cells) == 1 for _, cells in tables[","][index:]):
         layout.delimiter = ","  # one column, and no decimal comma in sight
@@ -100,6 +111,17 @@ def find_layout(head: list[str], signals: Sequence[Signal], form: Form) -> Layou
     if not complete:
         _find_long_form(layout, wanted, form)
     return layout
+
+
+def _last_header(rows: list[Row], index: int, wanted: Wanted) -> int:
+    """A title may list the same names as the header does, and in another order."""
+    names = wanted.among(rows[index][1])
+    for later, (_, cells) in enumerate(rows[index + 1 : _PREAMBLE_LINES], index + 1):
+        if (found := wanted.among(cells)).keys() >= names.keys():
+            index, names = later, found
+        elif any(map(is_number, (cells[column] for column in names.values() if column < len(cells)))):
+            break
+    return index
 
 
 def _long_columns(header: list[str], form: Form) -> tuple[int, int] | None:
@@ -149,6 +171,7 @@ class TimeColumns:
     numeric: bool = False
     milliseconds: int | None = None
     twins: tuple[int, ...] = ()  # the times of other signals, which must be the same
+    grouped: bool = False  # whether other signals have times of their own, and so may end earlier
 
     def cell(self, cells: list[str]) -> str:
         text = cells[self.columns[0]]
@@ -179,15 +202,16 @@ def find_times(layout: Layout, used: list[int], form: Form) -> TimeColumns | Non
     )
     # TwinCAT Scope and WinCC trends give each signal, or each group of one rate, a time column of its own.
     repeated = [column for column in free if header[column] == header[0] != "" and layout.kind(column)]
-    for several in (sorted(both), repeated, named):
+    for several in (sorted(c for c in both if _TIME_WORD.search(header[c])), repeated, named):
         own = sorted({max((c for c in several if c < column), default=-1) for column in used} - {-1})
         alike = len({layout.kind(column) for column in several}) == 1
         if len(several) > 1 and alike and own and (len(own) > 1 or several[-1] - several[0] >= len(several)):
-            return TimeColumns((own[0],), layout.kind(own[0]) == "number", twins=tuple(own[1:]))
+            return TimeColumns((own[0],), layout.kind(own[0]) == "number", twins=tuple(own[1:]), grouped=True)
     milliseconds = next((column for column in free if _MILLISECONDS.fullmatch(key(header[column]))), None)
-    if clocks and both and both[0] in named and key(header[both[0]]) in ("date", "datum"):
-        dates = both
-    if dates and clocks and (dates is both or not both or both[0] not in named):
+    for apart in (TimeColumns(pair, milliseconds=milliseconds) for pair in itertools.permutations(named[:3], 2)):
+        if any(shape(apart.cell(cells)) == "both" for _, cells in layout.below[-20:] if len(cells) >= len(header)):
+            return apart  # neither need look like a time by itself: 20240213 and 10.00.00
+    if dates and clocks and (not both or both[0] not in named):
         return TimeColumns((dates[0], clocks[0]), milliseconds=milliseconds)
     if found := both or dates or clocks:
         return TimeColumns((found[0],), milliseconds=milliseconds)

@@ -139,10 +139,11 @@ class Plot:
         if dated:
             axes[-1].xaxis_date()
         else:
-            axes[-1].xaxis.set_major_locator(MaxNLocator(integer=True))
+            axes[-1].xaxis.set_major_locator(MaxNLocator(integer=True, steps=[1, 2, 5, 10]))
         strip = axes.pop(len(self._outputs))
-        for quality, colour in ((192, "#a8d5ba"), (64, "#f0b400"), (0, "#c1272d")):  # the worst of each bin, on top
-            strip.vlines(x[low[:, 1] == quality], 0, 1, color=colour, linewidth=np.clip(800 / (len(x) + 1), 0.8, 8))
+        half = np.nanmedian(np.diff(x)) / 2 if len(x) > 1 else 0.5
+        for quality, colour in ((192, "#a8d5ba"), (64, "#f0b400"), (0, "#c1272d")):  # the worst of each bin
+            strip.broken_barh([(middle - half, 2 * half) for middle in x[low[:, 1] == quality]], (0, 1), color=colour)
         strip.set(yticks=[], ylim=(0, 1))
         strip.set_ylabel("quality", rotation=0, ha="right", va="center")
         column = 2

@@ -22,6 +22,7 @@ class Form:
     tag_column: str | None = None
     value_column: str | None = None
     hold: float | None = None
+    sort: bool = False
     columns: dict[str, str] = field(default_factory=dict)  # by datapoint
 
 

@@ -13,7 +13,7 @@ from opcua_onnx.engine.replay.headings import key, without_unit
 from opcua_onnx.engine.replay.numerals import EMPTY, number_reader
 from opcua_onnx.engine.replay.reading import Bad, Form, Moment, Notes, Progress, Sample, Signal, quote
 from opcua_onnx.engine.replay.spool import in_order
-from opcua_onnx.engine.replay.table import Table
+from opcua_onnx.engine.replay.table import Line, Table
 from opcua_onnx.engine.replay.times import SECOND
 
 ABSENT = Bad("has no row at this time")
@@ -27,6 +27,7 @@ class Samples:
     def __init__(self, table: Table, form: Form, notes: Notes, progress: Progress) -> None:
         self._table, self._hold, self._notes, self._progress = table, form.hold, notes, progress
         self._readers = [(signal, columns, self._reader(signal)) for signal, columns in table.bound.items()]
+        self._sort = form.sort
         self._held: dict[Signal, tuple[int, Any, bool]] = {}
         if form.hold and not (table.times and table.clock.in_seconds):
             raise table.file.fault(None, "--hold needs the time of each row", "Give --time, or --time-unit.")
@@ -100,7 +101,9 @@ class Samples:
             for place, grades in table.grades.items()
         }
         lines: Iterator[Any]
-        if table.usual_step < 0 and not table.is_log:
+        if self._sort:
+            lines = in_order(map(self._ranked, table.lines("sorting")), self._progress)
+        elif table.newest_first:
             self._notes.add("the newest row comes first, so the rows are replayed from the last to the first")
             lines = in_order(((-line[0], line) for line in table.lines("sorting")), self._progress)
         else:
@@ -111,6 +114,11 @@ class Samples:
                 if (quality := table.grades[place].read(cells[place])) < 192:
                     qualities |= {column: min(quality, qualities.get(column, 192)) for column in columns}
             yield line, moment and Moment(*moment), cells, qualities, flaw
+
+    def _ranked(self, line: Line) -> tuple[int, Line]:
+        if line[1] is None:
+            raise self._table.file.fault(line[0], "the row has no readable time", "Mend it, or give --time-format.")
+        return line[1].nanoseconds, line
 
     def _long(self) -> Iterator[_Across]:
         table = self._table
@@ -144,11 +152,10 @@ class Samples:
         for line, moment, cells, flaw in table.lines("sorting"):
             if (column := used.get(cells[layout.tag])) is None:
                 continue
-            if moment is None:
-                raise table.file.fault(line, "the row has no readable time", "Mend it, or give --time-format.")
+            time, _ = self._ranked((line, moment, cells, flaw))
             quality = min((grades.read(cells[place]) for place, grades in table.grades.items()), default=192)
-            repeat, latest[column] = latest.get(column) == moment.nanoseconds, moment.nanoseconds
-            yield moment.nanoseconds, (line, moment, column, cells[layout.value], 0 if flaw else quality, repeat)
+            repeat, latest[column] = latest.get(column) == time, time
+            yield time, (line, moment, column, cells[layout.value], 0 if flaw else quality, repeat)
 
 
 def _gather(signal: Signal, values: list[Any]) -> Any:

@@ -4,13 +4,14 @@ import contextlib
 import itertools
 import re
 import statistics
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from opcua_onnx.config.faults import UnusableError
 from opcua_onnx.core.operand import DataType
 from opcua_onnx.engine.replay import headings
-from opcua_onnx.engine.replay.delimited import Row, TextFile, exact_rows, split_rows
+from opcua_onnx.engine.replay.delimited import TextFile, exact_rows, split_rows
 from opcua_onnx.engine.replay.grades import Grades, graded_name
 from opcua_onnx.engine.replay.layout import find_layout, find_times, is_unit_row
 from opcua_onnx.engine.replay.numerals import DecimalSurvey, is_number, means_no_value
@@ -37,8 +38,17 @@ class Table:
         self.names: list[str] = [] if self.is_long else layout.header  # of the columns or, in long form, the tags
         self.bound: dict[Signal, int | list[int]] = {}
         self.grades: dict[int, Grades] = {}
-        self.usual_step = 0  # nanoseconds; negative where the newest row comes first
+        self.usual_step = 0  # nanoseconds
+        self.newest_first = False
         self._start, self._headers = 0, [layout.header]
+        self._wanted = headings.Wanted(signals)
+        self._places = self._wanted.among(layout.header)
+        # Some programs leave out the empty cells at the end of a row, so a width that is common is no fault.
+        widths = Counter(len(cells) for _, cells in layout.below)
+        common = [width for width, count in widths.items() if count > 1 + widths.total() // 20] or [
+            max(widths, default=0)
+        ]
+        self._least_width = min(*common, max((c + 1 for c, name in enumerate(layout.header) if name), default=0))
 
     @contextlib.contextmanager
     def blaming(self, line: Callable[[], int | None]) -> Iterator[None]:
@@ -75,21 +85,32 @@ class Table:
                 self.bound = headings.bind(self._signals, self.names, "tag")
         moments = [moment.nanoseconds for moment in self._first_moments()]
         steps = [after - before for before, after in itertools.pairwise(moments) if after != before]
-        self.usual_step = statistics.median_low(steps) if steps else 0
+        self.usual_step = statistics.median_low(map(abs, steps)) if steps else 0
+        self.newest_first = sum(step < 0 for step in steps) > 0.9 * len(steps) and not self.is_log
 
     def lines(self, doing: str) -> Iterator[Line]:
         times, width, header = self.times, len(self.layout.header), self.layout.header
-        for number, cells in self._rows(doing):
+        doubtful: list[Line] = []  # a lone word is a footer at the end, and a bad sample before it
+        for number, cells, given in self._rows(doing):
             moment = self.clock.read(times.cell(cells)) if times else None
             if moment is None and self._is_remark(cells):
-                text = quote(self.layout.delimiter.join(filter(None, cells)))
-                self._notes.add(f"line {number}: {text} is not a row of data, and is left out", "remark")
+                if len(places := self._wanted.among(cells)) >= max(len(self._places), 1) and places != self._places:
+                    cause = f"a second header has the columns in another order than that on line {self.layout.line}"
+                    raise self.file.fault(number, cause, "Split the file here, and replay each part.")
+                if not times and given >= width and sum(map(bool, cells)) == 1 and len(doubtful) < _SURVEYED_ROWS:
+                    doubtful.append((number, None, cells, ""))
+                else:
+                    self._leave_out(number, cells)
                 continue
+            yield from doubtful
+            doubtful.clear()
             flaw = ""
             if times and moment is None:
                 flaw = "has no readable time"
             elif len(cells) > width and any(cells[width:]):
                 flaw = "has more cells than the header"
+            elif given < self._least_width and not (times and times.grouped):
+                flaw = "has fewer cells than the others"  # it is cut off, or its cells have moved
             if flaw:
                 self._notes.add(f"line {number} {flaw}, so its values are bad samples", flaw)
             for twin in times.twins if times else ():
@@ -98,21 +119,33 @@ class Table:
                     cause = f"the signals have separate time columns at different times or rates: #{first + 1}"
                     cause += f" {quote(header[first])} is at {quote(cells[first])}, #{twin + 1} at {quote(cells[twin])}"
                     raise self.file.fault(
-                        number, cause, "Export them on one time base, or with a row per tag and time."
+                        number,
+                        cause,
+                        "Export them on one time base, or with a row per tag and time; or name the one true --time.",
                     )
             yield number, moment, cells, flaw
+        for number, _, cells, _ in doubtful:
+            self._leave_out(number, cells)
 
-    def _rows(self, doing: str) -> Iterator[Row]:
+    def _leave_out(self, number: int, cells: list[str]) -> None:
+        text = quote(self.layout.delimiter.join(filter(None, cells)))
+        self._notes.add(f"line {number}: {text} is not a row of data, and is left out", "remark")
+
+    def _rows(self, doing: str) -> Iterator[tuple[int, list[str], int]]:
+        """Each row is filled up to the header's width, and comes with the width that it had."""
         layout, lines = self.layout, self.file.lines(doing)
         width = len(layout.header)
         for number, cells in exact_rows(lines) if layout.exact else split_rows(lines, layout.delimiter):
             if number >= self._start and any(cells) and cells not in self._headers:  # each page may repeat the header
-                yield number, cells if len(cells) >= width else cells + [""] * (width - len(cells))
+                yield number, cells if len(cells) >= width else cells + [""] * (width - len(cells)), len(cells)
 
     def _is_remark(self, cells: list[str]) -> bool:
         """Whether a row without a time is a footer, a total or a comment."""
         filled = [(column, cell) for column, cell in enumerate(cells) if cell]
         labels = [cell for column, cell in filled if column in self._numeric or column not in self._used]
+        worded = self._numeric and not any(is_number(cells[column]) for column in self._numeric)
+        if worded and self._places and self._wanted.among(cells).keys() >= self._places.keys():
+            return True
         if self.times:
             stamp = self.times.cell(cells)
             if not any(cells[column] for column in self._numeric or self._used):
@@ -149,7 +182,9 @@ class Table:
         for number, cells in () if layout.exact else rows:
             if times and self.clock.is_time(times.cell(cells)):
                 break
-            worded = times and re.match(r"[^\d]", times.cell(cells)) and not means_no_value(times.cell(cells))
+            # With no time, one word where a time or a number belongs is enough.
+            places = [cells[column] for column in (*times.columns, *self._numeric)] if times else []
+            worded = any(not (cell[:1].isdigit() or is_number(cell) or means_no_value(cell)) for cell in places)
             if not worded and not is_unit_row(layout, cells, self._used):
                 break
             self._start = number + 1
@@ -161,20 +196,20 @@ class Table:
 
     def _read_ahead(self) -> None:
         layout, times, clock = self.layout, self.times, self.clock
-        decimals, wanted = DecimalSurvey(layout.delimiter), headings.Wanted(self._signals)
+        decimals = DecimalSurvey(layout.delimiter)
         known = bool(self._form.decimal) or layout.exact
         numeric = {*self._numeric, *(times.columns if times and times.numeric else ())}
         texts = headings.Wanted([signal for signal in self._signals if signal.data_type is DataType.STRING])
         tags: dict[str, None] = {}
         with self.blaming(lambda: clock.line):
-            for count, (number, cells) in enumerate(self._rows("reading ahead")):
+            for count, (number, cells, _) in enumerate(self._rows("reading ahead")):
                 early, used = count < _SURVEYED_ROWS, True
                 settled = (known or decimals.settled) and clock.settled and all(g.settled for g in self.grades.values())
                 if settled and (layout.exact or not early) and layout.tag is None and count:
                     break
                 if layout.tag is not None:
                     tag = cells[layout.tag]
-                    used = wanted.named(tag) is not None
+                    used = self._wanted.named(tag) is not None
                     if len(tags) < (_MAX_TAGS if used else _MAX_LISTED_TAGS):
                         tags[tag] = None
                     used = used and not texts.named(tag)
@@ -201,7 +236,7 @@ class Table:
 
     def _first_moments(self) -> Iterator[Moment]:
         if times := self.times:
-            for _, cells in itertools.islice(self._rows(""), _SURVEYED_ROWS if not self.layout.exact else 2):
+            for _, cells, _ in itertools.islice(self._rows(""), _SURVEYED_ROWS if not self.layout.exact else 2):
                 if moment := self.clock.read(times.cell(cells)):
                     yield moment
         self.clock.rewind()

@@ -221,7 +221,8 @@ class TimeReader:
             if _UNIX_TIMES.start <= number * UNITS[unit] < _UNIX_TIMES.stop:
                 self._unit = unit
                 return f"times such as {quote(cell)} are read as Unix time in {unit}; --time-unit overrides that"
-        return f"times such as {quote(cell)} have no unit, and are copied as they are; --time-unit gives them one"
+        told = f"times such as {quote(cell)} have no unit, and are copied as they are"
+        return f"{told}; give --time-unit excel for a spreadsheet's dates, or --time-unit s for seconds"
 
     def _read_number(self, cell: str) -> Moment | None:
         text = plain(cell, self.mark)
