@@ -62,6 +62,18 @@ ADVICE = {
     ),
 }
 
+# What the usual Bad StatusCodes of an input say, by their upper half (Part 4, 7.39).
+STATUS_WORDS = {
+    0x801F: "the PLC does not let it be read",  # BadUserAccessDenied
+    0x8031: "its source cannot be reached",  # BadNoCommunication
+    0x8034: "the PLC has no tag at its address",  # BadNodeIdUnknown
+    0x803A: "the PLC does not let it be read",  # BadNotReadable
+    0x808A: "its source is not connected",  # BadNotConnected
+    0x808B: "its device reports a failure",  # BadDeviceFailure
+    0x808C: "its sensor reports a failure",  # BadSensorFailure
+    0x808D: "its source is out of service",  # BadOutOfService
+}
+
 
 def grade(quality: int) -> str:
     """The Quality tag as a word."""

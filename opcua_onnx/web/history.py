@@ -1,5 +1,6 @@
 """What the engine does not remember: trends, recent events, run times, and counts that do not wrap."""
 
+import asyncio
 import heapq
 import itertools
 import math
@@ -162,7 +163,13 @@ class LinkHistory:
         self.journal = Journal(f"PLC {link.name}", clock)
         self.changed = clock.monotonic()
         self.reconnects = Total(link.reconnect_count)
-        link.error.watchers[self._note_change] = None  # it follows Connected, and says why
+        self._noted = self.state, link.error.value
+        loop = asyncio.get_running_loop()
+
+        def note_soon() -> None:
+            loop.call_soon(self._note_change)  # once both tags have changed
+
+        link.connected.watchers[note_soon] = link.error.watchers[note_soon] = None
 
     @property
     def state(self) -> tuple[str, str]:
@@ -172,11 +179,12 @@ class LinkHistory:
         return ("Uncertain", "A tag has a fault") if self.link.error.value else ("Good", "Connected")
 
     def _note_change(self) -> None:
-        level, title = self.state
-        self.changed = self._clock.monotonic()
-        if level == "Good":
-            level, title = "Note", "Link is sound"
-        self.journal.add(level, title, self.link.error.value)
+        before, self._noted = self._noted, (self.state, self.link.error.value)
+        (level, title), error = self._noted
+        if self._noted[0] != before[0]:
+            self.changed = self._clock.monotonic()
+        if self._noted != before:
+            self.journal.add(*(("Note", "Working") if level == "Good" else (level, title)), error)
 
 
 class History:

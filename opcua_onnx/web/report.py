@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from opcua_onnx import __version__
-from opcua_onnx.core.advice import ADVICE, grade
+from opcua_onnx.core.advice import ADVICE, STATUS_WORDS, grade
 from opcua_onnx.core.datapoint import Datapoint
 from opcua_onnx.core.operand import Array, DataType
 from opcua_onnx.core.outputs import Output
@@ -89,8 +89,19 @@ def _summary(model: ModelHistory, now: float) -> Json:
         "grade": grade(publisher.quality.value),
         "error": ErrorCode(publisher.error_code.value).label,
         "reason": _cut(publisher.error.value),
+        "plainly": _plainly(model.runner),
         "for": round(now - model.changed),
     }
+
+
+def _plainly(runner: Runner) -> str:
+    """The reason without addresses and StatusCodes, where it is an input's usual Bad status."""
+    if runner.publisher.error_code.value == ErrorCode.BAD_INPUT:
+        reason = runner.publisher.error.value
+        for point in runner.model.inputs.datapoints.values():
+            if point.verdict.reason == reason and (words := STATUS_WORDS.get(point.status >> 16)):
+                return _cut(f"{point.plan.name} has no value: {words}")
+    return ""
 
 
 def _card(model: ModelHistory) -> Json:
@@ -144,6 +155,7 @@ def _output(output: Output, trend: Array | None) -> Json:
     level = "Bad" if status >= BAD else "Uncertain" if status >= UNCERTAIN else "Good"
     steps = ("false", "true") if plan.data_type is DataType.BOOL else plan.labels
     return _signal(plan, output.value, "Stale" if status == ErrorCode.OVERDUE.status else level) | {
+        "isArray": plan.is_array,
         "trend": None if trend is None else _packed(trend),
         "range": plan.range if plan.range and all(map(math.isfinite, plan.range)) else None,
         "steps": steps and {"count": len(steps), "first": _cut(steps[0]), "last": _cut(steps[-1])},

@@ -20,19 +20,19 @@ export function card(model, advice) {
     h("div.windows", model.windows.map(fill)),
     h("div.omitted", model.omitted > 0 && `${count(model.omitted)} more variables are not listed.`),
     figures(model),
-    h("details", h("summary", "Version and NodeIds"), version(model), nodeIds(model)),
+    h("details", h("summary", model.digest ? `Version ${model.digest.slice(0, 8)} and NodeIds` : "Version and NodeIds"), version(model), nodeIds(model)),
   );
 }
 
 function state(model, advice) {
-  if (model.grade === "Unknown") return "The server does not answer.";
+  if (model.grade === "Unknown") return "There is no current status.";
   if (model.grade === "Good") return `Good for ${span(model.for)} · updated ${ago(model.updated)}`;
   const { meaning, code } = advice[model.error];
-  return [h("strong", meaning), h("div.reason", model.reason), h("div.code", `ErrorCode ${code}, ${model.error}`)];
+  return [h("strong", meaning), h("div.reason", model.plainly || model.reason), h("div.code", `ErrorCode ${code}, ${model.error}`)];
 }
 
 function output(each, quality) {
-  const isArray = each.value?.endsWith(" values") && each.exact !== each.value;
+  const isArray = each.isArray && each.value !== null;
   return h(
     `div.output.${each.grade}`,
     { "data-output": each.name },

@@ -12,11 +12,11 @@ export function headline({ models, links }) {
   const troubled = models.filter((model) => model.grade !== "Good");
   const unsound = links.filter((link) => link.grade !== "Good");
   const grade = [...troubled, ...unsound].some((each) => each.grade === "Bad") ? "Bad" : "Uncertain";
-  if (troubled.length === 1) return [grade, `${troubled[0].name} is ${troubled[0].grade}`];
+  if (troubled.length === 1) return [grade, `One model is not Good: ${troubled[0].name}`];
   if (troubled.length) return [grade, `${troubled.length} of ${models.length} models are not Good`];
   if (unsound.length > 1) return [grade, `${unsound.length} PLC links have a fault`];
   if (unsound.length) return [grade, `The link to ${unsound[0].name} has a fault`];
-  return ["Good", models.length === 1 ? `${models[0].name} is Good` : `All ${models.length} models are Good`];
+  return ["Good", models.length === 1 ? `The model ${models[0].name} is Good` : `All ${models.length} models are Good`];
 }
 
 function banner(grade, title, aside, ...body) {
@@ -56,13 +56,15 @@ export function verdict(status) {
       const { meaning, remedy } = advice[group[0].error];
       return problem(group[0].grade, meaning, reasons(group), remedy);
     });
-  const unexplained = links.filter((link) => link.error && !troubled.some((model) => model.reason === link.error));
+  // A link's fault is left out where a model's problem already says the same. The panel still has it.
+  const says = (link, { reason }) => reason && (link.error === reason || (link.grade !== "Bad" && link.error.includes(reason)));
+  const unexplained = links.filter((link) => link.error && !troubled.some((model) => says(link, model)));
   const linkProblems = grouped(unexplained, (link) => link.grade).map((group) => {
     const down = group[0].grade === "Bad";
     const lines = group.slice(0, MAX_REASONS).map((link) => line(h("b", `PLC ${link.name}`), link.error, link.for));
     const remedy = down ? advice.NoConnection.remedy : "Check that tag in the PLC, and its address in the configuration.";
     const meaning = down ? "A PLC link is down" : "A linked PLC tag has a fault";
-    return { down, view: problem(group[0].grade, meaning, [lines, more(group.length - MAX_REASONS)], remedy) };
+    return problem(group[0].grade, meaning, [lines, more(group.length - MAX_REASONS)], remedy);
   });
   const good = models.length - troubled.length;
   const connected = links.filter((link) => link.grade !== "Bad").length;
@@ -70,20 +72,20 @@ export function verdict(status) {
     troubled.length && `${good} of ${models.length} models Good`,
     links.length && `${connected} of ${links.length} PLC ${links.length === 1 ? "link" : "links"} up`,
   ];
-  // A faulty tag that has already turned a model bad is that model's problem over again. The panel still has it.
-  const shown = linkProblems.filter(({ down }) => down || !troubled.length).map(({ view }) => view);
-  return banner(...headline(status), aside.filter(Boolean).join(" · "), problems, shown);
+  return banner(...headline(status), aside.filter(Boolean).join(" · "), problems, linkProblems);
 }
 
 const more = (number) => number > 0 && h("p.more", `and ${number} more`);
-const line = (who, why, seconds) => h("p", who, " ", why, " ", h("span.since", `for ${span(seconds)}`));
+const line = (who, why, seconds) => h("p", who, ": ", why, " ", h("span.since", `(for ${span(seconds)})`));
 
 function reasons(models) {
   const groups = grouped(models, (model) => model.reason);
   const lines = groups.slice(0, MAX_REASONS).map((group) => {
-    const names = group.slice(0, MAX_NAMES).map(({ name }) => h("button.jump", { "data-jump": name }, name));
-    const rest = group.length > MAX_NAMES && h("b.rest", `and ${group.length - MAX_NAMES} more`);
-    return line([names, rest], group[0].reason, Math.min(...group.map((model) => model.for)));
+    const names = group.slice(0, MAX_NAMES).map(({ name }, index) => [index > 0 && ", ", h("button.jump", { "data-jump": name }, name)]);
+    const rest = group.length > MAX_NAMES && h("b", ` and ${group.length - MAX_NAMES} more`);
+    const { plainly, reason } = group[0];
+    const since = Math.min(...group.map((model) => model.for));
+    return [line([names, rest], plainly || reason, since), plainly && h("p.minor", reason)];
   });
   return [lines, more(groups.slice(MAX_REASONS).flat().length)];
 }
@@ -116,7 +118,7 @@ export function panels({ links, clients, events }) {
       "li",
       h("time", moment(each.time)),
       icon(each.grade),
-      h("div", h("b", each.subject), " ", each.title, each.count > 1 && ` (${count(each.count)} times)`, h("div.minor", each.detail)),
+      h("div", h("b", each.subject), ": ", each.title, each.count > 1 && ` (${count(each.count)} times)`, h("div.minor", each.detail)),
     );
   return [
     panel("events", "Recent events", events.map(event), "Nothing has changed since the server started."),

@@ -15,6 +15,7 @@ const element = (id) => document.getElementById(id);
 let status = null; // the last answer
 let asked = null; // when that was asked for
 let loss = null; // why it cannot be believed
+let version = null;
 let page = 0;
 let jumpTo = null;
 let timer = null;
@@ -54,8 +55,11 @@ async function poll() {
     loss = { refused: false };
   }
   polling = false;
-  timer = setTimeout(poll, !loss && names !== wanted().join() ? 0 : Math.max(100, POLL_MS - (now().steady - started.steady)));
+  timer = setTimeout(poll, Math.max(100, POLL_MS - (now().steady - started.steady)));
+  version ??= status?.version;
+  if (status && status.version !== version) location.reload(); // the server has been upgraded
   draw();
+  if (!loss && names !== wanted().join()) poll();
 }
 
 function unknown(last) {
@@ -77,6 +81,18 @@ function unknown(last) {
 }
 
 function draw() {
+  try {
+    drawStatus();
+  } catch (error) {
+    // An answer that cannot be drawn must not leave the one before it standing.
+    [status, loss] = [null, { refused: false }];
+    for (const id of ["server", "tiles", "cards", "panels"]) patch(element(id), []);
+    drawStatus();
+    throw error;
+  }
+}
+
+function drawStatus() {
   if (asked && isStale(asked)) loss ??= { refused: false };
   const [grade, title] = loss || !status ? ["Unknown", "Status unknown"] : headline(status);
   // A hidden tab may be frozen, so its title never claims that all is well.
@@ -89,10 +105,11 @@ function draw() {
   patch(element("server"), [
     h("span", view.host),
     h("span", view.endpoint),
-    h("span", `opcua-onnx ${view.version}`),
+    h("span.version", `opcua-onnx ${view.version}`),
     !loss && [h("span", `up ${span(view.uptime)}`), h("span.clock", moment(asked.wall))],
   ]);
   element("all").hidden = view.models.length <= FEW;
+  element("tiles").style.setProperty("--letters", Math.min(30, Math.max(...view.models.map(({ name }) => name.length))));
   patch(element("tiles"), view.models.length > FEW ? view.models.map(tile) : []);
   patch(element("shown"), [total ? `${page * PAGE_SIZE + 1} to ${page * PAGE_SIZE + names.length} of ${total}` : "No model matches"]);
   element("previous").disabled = page === 0;
