@@ -13,6 +13,7 @@ from opcua_onnx.core.quality import RefusedError
 from opcua_onnx.engine.access.certificates import read_identity
 from opcua_onnx.engine.access.users import Users
 from opcua_onnx.engine.loading import UNREACHABLE_REMEDY, Loaded, ask_remote, load_models
+from opcua_onnx.engine.remote.client import UnreachableError
 from opcua_onnx.logs import start_logging
 
 
@@ -40,10 +41,12 @@ def check(connect: bool, path: Path, as_json: bool) -> None:
         try:
             return ask_remote(config, name, report)
         except RefusedError as refusal:
+            if isinstance(refusal, UnreachableError):
+                unreachable.append(name)
             # As with PLCs, a configuration can be checked away from the plant.
-            tell, line = report.fault if connect else report.warn, config.models[name].line("remote")
-            tell(line, f"{name} was not checked against its model: {refusal}", UNREACHABLE_REMEDY)
-            unreachable.append(name)
+            tell = report.warn if name in unreachable and not connect else report.fault
+            cause = f"{name} was not checked against its model: {refusal}"
+            tell(config.models[name].line("remote"), cause, UNREACHABLE_REMEDY)
             return None
 
     loaded = load_models(config, remote=try_remote)

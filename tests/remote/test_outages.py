@@ -1,16 +1,17 @@
 """What clients see while an inference server is away or changed, and after a start without it."""
 
-import asyncio
 import json
 
-import pytest
 from asyncua import ua
+from click.testing import CliRunner
 
+from opcua_onnx.cli import main
 from opcua_onnx.config.loader import load_config
 from opcua_onnx.engine.loading import load_models
 from opcua_onnx.engine.remote import client
 from tests.support import graphs
-from tests.support.servers import run_command, serve_in_process, write_config
+from tests.support.plcs import QuickPlc, link
+from tests.support.servers import serve_in_process, write_config
 from tests.support.waiting import until
 
 ONES = [ua.Variant(1.0, ua.VariantType.Float)] * 2
@@ -52,6 +53,28 @@ async def test_nodes_and_chains_appear_with_a_server_that_hung_at_the_start(stan
     await served.wait_for("Next.Outputs.Y", 8.0)
     info = await served.values("M.Info.File", "M.Info.Provider")
     assert info == [f"http://127.0.0.1:{stand_in.port}/v2/models/m", "Remote (stand-in 1, doubler, JSON)"]
+
+
+async def test_a_plc_hears_of_the_outage_and_is_linked_when_the_server_comes(stand_in, serve):
+    plc = QuickPlc()
+    for name, kind, value in (("A", "Float", 1.5), ("B", "Float", 4.0), ("Y", "Float", 0.0)):
+        plc.add(name, kind, value)
+    for name in ("Quality", "ErrorCode"):
+        plc.add(name, "UInt16")
+    links = link(plc, ["M.Inputs.A", "M.Inputs.B"], ["M.Outputs.Y", "M.Quality", "M.ErrorCode"])
+    model = stand_in.model(collect={"every": "50ms"}, run={"everyCollects": 1})
+    await plc.start()
+    try:
+        await serve({"M": model}, plcs={"Line": links})
+        await until(lambda: plc.tags["ErrorCode"].value == 4)
+
+        stand_in.start()
+        await until(lambda: (plc.tags["Y"].value, plc.tags["Quality"].value) == (8.0, 192))
+
+        stand_in.stop()
+        await until(lambda: (plc.tags["ErrorCode"].value, plc.tags["Quality"].value) == (4, 0))
+    finally:
+        await plc.stop()
 
 
 async def test_the_cache_gives_the_nodes_and_no_value_until_the_server_is_back(stand_in, serve, tmp_path):
@@ -141,20 +164,24 @@ async def test_a_wrong_answer_takes_the_value_away(stand_in, serve):
     assert await served.values("M.Outputs.X", "M.ErrorCode") == [None, 7]
 
 
-@pytest.mark.parametrize("reachable", [True, False])
-async def test_check_says_whether_it_reached_the_server_and_writes_nothing(stand_in, tmp_path, reachable):
+def test_check_says_whether_it_reached_the_server_and_writes_nothing(stand_in, tmp_path):
     path, _ = write_config(tmp_path, {"M": stand_in.model()})
-    if reachable:
-        stand_in.start()
 
-    plain = await asyncio.to_thread(run_command, "check", "-c", path)
+    def check(*flags):
+        result = CliRunner().invoke(main, ["check", "-c", str(path), *flags])
+        return result.exit_code, result.stdout
 
-    assert plain.returncode == 0
-    if reachable:
-        assert "on Remote (stand-in 1, doubler, JSON)" in plain.stdout and plain.stdout.endswith("is sound.\n")
-    else:
-        assert f"M was not checked against its model: cannot reach http://127.0.0.1:{stand_in.port}" in plain.stdout
-        assert plain.stdout.endswith("the inference server of M was not reached.\n")
-        strict = run_command("check", "--connect", "--json", "-c", path)
-        assert (strict.returncode, json.loads(strict.stdout)["unreachable"]) == (2, ["M"])
+    status, text = check()
+    assert f"M was not checked against its model: cannot reach http://127.0.0.1:{stand_in.port}" in text
+    assert status == 0 and text.endswith("the inference server of M was not reached.\n")
+    status, text = check("--connect", "--json")
+    assert (status, json.loads(text)["unreachable"]) == (2, ["M"])
+
+    stand_in.start()
+    status, text = check()
+    assert status == 0 and "on Remote (stand-in 1, doubler, JSON)" in text and text.endswith("is sound.\n")
+
+    write_config(tmp_path, {"M": stand_in.model({"model": "misspelt"})})
+    status, text = check("--json")
+    assert (status, json.loads(text)["unreachable"]) == (2, []) and "HTTP 404" in text
     assert list(tmp_path.iterdir()) == [path]

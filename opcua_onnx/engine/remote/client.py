@@ -30,6 +30,10 @@ _ABSENT = {401, 403, 404, 429, 502, 503}  # the inference was not even tried
 _LATE = {408, 504}
 
 
+class UnreachableError(RefusedError):
+    """The server gave no answer at all."""
+
+
 class Client:
     def __init__(self, remote: schema.Remote, timeout: float, token: str, tls: ssl.SSLContext | None) -> None:
         parts = urlsplit(remote.url.url)
@@ -98,7 +102,10 @@ class Client:
                 reason = f"{self._origin} did not answer in time"
             elif isinstance(error, MalformedError):
                 code, reason = malformed, f"{self.url} gave a wrong answer: {error}"
-            raise self._refusal(code, reason) from None
+            refusal = self._refusal(code, reason)
+            if attempt.abandoned or (isinstance(error, OSError) and not isinstance(error, ssl.SSLError)):
+                refusal = UnreachableError(*refusal.verdict)
+            raise refusal from None
 
     def _explain(self, answer: Answer) -> str:
         status = f"{self.url} answered HTTP {answer.status}"
