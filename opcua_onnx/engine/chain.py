@@ -11,7 +11,7 @@ from opcua_onnx.config.wiring import split_source
 from opcua_onnx.core.casts import CastError, cast
 from opcua_onnx.core.datapoint import Datapoint
 from opcua_onnx.core.operand import Array, DataType
-from opcua_onnx.core.quality import BAD, ErrorCode, Verdict
+from opcua_onnx.core.quality import BAD, FINE, ErrorCode, Verdict
 from opcua_onnx.core.tag import Clock
 from opcua_onnx.engine.runner import Runner
 from opcua_onnx.engine.sources import mismatch
@@ -80,11 +80,10 @@ class _Follower:
         self.sources = {split_source(point.source)[0] for point in datapoints(runner.settings).values() if point.source}
         trunk = _lineage(runner.name, runners)[1:]
         self._after = trunk[0] if trunk else None
-        # The other sides of a diamond: what the same run sets off, and what this model takes results from as well.
-        lineages = [_lineage(source, runners) for source in self.sources]
-        self._beside = {
-            runners[name] for lineage in lineages if lineage[-1] in trunk for name in lineage if name not in trunk
-        }
+        # A diamond: the sources that one run sets off, by different ways.
+        ways = [way for source in sorted(self.sources) if (way := _lineage(source, runners))[-1] in trunk]
+        self._sides = [runners[name] for way in ways for name in way if not all(name in other for other in ways)]
+        self._beside = {runners[name] for way in ways for name in way if name not in trunk}
         self.heard = {*self.sources, *trunk[:1], *(each.name for each in self._beside)}
         self._awaited: set[Runner] | None = None  # while a collect is due: those beside that have not published since
         self._has_news = False
@@ -114,9 +113,16 @@ class _Follower:
         self._has_news = False
         if self._awaited is not None and not any(each.model.executing for each in self._awaited):
             self._awaited = None
-            self.runner.collect()
+            self.runner.collect(self._lag())
         self.runner.collect_if_changed()
         self.runner.model.explain_wait()
+
+    def _lag(self) -> Verdict:
+        """A side that has further work shows an earlier run than the others."""
+        for side in self._sides:
+            if any(request.snapshot for request in side.model.pending):
+                return Verdict(ErrorCode.UNCERTAIN_INPUT, f"{side.name} lags, so the sources are of different runs")
+        return FINE
 
     def _withdraw(self, verdict: Verdict) -> None:
         """The upstream result is gone without a run, so no collect will come to show it."""

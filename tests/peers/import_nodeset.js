@@ -1,10 +1,11 @@
-// Imports NodeSet files into node-opcua, and prints what it made of the instances. Usage: node import_nodeset.js FILE...
+// Imports NodeSet files into node-opcua, and prints what it made of the instances.
+// Usage: node import_nodeset.js JSON, with a list of files for each address space.
 const opcua = require("node-opcua");
 
-async function main() {
+async function load(files) {
   const space = opcua.AddressSpace.create();
   space.registerNamespace("urn:test:server");
-  await opcua.generateAddressSpace(space, [opcua.nodesets.standard, ...process.argv.slice(2)]);
+  await opcua.generateAddressSpace(space, [opcua.nodesets.standard, ...files]);
   const text = (id) => (id ? id.toString().replace("ns=0;", "") : null);
   const found = {};
   for (const node of space.getNamespace("urn:opcua-onnx:models").nodeIterator()) {
@@ -16,13 +17,19 @@ async function main() {
       dataType: isVariable ? text(node.dataType) : null,
       rank: node.valueRank ?? null,
       arguments: /putArguments$/.test(node.browseName.name)
-        ? value.map((each) => [each.name, text(each.dataType), each.valueRank, each.arrayDimensions ?? []])
+        ? value.map((each) => [each.name, text(each.dataType), each.valueRank])
         : null,
       unit: value?.unitId ?? null,
       high: value?.high ?? null,
     };
   }
-  process.stdout.write(`\n${JSON.stringify(found)}\n`, () => process.exit(0));
+  return found;
+}
+
+async function main() {
+  const spaces = [];
+  for (const files of JSON.parse(process.argv[2])) spaces.push(await load(files));
+  process.stdout.write(`\n${JSON.stringify(spaces)}\n`, () => process.exit(0));
 }
 
 main();

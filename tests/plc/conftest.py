@@ -1,12 +1,25 @@
 import pytest
 
+from opcua_onnx.ua.plc import link
 from tests.support import graphs
 from tests.support.plcs import NodePlc, QuickPlc
 
 
+@pytest.fixture(autouse=True)
+def _short_pauses(monkeypatch):
+    for name in ("REFRESH_SECONDS", "RECONCILE_SECONDS", "LONGEST_RETRY"):
+        monkeypatch.setattr(link, name, 0.1)
+
+
+@pytest.fixture(scope="session")
+def two_plcs():
+    return QuickPlc(), QuickPlc()
+
+
 @pytest.fixture
-async def plc():
-    plc = QuickPlc()
+async def plc(two_plcs):
+    plc = two_plcs[0]
+    plc.clear()
     for name, kind, value in (("A", "Float", 1.5), ("B", "Int16", 4), ("X", "Double", 0.0), ("Y", "Int16", 0)):
         plc.add(name, kind, value)
     for name in ("Quality", "ErrorCode"):
@@ -19,8 +32,16 @@ async def plc():
 
 
 @pytest.fixture
-async def node_plc(tmp_path):
-    plc = NodePlc(tmp_path)
+async def other(two_plcs):
+    """A second PLC, with no tags and not started."""
+    two_plcs[1].clear()
+    yield two_plcs[1]
+    await two_plcs[1].stop()
+
+
+@pytest.fixture
+async def node_plc(tmp_path_factory):
+    plc = NodePlc(tmp_path_factory.getbasetemp())  # its key is slow to make, and is shared
     yield plc
     await plc.kill()
 

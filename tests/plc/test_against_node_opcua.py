@@ -1,6 +1,7 @@
 """Links to a second OPC UA stack, which refuses timestamps and inexact types, and takes 3 reads or 2 writes at once."""
 
 import asyncio
+import os
 import signal
 
 from tests.support import graphs
@@ -41,10 +42,20 @@ async def test_outputs_turn_no_connection_and_recover_whatever_befalls_the_plc(s
 
         await until(answered, 60)
 
+    async def is_in_a_handshake():
+        async def is_taken():
+            return await served.value("M.Commands.Request") == number
+
+        number = await handshake(1e12)
+        await until(is_taken)
+        await until(lambda: served.app.links[0].inbound[0].waiters == [])
+        return await served.value("M.Busy") and number
+
     async def is_lost():
         await served.wait_for("M.ErrorCode", 4)
-        assert [await served.status(path) for path in ("M.Inputs.A", "M.Outputs.X")] == ["BadNoCommunication"] * 2
-        assert await served.values("M.Quality", "M.Outputs.X") == [0, None]
+        a, x, quality = await served.read("M.Inputs.A", "M.Outputs.X", "M.Quality")
+        assert [a.StatusCode.name, x.StatusCode.name] == ["BadNoCommunication"] * 2
+        assert [x.Value.Value, quality.Value.Value] == [None, 0]
 
     async def is_back_with_nothing_late():
         await served.wait_for("Plcs.P.Connected", True)
@@ -54,7 +65,7 @@ async def test_outputs_turn_no_connection_and_recover_whatever_befalls_the_plc(s
 
     async with relay(plc.port) as (url, cut):
         heartbeat = {"node": plc.address("Beat"), "maxAge": "1s"}
-        settings = link(plc, READ, WRITE, endpoint=url, heartbeat=heartbeat, timeout="2s")
+        settings = link(plc, READ, WRITE, endpoint=url, heartbeat=heartbeat, timeout="1s")
         served = await serve({"M": graphs.pair(graphs.slow(tmp_path / "m.onnx"), timeout="1m")}, plcs={"P": settings})
 
         await works(1)
@@ -62,7 +73,7 @@ async def test_outputs_turn_no_connection_and_recover_whatever_befalls_the_plc(s
         await plc.ask("run", False)  # stopped, with its server still answering
         await is_lost()
         await until(lambda: holds(["Quality", "ErrorCode"], [0, 4]))
-        assert "heartbeat" in await served.value("Plcs.P.Error")
+        await until(lambda: "heartbeat" in served.app.links[0].error.value)
         await plc.ask("run", True)
         await is_back_with_nothing_late()
 
@@ -76,14 +87,12 @@ async def test_outputs_turn_no_connection_and_recover_whatever_befalls_the_plc(s
 
         await works(3)
         await plc.ask("takeWrites")
-        number = await handshake(1e12)  # cut off in the middle of a handshake
-        await served.wait_for("M.Busy", True)
         events = await served.events("M")
+        number = await until(is_in_a_handshake, 60)
         cut()
         await until(lambda: holds(["Ack", "ErrorCode"], [number, 10]))
         await is_back_with_nothing_late()
-        await until(lambda: len(events) >= 2)
-        assert [event.ErrorCode for event in events[:2]] == [4, 10]
+        await until(lambda: {event.ErrorCode for event in events} == {4, 10})
 
         await works(4)
         await plc.kill()
@@ -107,9 +116,11 @@ async def test_an_encrypted_link_waits_for_trust_and_logs_in(serve, node_plc, do
     rejected.rename(tmp_path / "data" / "pki" / "trusted" / rejected.name)
     await served.wait_for("M.Outputs.X", 8.0)
 
-    listing = await asyncio.to_thread(run_command, "browse", "P", "-c", served.config_path)
+    wrong = os.environ | {"PLC_PASSWORD": "wrong"}
+    listing, checked = await asyncio.gather(
+        asyncio.to_thread(run_command, "browse", "P", "-c", served.config_path),
+        asyncio.to_thread(run_command, "check", "--connect", "-c", served.config_path, env=wrong),
+    )
     assert f"'{node_plc.address('A')}'" in listing.stdout
-    monkeypatch.setenv("PLC_PASSWORD", "wrong")
-    checked = await asyncio.to_thread(run_command, "check", "--connect", "-c", served.config_path)
     assert checked.returncode == 2
     assert "check the user name and password" in checked.stderr

@@ -1,16 +1,11 @@
 import asyncio
 import json
-import subprocess
 
 import pytest
-from asyncua import ua
-from lxml import etree
 
 from opcua_onnx.config.loader import load_config
 from opcua_onnx.config.wiring import parse_address
 from opcua_onnx.engine.loading import load_models
-from opcua_onnx.ua.type_model import NODESET
-from tests.support.needs import corpus, node_script
 from tests.support.plcs import link
 from tests.support.servers import free_port, run_command, write_config
 
@@ -29,7 +24,9 @@ async def test_check_connect_tries_every_node_without_writing(plc, doubler, tmp_
 
     report, lines = json.loads(done.stdout), path.read_text().splitlines()
     assert done.returncode == 2
-    assert {lines[fault["line"] - 1].split(":")[0].strip(): fault["cause"].split("which ")[1] for fault in report["faults"]} == {
+    assert {
+        lines[fault["line"] - 1].split(":")[0].strip(): fault["cause"].split("which ")[1] for fault in report["faults"]
+    } == {
         "M.Inputs.B": "does not exist",
         "M.Outputs.X": "may not be written",
         "M.Outputs.Y": "is a String, and does not convert to or from a FLOAT",
@@ -82,42 +79,3 @@ def test_check_warns_where_a_death_would_go_unnoticed(doubler, tmp_path):
     stopped_plc, dead_server = (warning.cause for warning in config.report.warnings)
     assert "no `heartbeat`" in stopped_plc
     assert "cannot notice that this server has died" in dead_server
-
-
-async def as_served(node):
-    """What import_nodeset.js prints of a node, from the live server."""
-    name, is_variable = await node.read_browse_name(), await node.read_node_class() == ua.NodeClass.Variable
-    kind = await node.read_type_definition()
-    value = (await node.read_data_value(raise_on_bad_status=False)).Value.Value if is_variable else None
-    return {
-        "name": name.to_string(),
-        "type": kind and kind.to_string(),
-        "dataType": (await node.read_data_type()).to_string() if is_variable else None,
-        "rank": await node.read_value_rank() if is_variable else None,
-        "arguments": [[a.Name, a.DataType.to_string(), a.ValueRank, a.ArrayDimensions or []] for a in value]
-        if name.Name.endswith("putArguments")
-        else None,
-        "unit": getattr(value, "UnitId", None),
-        "high": getattr(value, "High", None),
-    }
-
-
-@pytest.mark.parametrize("flags", [[], ["--without-types"]])
-async def test_the_exported_nodeset_imports_into_node_opcua_as_it_is_served(serve, plc, doubler, tmp_path, flags):
-    model = doubler()
-    point = {"name": '3rd Floor.<"P"> & Ü', "unit": "bar", "range": [0, 16], "dataType": "INT16"}
-    model["inputs"] = [{"type": "timeSeries", "size": 2, "dataPoints": [point]}]
-    model["outputs"].append({"name": "All"})
-    served, out = await serve({"M": model}, plcs={"P": link(plc)}), tmp_path / "out.xml"
-    assert (await asyncio.to_thread(run_command, "export-nodeset", out, *flags, "-c", served.config_path)).returncode == 0
-    etree.XMLSchema(file=str(corpus() / "UANodeSet.xsd")).assertValid(etree.parse(out))
-
-    command = [*node_script("import_nodeset.js"), *[str(NODESET)] * len(flags), str(out)]
-    printed = await asyncio.to_thread(subprocess.run, command, capture_output=True, text=True, check=True)
-
-    nodes = [served.node("Models"), served.node("Plcs")]
-    for node in nodes:
-        nodes += [child for child in await node.get_children() if child not in nodes]
-    imported = json.loads(printed.stdout.splitlines()[-1])
-    assert imported == {node.nodeid.to_string(): await as_served(node) for node in dict.fromkeys(nodes)}
-    assert imported["ns=3;s=M.Predict.InputArguments"]["arguments"] == [[point["name"], "i=4", 1, [2]]]

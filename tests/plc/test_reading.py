@@ -4,7 +4,7 @@ import numpy as np
 from asyncua import ua
 
 from tests.support import graphs
-from tests.support.plcs import QuickPlc, link
+from tests.support.plcs import link
 from tests.support.waiting import until
 
 INPUTS = ["M.Inputs.A", "M.Inputs.B"]
@@ -47,6 +47,7 @@ async def test_a_missing_or_unfit_tag_spoils_only_its_model_and_recovers(serve, 
     await served.wait_for("M.Quality", 192)
     await served.wait_for("Late.ErrorCode", 3)
     assert await served.value("Late.Error") == "B is linked to ns=2;s=DB.Late on P, which does not exist"
+    await served.wait_for("Odd.ErrorCode", 3)
     assert "is a String" in await served.value("Odd.Error")
     assert "DB.Late" in await served.value("Plcs.P.Error")
 
@@ -75,8 +76,7 @@ async def test_arrays_convert_both_ways(serve, plc, tmp_path):
     assert plc.get("Twice")[0].tolist() == [2, 4, 6]
 
 
-async def test_it_starts_with_a_plc_down_and_needs_all_of_its_plcs(serve, plc, doubler, caplog):
-    other = QuickPlc()
+async def test_it_starts_with_a_plc_down_and_needs_all_of_its_plcs(serve, plc, other, doubler, caplog):
     other.add("B", "Float", 10.0)
     served = await serve({"M": doubler(**TIMED)}, plcs={"P": link(plc, INPUTS[:1]), "Q": link(other, INPUTS[1:])})
     await served.wait_for("Plcs.P.Connected", True)
@@ -127,10 +127,26 @@ async def test_a_change_on_the_plc_collects(serve, plc, doubler):
 async def test_a_late_answer_is_a_missed_tick(serve, plc, doubler):
     served = await serve({"M": doubler(**TIMED)}, plcs={"P": link(plc, INPUTS)})
     await served.wait_for("M.Quality", 192)
-    (channel,), publisher = plc.server.channels, served.app.plant.runners["M"].publisher
-    channel.pause_writing()  # it now reads no requests
+    publisher = served.app.plant.runners["M"].publisher
+    plc.freeze()
     missed, collected = publisher.missed_count.value, publisher.collect_count.value
     await until(lambda: publisher.missed_count.value >= missed + 5)
     assert publisher.collect_count.value <= collected + 1
-    channel.resume_writing()
+    plc.thaw()
     await until(lambda: publisher.collect_count.value >= collected + 3)
+
+
+async def test_a_tag_that_changes_at_every_read_collects_once_a_poll(serve, plc, doubler):
+    plc.variable("B").refresh = lambda: plc.set("B", plc.get("B")[0] + 1)
+    served = await serve({"M": doubler(collect={"onChange": "B"})}, plcs={"P": link(plc, INPUTS, poll="1h")})
+    await served.wait_for("M.Diagnostics.CollectCount", 1)
+    for _ in range(20):
+        assert await served.value("M.Diagnostics.CollectCount") == 1
+
+
+async def test_a_value_that_returns_after_an_outage_is_a_change(serve, plc, doubler):
+    model = doubler(collect={"onChange": "B"}, run={"everyCollects": 1})
+    served = await serve({"M": model}, plcs={"P": link(plc, INPUTS)})
+    await served.wait_for("M.RunCount", 1)
+    plc.hang_up()
+    await served.wait_for("M.RunCount", 2)
