@@ -103,17 +103,19 @@ def _print(report: dict[str, Any]) -> None:
         errors = ", ".join(f"{count:,} {label}" for label, count in model["errors"].items())
         counts = ", ".join(f"{model[grade]:,} {grade}" for grade in ("good", "uncertain", "bad"))
         click.echo(f"{model['file']}: {counts}" + f" ({errors})" * bool(errors))
-        rows += [(name, f"{model['file']} against the truth", score) for name, score in model["truth"].items()]
+        rows += [
+            (name, f"{model['file']} against the truth", *_figures(s, "accuracy")) for name, s in model["truth"].items()
+        ]
     for name, score in models[-1].get("difference", {}).items():
-        rows.append((name, f"{models[-1]['file']} against {report['file']}", score))
+        rows.append((name, f"{models[-1]['file']} against {report['file']}", *_figures(score, "the same in")))
     if rows:
-        grid = table([""] * 4, [(name, what, f"{s['rows']:,} rows", _figures(s)) for name, what, s in rows])
+        grid = table([""] * 4, rows)
         grid.show_header = False
         console().print(grid)
     click.echo(f"Wrote {report['runs']:,} rows to {report['out']}.")
 
 
-def _figures(score: dict[str, Any]) -> str:
-    texts = [f"accuracy {score['accuracy']:.2%}"] if "accuracy" in score else []
+def _figures(score: dict[str, Any], share: str) -> tuple[str, str]:
+    texts = [f"{share} {score['accuracy']:.2%}"] if "accuracy" in score else []
     texts += [f"{label} {score[name]:.4g}" for name, label in _FIGURES.items() if score.get(name) is not None]
-    return ", ".join(texts) or "no row has both values"
+    return f"{score['rows']:,} rows", ", ".join(texts) or "no row has both values"

@@ -12,6 +12,7 @@ from matplotlib.image import imread
 
 from opcua_onnx.cli import main
 from opcua_onnx.engine.replay.plot import BINS, Envelope
+from tests.remote.stand_in import StandIn
 from tests.support import graphs
 from tests.support.servers import COMMAND, write_config
 
@@ -92,6 +93,18 @@ def test_a_chained_model_is_replayed_alone_whatever_is_wrong_elsewhere(replay, p
     assert [replay(DATA, "--model", "Second", config=config).rows[0][name] for name in "XY"] == ["1.0", "7.0"]
     assert "unknown key `maxage`" in replay(DATA, "--model", "Third", config=config, refused=True)
     assert "Did you mean Second?" in replay(DATA, "--model", "second", config=config, refused=True)
+
+
+def test_a_remote_model_is_asked_and_compared_with_a_local_file(replay, tmp_path):
+    server = StandIn()
+    assert server.model()["remote"]["url"] in replay("A,B\n1,2\n", model=server.model(), refused=True)
+    server.start()
+    try:
+        result = replay("A,B\n1,2\n", "--compare", graphs.times(tmp_path / "m.onnx", 3), model=server.model())
+    finally:
+        server.stop()
+
+    assert (result.columns["Y"], result.columns["compare.Y"]) == (["4.0"], ["6.0"])
 
 
 def test_a_row_that_fails_or_hangs_the_model_spoils_no_other(replay, tmp_path):

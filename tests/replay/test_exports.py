@@ -67,6 +67,7 @@ FORMS = {
     "long": lines("Time,TagName,Value", *LONG),
     "long, tag by tag": lines("Time,TagName,Value", *sorted(LONG, key=lambda row: row.split(",")[1])),
     "long, newest first, with other names": lines("Wann,Messstelle,Zahl", *reversed(LONG)),
+    "long, with a tag in two spellings": lines("Time,Tag,Value", LONG[0].upper(), *LONG[1:]),
     "long, two exports that overlap": lines("Time,Tag,Value", *LONG[:6], *LONG),
 }
 
@@ -80,6 +81,7 @@ def test_each_form_gives_the_same_result(replay, form):
     "data",
     [
         UNTIMED,
+        UNTIMED.replace("Temp\n", "Temp\n-,-\n").replace("21\n", "21\nPressure,Oil Temp\n-,-\n"),
         UNTIMED.replace("Temp\n", "Temp\nbar,degC\n") + "End of export\n",
         "No,Pressure,Oil Temp\nScale,1,1\n0,1.5,1020.5\n1,-2.25,21\n2,3,0.125\nSum,2.25,1041.625\n",
     ],

@@ -108,6 +108,35 @@ async def test_texts_and_large_integers_come_back_unchanged(serve, replay, tmp_p
     assert set(result.columns["quality"]) == {"192"}
 
 
+async def test_tensors_and_awkward_names_replay_exactly(serve, replay, tmp_path):
+    graph = """g (float16[2,2] a, bool[3] raw_a, float c) => (float16[2,2] x, bool[3] y, float z) {
+        x = Identity(a) y = Identity(raw_a) z = Identity(c)
+    }"""
+    inputs = [
+        {"name": "a", "type": "tensor", "dataPoints": ["Ch 1 (mV)"]},
+        {"name": "raw_a", "dataPoints": ["quality", "Name", "Value"]},
+        {"name": "c", "type": "tensor", "dataPoints": ["timestamp"]},
+    ]
+    outputs = [{"name": name, "tensor": tensor} for name, tensor in (("X", "x"), ("Y", "y"), ("error", "z"))]
+    file = graphs.write_graph(tmp_path / "m.onnx", graph)
+    served = await serve({"M": {"file": file, "inputs": inputs, "outputs": outputs, "logger": {"keepRunning": True}}})
+    await served.write({"M.SampleCount": 1000})
+    values = {
+        "Ch 1 (mV)": [0.1, 1e-7, 65504.0, -3.3],
+        "quality": False,
+        "Name": True,
+        "Value": True,
+        "timestamp": 0.1,
+    }
+    await served.cycle("M", **values)
+    x, y, z = await served.values("M.Outputs.X", "M.Outputs.Y", "M.Outputs.error")
+
+    for log in await logs_of(served, tmp_path):
+        (row,) = replay(log, config=served.config_path).rows
+        assert np.float32(json.loads(row["X"])).tolist() == x
+        assert (json.loads(row["Y"]), np.float32(row["Outputs.error"]), row["error"]) == (y, z, "")
+
+
 def test_quality_0_on_sound_values_is_bad_or_under_max_age_overdue(replay, pair):
     log = "timestamp,quality,Pressure,Oil Temp\n2024-01-01T00:00:00.000000Z,0,1.0,2.0\n"
 

@@ -49,13 +49,31 @@ class Wanted:
         return key(element[0]) if element and key(element[0]) in self._split else None
 
 
+class Index:
+    """A header, for looking names up. A log of wide windows has many thousands of columns."""
+
+    def __init__(self, headings: Sequence[str]) -> None:
+        self._count = len(headings)
+        self._spellings: list[dict[str, list[int]]] = [{}, {}, {}]
+        self.elements: dict[str, list[tuple[str, int, int]]] = {}  # the name as written, the number and the column
+        for column, heading in enumerate(headings):
+            names = (heading, key(heading), key(without_unit(heading))) if heading else ()
+            for spelling, name in zip(self._spellings, names, strict=False):
+                spelling.setdefault(name, []).append(column)
+            if element := _element(heading):
+                self.elements.setdefault(key(element[0]), []).append((*element, column))
+
+    def find(self, name: str) -> list[int]:
+        """The closest matches: as written, then whatever the case and spacing, then without a unit."""
+        for spelling, wanted in zip(self._spellings, (name, key(name), key(name)), strict=True):
+            if wanted in spelling:
+                return spelling[wanted]
+        number = re.fullmatch(r"#([1-9]\d{0,8})", name)
+        return [int(number[1]) - 1] if number and int(number[1]) <= self._count else []
+
+
 def find(name: str, headings: Sequence[str]) -> list[int]:
-    """The closest matches: as written, then whatever the case and spacing, then without a unit."""
-    for same in (lambda h: h == name, lambda h: key(h) == key(name), lambda h: key(without_unit(h)) == key(name)):
-        if found := [index for index, heading in enumerate(headings) if heading and same(heading)]:
-            return found
-    number = re.fullmatch(r"#([1-9]\d{0,8})", name)
-    return [int(number[1]) - 1] if number and int(number[1]) <= len(headings) else []
+    return Index(headings).find(name)
 
 
 def named_by(option: str, name: str, headings: Sequence[str]) -> int:
@@ -68,16 +86,18 @@ def named_by(option: str, name: str, headings: Sequence[str]) -> int:
 
 def listing(headings: Sequence[str], what: str) -> str:
     names = [quote(heading) for heading in headings if heading]
-    return f"The {what} are {', '.join(names[:20])}{', ...' * (len(names) > 20)}."
+    return (
+        f"The {what} are {', '.join(names[:20])}{', ...' * (len(names) > 20)}." if names else f"No {what} have names."
+    )
 
 
 def bind(signals: Sequence[Signal], headings: Sequence[str], what: str) -> dict[Signal, int | list[int]]:
     """Each signal's column; for an array or a whole window, its columns in order."""
     bound: dict[Signal, int | list[int]] = {}
     owners: dict[int, Signal] = {}
-    missing = []
+    missing, known = [], Index(headings)
     for signal in signals:
-        found = find(signal.column, headings)
+        found = known.find(signal.column)
         if len(found) > 1:
             places = " and ".join(f"#{index + 1} {quote(headings[index])}" for index in found[:5])
             choice = f"#{found[0] + 1}" if what == "column" else headings[found[0]]
@@ -90,7 +110,7 @@ def bind(signals: Sequence[Signal], headings: Sequence[str], what: str) -> dict[
                 if other.name != signal.name:
                     cause = f"the {what} {quote(headings[found[0]])} could be {other.name} or {signal.name}"
                     raise UnusableError(cause, f"Give each its {what} with --map DATAPOINT={what.upper()}.")
-        elif (signal.length or signal.window) and (elements := _elements(signal, headings, what)):
+        elif (signal.length or signal.window) and (elements := _elements(signal, known, headings, what)):
             bound[signal] = elements
         elif not signal.optional or signal.column != signal.name:
             missing.append(signal)
@@ -103,15 +123,9 @@ def _option(signal: Signal) -> str:
     return "--truth" if signal.is_truth else "--map"
 
 
-def _elements(signal: Signal, headings: Sequence[str], what: str) -> list[int]:
-    found = [
-        (element[0], element[1], index)
-        for index, heading in enumerate(headings)
-        # T1 and T2 are two sensors far more often than they are a window of T.
-        if (element := _element(heading))
-        and key(element[0]) == key(signal.column)
-        and (signal.length or "[" in heading)
-    ]
+def _elements(signal: Signal, known: Index, headings: Sequence[str], what: str) -> list[int]:
+    # T1 and T2 are two sensors far more often than they are a window of T.
+    found = [each for each in known.elements.get(key(signal.column), ()) if signal.length or "[" in headings[each[2]]]
     found = sorted([each for each in found if each[0] == signal.column] or found, key=lambda each: each[1])
     if not found:
         return []

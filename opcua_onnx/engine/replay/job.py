@@ -15,7 +15,7 @@ from opcua_onnx.config.faults import Fault, FaultError, Report, suggest
 from opcua_onnx.config.loader import Config
 from opcua_onnx.core.plan import Plan
 from opcua_onnx.core.quality import ErrorCode
-from opcua_onnx.engine.loading import Loaded, load_file, load_models
+from opcua_onnx.engine.loading import Loaded, load_file, load_models, load_remote
 from opcua_onnx.engine.replay import results
 from opcua_onnx.engine.replay.gaps import Gaps
 from opcua_onnx.engine.replay.headings import find
@@ -155,8 +155,11 @@ def _load(job: Job, config: Config, notes: Notes) -> tuple[str, schema.Model, li
     end = min((line for line in others if line > settings.line()), default=2**31)
     report = Report(config.path)
     report.faults = [fault for fault in config.report.faults if settings.line() <= (fault.line or 0) < end]
+    for fault in config.report.faults:
+        if fault not in report.faults:
+            notes.add(f"the server would refuse {fault.file}:{fault.line}: {fault.cause}", "configuration")
     alone = Config(config.path, report, config.server, {name: _unchained(settings)})
-    loaded = load_models(alone).get(name)
+    loaded = load_models(alone, remote=load_remote).get(name)
     report.raise_faults()
     assert loaded
     if not loaded.plan.datapoints:

@@ -67,12 +67,12 @@ def _kind(cell: str) -> str:
 
 
 def find_layout(head: list[str], signals: Sequence[Signal], form: Form) -> Layout:
+    wanted = Wanted([signal for signal in signals if not signal.is_truth])
     if head[0].startswith(",".join(FIXED_COLUMNS) + ",") and _LOGGED.match("".join(head[1:2])):
         (_, header), *below = exact_rows(head)
         log = Layout(",", 1, [unmark_text(cell) for cell in header], below[:-1] or below, exact=True)
-        if log.is_log and not form.tag_column and not _long_columns(header, form):
+        if log.is_log and not _long_columns([cell for cell in header if not wanted.named(cell)], form):
             return log
-    wanted = Wanted([signal for signal in signals if not signal.is_truth])
     needed = len({key(signal.column) for signal in signals if not signal.is_truth and not signal.optional})
     tables = {mark: [row for row in split_rows(head, mark) if any(row[1])] for mark in DELIMITERS}
     best: tuple[tuple[int, ...], str, int] | None = None
@@ -225,4 +225,5 @@ def is_unit_row(layout: Layout, cells: list[str], used: list[int]) -> bool:
     numeric = [cell for column, cell in enumerate(cells[:200]) if layout.kind(column) == "number"]
     words = sum(not means_no_value(cell) and not is_number(cell) for cell in numeric)
     labelled = 0 not in used and layout.kind(0) == "number" and not means_no_value(cells[0]) and not is_number(cells[0])
-    return labelled or words > sum(map(is_number, numeric))
+    dimensionless = set(numeric) == {"-"}
+    return labelled or dimensionless or words > sum(map(is_number, numeric))

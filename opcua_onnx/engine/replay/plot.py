@@ -67,6 +67,10 @@ class _Panel:
     lines: list[tuple[str, str]]  # the label and colour of each
     classes: dict[str, int] = field(default_factory=dict)
 
+    @property
+    def is_boolean(self) -> bool:
+        return self.plan.data_type is DataType.BOOL and not self.is_array
+
     def number(self, value: Any) -> float:
         value = value[-1] if isinstance(value, list) else value
         if isinstance(value, str):
@@ -123,15 +127,15 @@ class Plot:
         low, mean, high = self._envelope.bins()
         per_bin = self._envelope.rows_per_bin
         dated = self._dated and len(mean) > 1 and np.nanmax(mean[:, 0]) > np.nanmin(mean[:, 0])
-        x = mean[:, 0] if dated else np.arange(len(mean)) * per_bin + (per_bin + 1) / 2
+        x = low[:, 0] if dated else np.arange(len(mean)) * per_bin + (per_bin + 1) / 2
         if dated:  # no line is drawn across a gap
-            steps = low[1:, 0] - high[:-1, 0]
-            gaps = np.flatnonzero(steps > max(10 * np.nanmedian(np.diff(x)), np.nansum(np.diff(x)) / 200)) + 1
+            steps = np.diff(x)
+            gaps = np.flatnonzero(steps > max(10 * np.nanmedian(steps), np.nansum(steps) / 200)) + 1
             low, mean, high, x = (np.insert(each, gaps, np.nan, axis=0) for each in (low, mean, high, x))
         heights = [2.0] * len(self._outputs) + [0.3] + [0.85] * len(self._inputs)
         figure = Figure((13, sum(heights) + 1.2), layout="constrained")
         axes = list(figure.subplots(len(heights), sharex=True, height_ratios=heights))
-        notes = [f"each point is the mean of {per_bin:,} runs, shaded to their extremes"] * (per_bin > 1)
+        notes = [f"a line is the mean of {per_bin:,} runs at a time, shaded to their extremes"] * (per_bin > 1)
         notes += [f"{self._left_out} more signals are not shown"] * bool(self._left_out)
         figure.suptitle(title, fontweight="bold", fontsize=12)
         axis_name = ("time, UTC" if self._utc else "time") if dated else "run"
@@ -148,12 +152,18 @@ class Plot:
         strip.set_ylabel("quality", rotation=0, ha="right", va="center")
         column = 2
         for panel, chart in zip(self._panels, axes, strict=True):
-            stepped = bool(panel.classes) or panel.plan.data_type is DataType.BOOL
-            for label, colour in panel.lines:
-                order = 1 if colour == _TRUTH else 2
-                look = {"drawstyle": "steps-mid" if stepped else "default", "marker": "." if len(x) < 100 else ""}
-                chart.plot(x, mean[:, column], color=colour, linewidth=0.9, label=label, zorder=order + 2, **look)
-                if per_bin > 1:
+            classes = list(panel.classes.values()) or [0, 1] * panel.is_boolean
+            for lane, (label, colour) in enumerate(panel.lines):
+                if classes:  # a mean of classes says nothing, so each model has a lane of marks at each class
+                    height = 0.7 / len(panel.lines)
+                    for number in classes:
+                        found = x[(low[:, column] == number) | (high[:, column] == number)]
+                        bars = [(middle - half, 2 * half) for middle in found]
+                        place = number + 0.35 - (lane + 1) * height, 0.8 * height
+                        chart.broken_barh(bars, place, color=colour, lw=0.5, label="" if number else label)
+                else:
+                    order, marker = 1 if colour == _TRUTH else 2, "." if len(x) < 100 else ""
+                    chart.plot(x, mean[:, column], color=colour, lw=0.9, label=label, zorder=order + 2, marker=marker)
                     chart.fill_between(x, low[:, column], high[:, column], color=colour, alpha=0.25, lw=0, zorder=order)
                 column += 1
             self._label(chart, panel)
@@ -173,7 +183,7 @@ class Plot:
         chart.ticklabel_format(axis="y", useOffset=False)
         if panel.classes:
             chart.set_yticks(list(panel.classes.values()), [label[:20] for label in panel.classes])
-        elif plan.data_type is DataType.BOOL and not panel.is_array:
+        elif panel.is_boolean:
             chart.set_yticks([0, 1], ["false", "true"])
         if len(panel.lines) > 1:
             chart.legend(loc="lower right", bbox_to_anchor=(1, 0.98), ncols=3, frameon=False, borderpad=0)

@@ -1,6 +1,7 @@
 """From the rows of a table to samples, oldest first: a row each or, in long form, a time each."""
 
 import itertools
+from collections import Counter
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -148,13 +149,18 @@ class Samples:
         table, layout = self._table, self._table.layout
         assert layout.tag is not None and layout.value is not None
         used = {table.names[c]: c for _, span, _ in self._readers for c in ([span] if isinstance(span, int) else span)}
-        latest: dict[int, int] = {}
+        keys = Counter(map(key, used))
+        respelt = {key(tag): column for tag, column in used.items() if keys[key(tag)] == 1}
+        latest: dict[int, tuple[int, str]] = {}
         for line, moment, cells, flaw in table.lines("sorting"):
-            if (column := used.get(cells[layout.tag])) is None:
+            tag = cells[layout.tag]
+            if (column := used.get(tag, respelt.get(key(tag)))) is None:
                 continue
+            if tag not in used:
+                self._notes.add(f"line {line}: {quote(tag)} is taken for {quote(table.names[column])}", "spelling")
             time, _ = self._ranked((line, moment, cells, flaw))
             quality = min((grades.read(cells[place]) for place, grades in table.grades.items()), default=192)
-            repeat, latest[column] = latest.get(column) == time, time
+            repeat, latest[column] = latest.get(column) == (time, tag), (time, tag)
             yield time, (line, moment, column, cells[layout.value], 0 if flaw else quality, repeat)
 
 

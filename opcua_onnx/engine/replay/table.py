@@ -10,6 +10,7 @@ from pathlib import Path
 
 from opcua_onnx.config.faults import UnusableError
 from opcua_onnx.core.operand import DataType
+from opcua_onnx.engine.log_format import FIXED_COLUMNS
 from opcua_onnx.engine.replay import headings
 from opcua_onnx.engine.replay.delimited import TextFile, exact_rows, split_rows
 from opcua_onnx.engine.replay.grades import Grades, graded_name
@@ -40,7 +41,8 @@ class Table:
         self.grades: dict[int, Grades] = {}
         self.usual_step = 0  # nanoseconds
         self.newest_first = False
-        self._start, self._headers = 0, [layout.header]
+        self._start = 0
+        self._units: list[list[str]] = []
         self._wanted = headings.Wanted(signals)
         self._places = self._wanted.among(layout.header)
         # Some programs leave out the empty cells at the end of a row, so a width that is common is no fault.
@@ -60,8 +62,11 @@ class Table:
     def survey(self) -> None:
         layout = self.layout
         with self.blaming(lambda: layout.line):
+            if not layout.below:
+                raise UnusableError("there are no rows under the header", "Export the data again.")
             if layout.value is None:
-                self.bound = headings.bind(self._signals, self.names, "column")
+                fixed = len(FIXED_COLUMNS) * self.is_log  # a datapoint may be named `quality` too
+                self.bound = headings.bind(self._signals, [""] * fixed + self.names[fixed:], "column")
             spans = {s: [c] if isinstance(c, int) else c for s, c in self.bound.items()}
             self._used = [c for s, span in spans.items() if not s.is_truth for c in span]
             self._numeric = [c for s, span in spans.items() if s.data_type is not DataType.STRING for c in span]
@@ -118,11 +123,10 @@ class Table:
                 if cells[twin] != cells[first := times.columns[0]]:
                     cause = f"the signals have separate time columns at different times or rates: #{first + 1}"
                     cause += f" {quote(header[first])} is at {quote(cells[first])}, #{twin + 1} at {quote(cells[twin])}"
-                    raise self.file.fault(
-                        number,
-                        cause,
-                        "Export them on one time base, or with a row per tag and time; or name the one true --time.",
+                    remedy = (
+                        "Export them on one time base, or in long form. If one column times all, name it with --time."
                     )
+                    raise self.file.fault(number, cause, remedy)
             yield number, moment, cells, flaw
         for number, _, cells, _ in doubtful:
             self._leave_out(number, cells)
@@ -134,9 +138,13 @@ class Table:
     def _rows(self, doing: str) -> Iterator[tuple[int, list[str], int]]:
         """Each row is filled up to the header's width, and comes with the width that it had."""
         layout, lines = self.layout, self.file.lines(doing)
-        width = len(layout.header)
+        width, heading = len(layout.header), False
         for number, cells in exact_rows(lines) if layout.exact else split_rows(lines, layout.delimiter):
-            if number >= self._start and any(cells) and cells not in self._headers:  # each page may repeat the header
+            if number < self._start or not any(cells):
+                continue
+            # Each page may repeat the header, with its unit rows.
+            heading = not layout.exact and (cells == layout.header or (heading and cells in self._units))
+            if not heading:
                 yield number, cells if len(cells) >= width else cells + [""] * (width - len(cells)), len(cells)
 
     def _is_remark(self, cells: list[str]) -> bool:
@@ -163,8 +171,6 @@ class Table:
         layout, times = self.layout, self.times
         width = len(layout.header)
         rows = [(number, cells + [""] * (width - len(cells))) for number, cells in layout.below]
-        if not rows:
-            raise self.file.fault(layout.line, "there are no rows under the header", "Export the data again.")
         if times and not any(self.clock.is_time(times.cell(cells)) for _, cells in rows):
             number, cells = rows[min(len(rows) - 1, 5)]
             cause = f"{quote(times.cell(cells))} under {quote(layout.header[times.columns[0]])} is not a known time"
@@ -188,8 +194,8 @@ class Table:
             if not worded and not is_unit_row(layout, cells, self._used):
                 break
             self._start = number + 1
-            self._headers.append(cells)
-        if len(self._headers) > 1:
+            self._units.append(cells)
+        if self._units:
             first, last = rows[0][0], self._start - 1
             lines = f"line {first} is" if first == last else f"lines {first} to {last} are"
             self._notes.add(f"{lines} taken as part of the header")
