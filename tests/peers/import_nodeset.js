@@ -1,6 +1,12 @@
 // Imports NodeSet files into node-opcua, and prints what it made of the instances.
 // Usage: node import_nodeset.js JSON, with a list of files for each address space.
-const opcua = require("node-opcua");
+// The whole of node-opcua takes seconds to load, and these parts of it do not.
+const opcua = {
+  ...require("node-opcua-address-space"),
+  ...require("node-opcua-address-space/nodeJS"),
+  ...require("node-opcua-data-model"),
+  ...require("node-opcua-nodesets"),
+};
 
 async function load(files) {
   const space = opcua.AddressSpace.create();

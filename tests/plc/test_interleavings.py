@@ -3,8 +3,6 @@
 import asyncio
 import random
 
-import pytest
-
 from opcua_onnx.core.model import Request
 from tests.support.plcs import link
 from tests.support.waiting import until
@@ -53,16 +51,9 @@ async def test_a_request_is_not_acknowledged_with_the_inputs_of_the_next(serve, 
 
 
 async def test_a_request_taken_back_during_the_writes_is_not_acknowledged(serve, plc, doubler):
-    served = await connected(serve, plc, doubler(), *HANDSHAKE, poll="1ms")
-    runner = served.app.plant.runners["M"]
-
-    def take_back(name, value):  # as a poll would, at this very moment
-        if name == "X":
-            plc.set("Request", 0)
-            runner.command("Request", 0)
-
-    plc.on_write = take_back
-    plc.set("Request", 7)
+    served = await connected(serve, plc, doubler(), INPUTS, HANDSHAKE[1])
+    plc.on_write = lambda name, value: name == "X" and served.app.plant.runners["M"].command("Request", 0)
+    await served.write({"M.Commands.Request": 7})
     await until(lambda: plc.get("RunCount") == [1])
     assert 7 not in [write.get("Ack") for write in plc.writes]
 
@@ -222,12 +213,11 @@ class Program:
         return 0.07
 
 
-@pytest.mark.parametrize("seed", [1])
-async def test_no_order_of_faults_shows_the_plc_a_wrong_result(serve, plc, doubler, monkeypatch, seed):
+async def test_no_order_of_faults_shows_the_plc_a_wrong_result(serve, plc, doubler, monkeypatch):
     monkeypatch.setattr("opcua_onnx.ua.plc.link.FIRST_RETRY", 0.001)
     async with plc.beating("60ms") as heartbeat:
         served = await connected(serve, plc, doubler(), *HANDSHAKE, heartbeat=heartbeat, poll="2ms")
-        program = Program(plc, served, seed)
+        program = Program(plc, served, seed=1)
 
         async def recovers():
             program.ask()
