@@ -1,16 +1,17 @@
 """Time, comparing, scoring, drawing, and the care that the command takes of files."""
 
+import gc
 import math
 import os
 import subprocess
-import tracemalloc
+import sys
 
 import numpy as np
 import pytest
-from click.testing import CliRunner
 from matplotlib.image import imread
 
-from opcua_onnx.cli import main
+from opcua_onnx.config.loader import load_config
+from opcua_onnx.engine.replay.job import Job, run_job
 from opcua_onnx.engine.replay.plot import BINS, Envelope
 from tests.remote.stand_in import StandIn
 from tests.support import graphs
@@ -137,18 +138,19 @@ def test_wrong_options_are_refused_and_no_input_is_overwritten(replay, tmp_path)
 def test_memory_does_not_grow_with_the_file(tmp_path, pair, form):
     config, _ = write_config(tmp_path, {"M": pair})
     row = "{0},{0}.5,2\n" if form == "wide" else "{0},Pressure,{0}.5\n{0},Oil Temp,2\n"
-    peaks = []
-    for count in (2, 1200, 2400):  # the first imports what is needed
-        header = "Time,Pressure,Oil Temp\n" if form == "wide" else "Time,Tag,Value\n"
-        (tmp_path / "data.csv").write_text(header + "".join(map(row.format, range(count))))
-        arguments = ["replay", tmp_path / "data.csv", "-c", config, "--out", tmp_path / "out.csv"]
-        tracemalloc.start()
-        try:
-            assert f"Wrote {count:,} rows" in CliRunner().invoke(main, list(map(str, arguments))).output
-            peaks.append(tracemalloc.get_traced_memory()[1])
-        finally:
-            tracemalloc.stop()
-    assert peaks[2] < peaks[1] + 50_000
+    header = "Time,Pressure,Oil Temp\n" if form == "wide" else "Time,Tag,Value\n"
+    (tmp_path / "data.csv").write_text(header + "".join(map(row.format, range(6000))))
+    objects = []
+
+    def progress(doing, _):
+        if doing == "replaying":
+            gc.collect(0)
+            objects.append(sys.getallocatedblocks())
+
+    report = run_job(Job(data=tmp_path / "data.csv", out=tmp_path / "out.csv"), load_config(config), progress)
+
+    assert (report["good"], len(objects) > 3) == (6000, True)
+    assert objects[-1] - objects[0] < 1000
 
 
 def test_a_terminal_shows_progress_and_termination_leaves_no_file(tmp_path, pair):

@@ -219,7 +219,13 @@ def test_a_file_that_cannot_be_replayed_is_refused_with_its_cause(replay, data, 
 
 
 @pytest.mark.parametrize(
-    "codes", [("Good", "Uncertain", "BadSensorFailure"), ("192", "64", "0"), ("0", "0x40900000", "2147483648")]
+    "codes",
+    [
+        ("Good", "Uncertain", "BadSensorFailure"),
+        ("192", "64", "0"),
+        ("192.0", "64.0", "0.0"),
+        ("0", "0x40900000", "2147483648"),
+    ],
 )
 def test_an_exports_quality_column_counts(replay, codes):
     data = lines(HEADER + ",Pressure Quality", *(f"{row},{code}" for row, code in zip(ROWS, codes, strict=True)))

@@ -1,6 +1,7 @@
 """Files that other people's plants wrote, against a plain reading of the same columns."""
 
 import csv
+import os
 import re
 import subprocess
 import sys
@@ -54,8 +55,9 @@ def test_a_scope_export_replays_signals_of_one_rate_and_refuses_two_rates(replay
 
 def test_the_nox_example_trains_serves_and_gives_the_documented_error(tmp_path):
     command = [sys.executable, ROOT / "examples" / "train_nox_sensor.py", corpus() / "data" / "gas_turbine", tmp_path]
+    one_thread = os.environ | {"OPENBLAS_NUM_THREADS": "1"}
 
-    output = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+    output = subprocess.run(command, capture_output=True, text=True, check=True, env=one_thread).stdout
 
     assert "with Quality 192" in output
     errors = re.findall(r"MAE (\d+\.\d\d)", output)

@@ -21,6 +21,7 @@ def _word(cell: str) -> int | None:
 
 
 def _code(cell: str) -> int | None:
+    cell = re.sub(r"[.,]0+$", "", cell)  # a data frame saves 192.0
     try:
         return int(cell, 16 if cell.lower().startswith("0x") else 10) & 0xFFFF_FFFF
     except ValueError:
@@ -33,6 +34,7 @@ class Grades:
     def __init__(self, heading: str) -> None:
         self.heading = heading
         self._seen: set[str] = set()
+        self._foreign = False
         self.convention = "validity" if key(heading) == "validity" else ""
 
     def see(self, cell: str) -> None:
@@ -46,11 +48,13 @@ class Grades:
             self.convention = "classic"
         elif code >= UNCERTAIN:
             self.convention = "ua"
+        elif cell and _code(cell) not in (0, 64):
+            self._foreign = True
 
     @property
     def settled(self) -> bool:
-        """Not while all is 0, which is bad in OPC Classic and good in OPC UA."""
-        return bool(self.convention or self._seen - {"0", ""})
+        """Not while a 192 may still come: 0 is bad in OPC Classic and good in OPC UA."""
+        return bool(self.convention) or self._foreign
 
     def read(self, cell: str) -> int:
         """192, 64 or 0."""
