@@ -15,7 +15,7 @@ from opcua_onnx.core.advice import ADVICE, grade
 from opcua_onnx.core.operand import Array, DataType
 from opcua_onnx.core.outputs import Output
 from opcua_onnx.core.publisher import Event, Failure, HasRun, ModelChanged
-from opcua_onnx.core.quality import BAD, ErrorCode
+from opcua_onnx.core.quality import ErrorCode
 from opcua_onnx.core.tag import Clock, Tag
 from opcua_onnx.engine.plant import Plant
 from opcua_onnx.engine.runner import Runner
@@ -95,18 +95,20 @@ class ModelHistory:
         return sum(self.buckets)
 
     def sample(self, missed: int) -> None:
-        publisher = self.runner.publisher
-        publisher.expire()
         for _ in range(min(missed, TREND_SECONDS)):
             self._push(math.nan)
-        overdue = publisher.verdict.code is ErrorCode.OVERDUE
-        self._push([self._lowest, *[math.nan if overdue else _plotted(output) for output in self.trended]])
-        self._lowest = publisher.quality.value
+        self._push(self._row())
+        self._lowest = self.runner.publisher.quality.value
 
     def trends(self) -> Array:
-        """The lowest quality in each second, then a row for each of `trended`: oldest first, NaN for no value."""
-        kept = min(self._samples, TREND_SECONDS)
-        return self._ring.take(np.arange(self._samples - kept, self._samples), axis=0, mode="wrap").T
+        """The lowest quality in each second, then a row for each of `trended`: up to this moment, NaN for no value."""
+        kept = min(self._samples, TREND_SECONDS - 1)
+        past = self._ring.take(np.arange(self._samples - kept, self._samples), axis=0, mode="wrap")
+        return np.vstack((past, self._row())).T
+
+    def _row(self) -> list[float]:
+        self.runner.publisher.expire()
+        return [self._lowest, *map(_plotted, self.trended)]
 
     def _push(self, row: list[float] | float) -> None:
         self._ring[self._samples % TREND_SECONDS] = row
@@ -151,10 +153,12 @@ def _can_plot(output: Output) -> bool:
 
 
 def _plotted(output: Output) -> float:
-    if output.status >= BAD or output.value is None:
+    if output.value is None or output.status == ErrorCode.OVERDUE.status:
         return math.nan
-    labels = output.plan.labels
-    return labels.index(output.value) if labels else float(output.value)
+    if isinstance(output.value, str):
+        labels = output.plan.labels or ()
+        return labels.index(output.value) if output.value in labels else math.nan  # from before a swap
+    return float(output.value)
 
 
 class LinkHistory:

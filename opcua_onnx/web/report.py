@@ -182,8 +182,8 @@ def _shown(value: Any, plan: SignalPlan) -> str:
         return _exact(value)
     span = plan.range[1] - plan.range[0] if plan.range else 0
     if 1e-3 < span < 1e9 and abs(value) < 1e12:
-        return f"{value:.{max(0, 3 - math.floor(math.log10(span)))}f}"
-    return f"{value:.0f}" if 999.9 < abs(value) < 1e12 else f"{value:#.4g}"
+        return f"{value:z.{max(0, 3 - math.floor(math.log10(span)))}f}"
+    return f"{value:.0f}" if 999.9 < abs(value) < 1e12 else f"{value:z#.4g}"
 
 
 def _exact(value: Any) -> str:

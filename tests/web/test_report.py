@@ -13,16 +13,23 @@ from opcua_onnx.app import serving
 from opcua_onnx.config.faults import FaultError
 from opcua_onnx.config.loader import load_config
 from opcua_onnx.core.advice import ADVICE
+from opcua_onnx.core.publisher import ModelChanged
 from opcua_onnx.core.quality import ErrorCode
+from opcua_onnx.engine.loading import load_models
 from opcua_onnx.web.history import MAX_EVENTS, TREND_SECONDS, History
+from tests.remote.stand_in import StandIn
 from tests.support import graphs
 from tests.support.plcs import QuickPlc, link
 from tests.support.servers import write_config
 from tests.support.waiting import until
 
 
-def unpack(text):
-    return np.frombuffer(base64.b64decode(text), "<f8").tolist()
+async def until_trend_ends_in(served, value):
+    async def has_it():
+        trend = (await served.report("M"))["cards"][0]["outputs"][0]["trend"]
+        return np.frombuffer(base64.b64decode(trend), "<f8").tolist()[-2:] == [value, value]
+
+    await until(has_it)
 
 
 def test_every_error_code_has_plain_words_and_a_remedy():
@@ -129,7 +136,6 @@ async def test_trends_are_bounded_have_gaps_and_keep_a_short_fault(serve, tmp_pa
     model.sample(0)
     model.sample(1)
     await served.cycle("M", A=math.nan)
-    model.sample(0)
 
     trends = model.trends()
 
@@ -137,14 +143,33 @@ async def test_trends_are_bounded_have_gaps_and_keep_a_short_fault(serve, tmp_pa
     np.testing.assert_equal(trends[:2, -5:], [[192, 0, math.nan, 192, 0], [2, 6, math.nan, 6, math.nan]])
 
 
-async def test_the_trend_of_a_running_server_grows_by_itself(site, tmp_path):
+async def test_a_remote_model_is_shown_before_it_has_any_variables_and_gets_its_trends_later(site):
+    stand_in = StandIn()
+    served = await site({"M": stand_in.model()})
+    (card,) = (await served.report("M"))["cards"]
+    assert (card["error"], card["inputs"], card["outputs"], card["loadedAt"]) == ("NoConnection", [], [], 0)
+    assert 'opcua_onnx_error_code{model="M"} 4.0' in await (await served.get("metrics")).text()
+    stand_in.start()
+    try:
+        await served.wait_for("M.ErrorCode", 1)
+        await served.cycle("M", A=1.5, B=2.0)
+        await until_trend_ends_in(served, 3.0)
+    finally:
+        stand_in.stop()
+
+
+async def test_a_swap_is_an_event_and_changes_the_version(site, tmp_path):
     served = await site({"M": graphs.pair(graphs.times(tmp_path / "m.onnx"))})
-    await served.cycle("M", A=1.5, B=2.0)
+    old = await served.value("M.Info.Digest")
+    graphs.times(tmp_path / "m.onnx", 3)
+    runner = served.app.plant.runners["M"]
+    runner.adopt(load_models(served.app.config)["M"])
+    runner.publisher.emit(ModelChanged(old, runner.digest.value))
 
-    async def last_sample():
-        return unpack((await served.report("M"))["cards"][0]["outputs"][0]["trend"])[-1:] == [3.0]
+    report = await served.report("M")
 
-    await until(last_sample)
+    new = report["cards"][0]["digest"]
+    assert (new != old, report["events"][0]["detail"]) == (True, f"from {old[:12]} to {new[:12]}")
 
 
 async def test_a_model_that_flaps_is_counted_and_pushes_out_no_other_events(site, tmp_path):

@@ -69,7 +69,8 @@ export function verdict(status) {
   const good = models.length - troubled.length;
   const connected = links.filter((link) => link.grade !== "Bad").length;
   const aside = [
-    troubled.length && `${good} of ${models.length} models Good`,
+    // Good is said of the results. They may well say that the plant is not.
+    troubled.length ? `${good} of ${models.length} models Good` : "The results can be used",
     links.length && `${connected} of ${links.length} PLC ${links.length === 1 ? "link" : "links"} up`,
   ];
   return banner(...headline(status), aside.filter(Boolean).join(" · "), problems, linkProblems);
