@@ -9,6 +9,7 @@ run: $(VENV)/.installed
 	$(BIN)/opcua-onnx demo
 
 test: $(VENV)/.dev
+	$(BIN)/python -m compileall -q opcua_onnx
 	$(BIN)/pytest -n 3 --dist worksteal
 
 lint: $(VENV)/.dev
@@ -18,7 +19,12 @@ lint: $(VENV)/.dev
 	$(BIN)/lint-imports
 
 # Other people's implementations, to test against. The tests that need one skip without it, except in CI.
-peers: tests/peers/node_modules/.installed
+peers: tests/peers/node_modules/.installed .venv-mlserver/.installed
+
+.venv-mlserver/.installed: tests/peers/mlserver-requirements.txt
+	$(PYTHON) -m venv .venv-mlserver
+	.venv-mlserver/bin/python -m pip install --quiet -r $<
+	touch $@
 
 %/node_modules/.installed: %/package.json
 	cd $* && npm install --ignore-scripts --no-audit --no-fund --no-package-lock

@@ -9,7 +9,7 @@ import threading
 from collections.abc import Awaitable, Callable
 
 from opcua_onnx.app import App
-from opcua_onnx.engine.swapping import is_loading
+from opcua_onnx.engine.off_loop import is_at_work
 
 if sys.platform == "win32":
     new_event_loop = asyncio.new_event_loop
@@ -49,6 +49,6 @@ def run_until_stopped(main: Callable[[asyncio.Event], Awaitable[App]]) -> None:
 
     with asyncio.Runner(loop_factory=new_event_loop) as runner:
         app = runner.run(until_signalled())
-    if not app.stopped_cleanly or is_loading():
+    if not app.stopped_cleanly or is_at_work():
         _leave("an inference or a load would not stop")
     deadline.cancel()

@@ -181,8 +181,11 @@ class Model:
             self._conclude(None, verdict)
         self._use_gap()
 
-    def set_outage(self, source: str, reason: str) -> None:
-        """Something that the model depends on is unreachable or, with no reason, is back."""
+    def set_outage(self, source: str, reason: str, feeds: bool = True) -> None:
+        """Something that the model depends on is unreachable or, with no reason, is back.
+
+        Unless it `feeds` the inputs, the samples in the buffers stay sound.
+        """
         if self._closed:
             return
         known = self._outages.pop(source, None)
@@ -191,7 +194,9 @@ class Model:
         self.publisher.ready.update(self.inputs.full and not self._outages, self.clock.wall())
         if reason and not known:
             self.inputs.reset_state()
-            self.inputs.spoil(Verdict(ErrorCode.BAD_INPUT, f"the buffers hold samples from before {source} was lost"))
+            if feeds:
+                old = f"the buffers hold samples from before {source} was lost"
+                self.inputs.spoil(Verdict(ErrorCode.BAD_INPUT, old))
             self.revoke(self._outages[source])
         elif self._outages:
             self.publisher.explain(self._revocation())

@@ -6,7 +6,13 @@ import threading
 from collections.abc import Callable
 from typing import TypeVar
 
+_NAME = "off-loop"
 _T = TypeVar("_T")
+
+
+def is_at_work() -> bool:
+    """Whether any such work is still going on, though nobody may be waiting for it."""
+    return any(thread.name == _NAME for thread in threading.enumerate())
 
 
 async def off_loop(work: Callable[[], _T]) -> _T:
@@ -31,5 +37,5 @@ async def off_loop(work: Callable[[], _T]) -> _T:
         with contextlib.suppress(RuntimeError):  # the loop has closed
             loop.call_soon_threadsafe(settle, outcome)
 
-    threading.Thread(target=run, name="off-loop", daemon=True).start()
+    threading.Thread(target=run, name=_NAME, daemon=True).start()
     return await future

@@ -63,7 +63,7 @@ def make_plan(settings: schema.Model, backend: Backend, max_bytes: int, report: 
 def changed_node(old: Plan, new: Plan) -> str:
     """What would differ in the nodes or the buffers; empty if nothing. Both plans come from one configuration."""
     for before, after in zip(old.inputs, new.inputs, strict=True):
-        if before.datapoints and before.formed != after.formed:
+        if before.fed.data_type is not after.fed.data_type or (before.datapoints and before.formed != after.formed):
             return f"the input {after.name} would change from {before.formed} to {after.formed}"
     for was, becomes in zip(old.outputs, new.outputs, strict=True):
         forms = [output.data_type.name + " array" * output.is_array for output in (was, becomes)]

@@ -1,5 +1,6 @@
 """One served model: the core's state machine, given a back end, timers and a log folder."""
 
+import asyncio
 import logging
 import zlib
 from collections.abc import Callable, Sequence
@@ -12,7 +13,7 @@ from opcua_onnx.core.model import Model, Request
 from opcua_onnx.core.operand import Tensors
 from opcua_onnx.core.outputs import evaluate
 from opcua_onnx.core.predict import Predictor
-from opcua_onnx.core.publisher import Event, Failure
+from opcua_onnx.core.publisher import Event, Failure, ModelChanged
 from opcua_onnx.core.quality import FINE, ErrorCode, RefusedError, Verdict, worse
 from opcua_onnx.core.tag import Clock, Tag
 from opcua_onnx.engine.lane import Lane
@@ -82,6 +83,25 @@ class Runner:
                 point.watchers[self._alarm.arm] = None
         for listener in self.load_listeners:
             listener()
+
+    async def switch(self, loaded: Loaded, resume: Callable[[], None] | None = None) -> None:
+        """Adopt a version between two runs, and say so. `resume` ends an outage, after which the same one is no news."""
+        switched = asyncio.get_running_loop().create_future()
+
+        def act() -> None:
+            if switched.cancelled():
+                return
+            old = self.digest.value
+            self.adopt(loaded)
+            if resume:
+                resume()
+            log.info("%s: now serves %s, version %.12s", self.name, self.file.value, self.digest.value)
+            if old and (not resume or old != self.digest.value):
+                self.publisher.emit(ModelChanged(old, self.digest.value))
+            switched.set_result(None)
+
+        self.model.between_runs(act)
+        await switched
 
     def start(self) -> None:
         now, collect, run = self.clock.monotonic(), self.settings.collect, self.settings.run

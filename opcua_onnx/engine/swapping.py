@@ -15,14 +15,14 @@ from opcua_onnx.config.loader import Config
 from opcua_onnx.core.plan import Plan
 from opcua_onnx.core.publisher import ModelChanged
 from opcua_onnx.engine.loading import Loaded, load_file, load_models, load_remote
+from opcua_onnx.engine.off_loop import off_loop
+from opcua_onnx.engine.planning import changed_node
 from opcua_onnx.engine.probe import probe
 from opcua_onnx.engine.runner import BusyError, Runner
 from opcua_onnx.engine.versions import KEPT, Versions, fingerprint
 
 log = logging.getLogger(__name__)
 
-_THREAD = "model swap"
-_T = TypeVar("_T")
 
 
 class NoEarlierVersionError(UnusableError):
@@ -84,7 +84,7 @@ class Swapper:
         try:
             async with self._turn:
                 loaded = await (self._load_local(runner, back) if runner.settings.file else self._load_remote(runner, back))
-            await _switch(runner, loaded)
+            await runner.switch(loaded)
             failure = None
         except UnusableError as error:
             failure = error
@@ -106,53 +106,26 @@ class Swapper:
         proven = self._proven.setdefault(runner.name, deque(versions.history[-1:], maxlen=2 * KEPT))
         if back and len(versions.history) < 2:
             raise NoEarlierVersionError("there is no earlier version", "Rollback undoes a Reload.")
-        key = versions.history[-2] if back else await _off_loop(lambda: versions.store(source))
+        key = versions.history[-2] if back else await off_loop(lambda: versions.store(source))
         try:
-            path, report = await _off_loop(lambda: versions.path(key)), Report(self._config.path)
+            path, report = await off_loop(lambda: versions.path(key)), Report(self._config.path)
             if key not in proven:
                 await probe(path, settings, max_bytes)
                 proven.append(key)
-            loaded = await _off_loop(lambda: load_file(path, settings, max_bytes, report))
+            loaded = await off_loop(lambda: load_file(path, settings, max_bytes, report))
             _name_the_original(report, path, source)
             loaded = _fitting(runner, loaded, report)
-            await _off_loop(lambda: versions.record_rollback(source) if back else versions.record(key))
+            await off_loop(lambda: versions.record_rollback(source) if back else versions.record(key))
         finally:
             if not back:
-                await _off_loop(versions.prune)
+                await off_loop(versions.prune)
         return loaded
 
     async def _load_remote(self, runner: Runner, back: bool) -> Loaded:
         if back:
             raise NoEarlierVersionError("the versions of a remote model are its server's", "Roll it back there.")
         report = Report(self._config.path)
-        return _fitting(runner, await _off_loop(lambda: load_remote(self._config, runner.name, report)), report)
-
-
-def is_loading() -> bool:
-    """Whether a swap that was given up still has a thread at work."""
-    return any(thread.name == _THREAD for thread in threading.enumerate())
-
-
-async def _off_loop(work: Callable[[], _T]) -> _T:
-    """Like asyncio.to_thread, but on a thread that a shutdown does not wait for."""
-    loop = asyncio.get_running_loop()
-    future: asyncio.Future[_T] = loop.create_future()
-
-    def settle(outcome: _T | Exception) -> None:
-        if not future.cancelled():
-            future.set_exception(outcome) if isinstance(outcome, Exception) else future.set_result(outcome)
-
-    def run() -> None:
-        outcome: _T | Exception
-        try:
-            outcome = work()
-        except Exception as error:
-            outcome = error
-        with contextlib.suppress(RuntimeError):  # the loop has closed
-            loop.call_soon_threadsafe(settle, outcome)
-
-    threading.Thread(target=run, name=_THREAD, daemon=True).start()
-    return await future
+        return _fitting(runner, await off_loop(lambda: load_remote(self._config, runner.name, report)), report)
 
 
 def _name_the_original(report: Report, copy: Path, original: Path) -> None:
@@ -162,32 +135,8 @@ def _name_the_original(report: Report, copy: Path, original: Path) -> None:
 def _fitting(runner: Runner, loaded: Loaded | None, report: Report) -> Loaded:
     if loaded is None:
         raise UnusableError("; ".join(fault.cause for fault in report.faults), report.faults[0].remedy)
-    if runner.loaded and (change := _changed_node(runner.loaded.plan, loaded.plan)):
+    if runner.loaded and (change := changed_node(runner.loaded.plan, loaded.plan)):
         raise UnusableError(change, "Clients rely on that, so it takes a restart.")
     return loaded
 
 
-def _changed_node(old: Plan, new: Plan) -> str:
-    """What would differ in the nodes or the buffers. Both plans come from one configuration."""
-    for before, after in zip(old.inputs, new.inputs, strict=True):
-        if before.fed.data_type is not after.fed.data_type or (before.datapoints and before.formed != after.formed):
-            return f"the input {after.name} would change from {before.formed} to {after.formed}"
-    for was, becomes in zip(old.outputs, new.outputs, strict=True):
-        forms = [output.data_type.name + " array" * output.is_array for output in (was, becomes)]
-        if forms[0] != forms[1]:
-            return f"the output {was.name} would change from {forms[0]} to {forms[1]}"
-    return ""
-
-
-async def _switch(runner: Runner, loaded: Loaded) -> None:
-    switched = asyncio.Event()
-
-    def switch() -> None:
-        old = runner.digest.value
-        runner.adopt(loaded)
-        log.info("%s: now serves %.12s, in place of %.12s", runner.name, runner.digest.value, old)
-        runner.publisher.emit(ModelChanged(old, runner.digest.value))
-        switched.set()
-
-    runner.model.between_runs(switch)
-    await switched.wait()

@@ -97,23 +97,7 @@ class Watch:
         else:
             for warning in report.warnings:
                 log.warning("%s", f"{warning.file}:{warning.line}: {warning.cause}. {warning.remedy}")
-            gap = asyncio.Event()
-
-            def adopt() -> None:
-                if not self._task.cancelling():
-                    self._adopt(loaded)
-                gap.set()
-
-            runner.model.between_runs(adopt)
-            await gap.wait()
-
-    def _adopt(self, loaded: Loaded) -> None:
-        runner, old, info = self._runner, self._runner.digest.value, loaded.backend.info
-        runner.adopt(loaded)
-        log.info("%s: runs at %s, on %s", runner.name, info.file, info.provider)
-        self._show_outage("")
-        if old and old != info.digest:
-            runner.publisher.emit(ModelChanged(old, info.digest))
+            await runner.switch(loaded, resume=lambda: self._show_outage(""))
 
     def _lose(self, reason: str) -> None:
         reason = printable(reason, 600)  # it may quote the names of the server's tensors
@@ -125,7 +109,7 @@ class Watch:
         self._outage = reason
         if backend := self._backend:
             backend.outage = reason  # for Predict, which goes past the model
-        self._runner.model.set_outage(_SOURCE, reason)
+        self._runner.model.set_outage(_SOURCE, reason, feeds=False)
 
     async def _save(self, loaded: Loaded) -> None:
         if loaded is self._saved:
