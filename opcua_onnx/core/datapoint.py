@@ -31,11 +31,8 @@ def judge(plan: DatapointPlan, value: Any) -> Verdict:
             "".join(value).encode()
         except UnicodeError:
             return Verdict(ErrorCode.BAD_INPUT, f"{plan.name} is not valid UTF-8")
-    elif plan.range:
-        low, high = plan.range
-        if plan.data_type in (DataType.FLOAT, DataType.FLOAT16):  # a Float of 0.1 is within a range that ends at 0.1
-            with np.errstate(over="ignore"):
-                low, high = float(np.float32(low)), float(np.float32(high))
+    elif plan.range and plan.limits:
+        low, high = plan.limits
         least, most = (value.min().item(), value.max().item()) if isinstance(value, np.ndarray) else (value, value)
         if least < low or most > high:
             limits = f"{plan.range[0]:g} to {plan.range[1]:g}"

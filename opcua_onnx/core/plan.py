@@ -4,6 +4,8 @@ import enum
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
+
 from opcua_onnx.core.casts import Conversion
 from opcua_onnx.core.fitting import channels_first
 from opcua_onnx.core.operand import Array, DataType, Operand, Shape
@@ -46,6 +48,14 @@ class DatapointPlan(SignalPlan):
     initial: Any = field(default=None, compare=False)
     constant: bool = False
     source: str | None = None
+    limits: tuple[float, float] | None = field(init=False)  # the range, as the datapoint's type has its ends
+
+    def __post_init__(self) -> None:
+        limits = self.range
+        if limits and self.data_type in (DataType.FLOAT, DataType.FLOAT16):  # a Float of 0.1 is within [0, 0.1]
+            with np.errstate(over="ignore"):
+                limits = float(np.float32(limits[0])), float(np.float32(limits[1]))
+        object.__setattr__(self, "limits", limits)
 
     def conversion(self, target: DataType) -> Conversion:
         return Conversion(self.data_type, target, self.scale, self.offset, self.clamp)
