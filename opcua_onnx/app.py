@@ -20,6 +20,7 @@ from opcua_onnx.engine.access.users import Users
 from opcua_onnx.engine.listening import listen
 from opcua_onnx.engine.loading import Loaded, load_models
 from opcua_onnx.engine.plant import Plant
+from opcua_onnx.engine.swapping import Swapper
 from opcua_onnx.engine.timers import SYSTEM_CLOCK, Ticker
 from opcua_onnx.ua.model_server import build_server, limits_for
 from opcua_onnx.ua.plc.link import Link
@@ -135,13 +136,13 @@ def assemble(
     clock: Clock = SYSTEM_CLOCK,
     limits: Limits | None = None,
     writes: bool = True,
+    swapper: Swapper | None = None,
 ) -> App:
     """Build every part of a sound configuration, and start none."""
     plant = Plant(config, loaded, clock)
     links = make_links(config, plant, credentials, writes)
-    return App(
-        config, plant, links, build_server(config.server, plant, links, credentials, limits or limits_for(plant))
-    )
+    server = build_server(config.server, plant, links, swapper, credentials, limits or limits_for(plant))
+    return App(config, plant, links, server)
 
 
 @contextlib.asynccontextmanager
@@ -163,12 +164,13 @@ async def serving(
                 web_sockets = [stack.enter_context(bound) for bound in listen(settings.web.listen, line, report)]
             credentials = needed_credentials(config)
             tls = _needed_tls(config, credentials)
-        loaded = load_models(config)
+        swapper = Swapper(config)
+        loaded = swapper.load_models()
         report.raise_faults()
         for warning in report.warnings:
             log.warning("%s", f"{warning.file}:{warning.line}: {warning.cause}. {warning.remedy}")
 
-        app = assemble(config, loaded, credentials, clock, limits, writes)
+        app = assemble(config, loaded, credentials, clock, limits, writes, swapper)
         del loaded  # or a swapped-out model would stay in memory
         if credentials:
             stack.callback(_watch_expiry(credentials, clock).cancel)
@@ -176,6 +178,7 @@ async def serving(
         await app.server.start(sockets)
         stack.push_async_callback(app.server.stop)
         stack.push_async_callback(_stop_models, app)
+        stack.push_async_callback(swapper.stop)
         for link in app.links:
             link.start()
         app.plant.start()

@@ -5,7 +5,7 @@ import click
 from opcua_onnx.app import assemble
 from opcua_onnx.cli.options import config_option
 from opcua_onnx.config.loader import load_config
-from opcua_onnx.engine.loading import load_models
+from opcua_onnx.engine.loading import load_models, load_remote
 from opcua_onnx.ua import nodeset_export
 
 
@@ -18,7 +18,7 @@ from opcua_onnx.ua import nodeset_export
 def export_nodeset(out: Path, without_types: bool, path: Path) -> None:
     """Write the configured objects and their types as NodeSet2, for TIA Portal and UaModeler."""
     config = load_config(path)
-    loaded = load_models(config)
+    loaded = load_models(config, remote=load_remote)
     config.report.raise_faults()
     out.write_bytes(nodeset_export.export_nodeset(assemble(config, loaded).server.space, with_types=not without_types))
     click.echo(f"Wrote {out}, with {', '.join(config.models)}.")

@@ -11,6 +11,7 @@ from opcua_onnx.core.operand import Array, DataType
 from opcua_onnx.core.plan import DatapointPlan
 from opcua_onnx.core.quality import (
     BAD,
+    BAD_NO_COMMUNICATION,
     BAD_WAITING_FOR_INITIAL_DATA,
     FINE,
     GOOD,
@@ -134,8 +135,8 @@ class Datapoint(Tag):
         self.arrived = math.inf
 
     def _unusable(self, status: int, why: str) -> Verdict:
-        if status == BAD_WAITING_FOR_INITIAL_DATA and self.verdict.code is ErrorCode.NO_DATA:
-            return self.verdict
+        if status in (BAD_WAITING_FOR_INITIAL_DATA, BAD_NO_COMMUNICATION) and self.verdict.code is ErrorCode.NO_DATA:
+            return self.verdict  # a source that has not been reached yet has given no sample, not even a bad one
         return Verdict(ErrorCode.BAD_INPUT, f"{self.plan.name} {why or f'has the Bad status 0x{status:08X}'}")
 
     def _record(self, verdict: Verdict) -> None:

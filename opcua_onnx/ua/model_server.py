@@ -9,6 +9,8 @@ from opcua_onnx.config import schema
 from opcua_onnx.engine.access.certificates import default_application_uri
 from opcua_onnx.engine.access.users import Role
 from opcua_onnx.engine.plant import Plant
+from opcua_onnx.engine.swapping import Swapper
+from opcua_onnx.ua.model_methods import bind_swaps
 from opcua_onnx.ua.model_nodes import ModelNodes
 from opcua_onnx.ua.plc.link import Link
 from opcua_onnx.ua.plc.links import add_link_nodes
@@ -33,7 +35,7 @@ def limits_for(plant: Plant) -> Limits:
 
 
 def build_server(
-    settings: schema.Server, plant: Plant, links: list[Link], credentials: Credentials | None, limits: Limits
+    settings: schema.Server, plant: Plant, links: list[Link], swapper: Swapper | None, credentials: Credentials | None, limits: Limits
 ) -> Server:
     security = Security()
     if settings.security:
@@ -57,6 +59,8 @@ def build_server(
     builder.add_object(objects, ORGANIZES, "Plcs", "Plcs", "The links to PLCs.", folder_type)
     for runner in plant.runners.values():
         ModelNodes(runner, plant.heartbeat, builder, types)
+        if swapper:
+            bind_swaps(runner, swapper, builder)
     for link in links:
         add_link_nodes(link, builder, types["PlcLinkType"])
     return server

@@ -150,3 +150,11 @@ async def test_a_value_that_returns_after_an_outage_is_a_change(serve, plc, doub
     await served.wait_for("M.RunCount", 1)
     plc.hang_up()
     await served.wait_for("M.RunCount", 2)
+
+
+async def test_a_plc_that_was_never_reached_has_put_no_rows_into_a_window(serve, plc, doubler):
+    await plc.stop()
+    model = doubler(inputs=[{"type": "timeSeries", "size": 2, "dataPoints": ["A"]}])
+    served = await serve({"M": model}, plcs={"P": link(plc, INPUTS[:1])})
+    assert await served.call("M.Collect") == ("BadNoCommunication", [])
+    assert await served.values("M.Tensors.Input1.Fill", "M.ErrorCode") == [0, 4]

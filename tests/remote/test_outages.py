@@ -185,3 +185,47 @@ def test_check_says_whether_it_reached_the_server_and_writes_nothing(stand_in, t
     status, text = check("--json")
     assert (status, json.loads(text)["unreachable"]) == (2, []) and "HTTP 404" in text
     assert list(tmp_path.iterdir()) == [path]
+
+
+async def test_a_window_outlasts_an_outage_since_its_samples_are_sound(stand_in, serve):
+    stand_in.start()
+    served = await serve({"M": stand_in.model(inputs=[{"type": "timeSeries", "size": 2, "dataPoints": ["A"]}])})
+    await served.wait_for("M.ErrorCode", 1)
+    await served.cycle("M", A=1.0)
+    await served.cycle("M", A=2.0)
+
+    stand_in.stop()
+    await served.wait_for("M.ErrorCode", 4)
+    stand_in.start()
+    await served.wait_for("M.ErrorCode", 1)
+
+    assert (await served.cycle("M", A=3.0))[0] == "Good"
+    assert await served.values("M.Outputs.X", "M.Outputs.Y") == [4.0, 6.0]
+
+
+def test_export_and_replay_ask_the_server(stand_in, tmp_path):
+    path, _ = write_config(tmp_path, {"M": stand_in.model()})
+    (data := tmp_path / "in.csv").write_text("A,B\n1,21\n")
+    commands = ["export-nodeset", tmp_path / "out.xml"], ["replay", data, "--out", tmp_path / "out.csv"]
+
+    def statuses():
+        return [CliRunner().invoke(main, list(map(str, [*words, "-c", path]))).exit_code for words in commands]
+
+    assert statuses() == [2, 2]
+    stand_in.start()
+    assert statuses() == [0, 0]
+    assert "M.Outputs.Y" in (tmp_path / "out.xml").read_text() and "42" in (tmp_path / "out.csv").read_text()
+
+
+async def test_reload_asks_the_server_again_and_there_is_no_rollback(stand_in, serve):
+    stand_in.start()
+    served = await serve({"M": stand_in.model()})
+    await served.wait_for("M.ErrorCode", 1)
+    loaded_at = await served.value("M.Info.LoadedAt")
+
+    assert await served.call("M.Reload") == ("Good", [])
+    assert await served.value("M.Info.LoadedAt") > loaded_at
+    assert await served.cycle("M", A=1.0, B=1.0) == ("Good", [1, 192])
+    assert await served.call("M.Rollback") == ("BadInvalidState", [])
+    stand_in.stop()
+    assert await served.call("M.Reload") == ("BadConfigurationError", [])

@@ -75,7 +75,9 @@ class Channel(asyncio.Protocol):
         self.address, self.peer = str(host), f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
         self._transport.set_write_buffer_limits(high=256 * 1024)
         connection = transport.get_extra_info("socket")
-        with contextlib.suppress(OSError):  # finds a peer that lost power within half a minute
+        with contextlib.suppress(OSError):
+            connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # asyncio skips this on a bound socket
+            # These find a peer that has lost power within half a minute.
             connection.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
             for option, value in (("TCP_KEEPIDLE", 15), ("TCP_KEEPINTVL", 5), ("TCP_KEEPCNT", 3)):
                 if hasattr(socket, option):

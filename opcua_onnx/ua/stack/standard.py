@@ -1,5 +1,7 @@
 """Namespace 0, from the definitions that ship with asyncua."""
 
+import dataclasses
+import functools
 from typing import Any
 
 from asyncua import ua
@@ -26,14 +28,14 @@ _TYPE_ATTRIBUTES = ("IsAbstract", "Symmetric", "InverseName")
 class _Collector:
     """Takes the place of asyncua's node management service, whose checks make it ten times slower."""
 
-    def __init__(self, space: AddressSpace) -> None:
-        self._space = space
+    def __init__(self) -> None:
+        self.nodes: list[Node] = []
         self.references: dict[tuple[NodeId, NodeId, NodeId], None] = {}
 
     def add_nodes(self, items: list[Any]) -> None:
         for item in items:
             node = self._node(item)
-            self._space.add(node)
+            self.nodes.append(node)
             self.references[from_asyncua(item.ParentNodeId), from_asyncua(item.ReferenceTypeId), node.id] = None
             self.references[node.id, HAS_TYPE_DEFINITION, from_asyncua(item.TypeDefinition)] = None
 
@@ -67,16 +69,26 @@ class _Collector:
             *common[:4],
             node_class=node_class,
             attributes=attributes or None,
-            tag=Tag(value, self._space.clock.wall()),
+            tag=Tag(value, 0),
             data_type=from_asyncua(given.DataType),
             rank=given.ValueRank,
             dimensions=tuple(given.ArrayDimensions or ()) or None,
         )
 
 
+@functools.cache
+def _definitions() -> _Collector:
+    create_standard_address_space_Services(collector := _Collector())
+    return collector
+
+
 def load_standard_nodes(space: AddressSpace) -> None:
-    collector = _Collector(space)
-    create_standard_address_space_Services(collector)
-    for source, kind, target in collector.references:
-        if NULL_ID not in (source, target) and source in space.nodes and target in space.nodes:
+    definitions, now = _definitions(), space.clock.wall()
+    for definition in definitions.nodes:
+        node = dataclasses.replace(definition, references=[])
+        if isinstance(node, Variable):
+            node.tag = Tag(node.tag.value, now)
+        space.add(node)
+    for source, kind, target in definitions.references:
+        if source in space.nodes and target in space.nodes:
             space.link(space.nodes[source], kind, space.nodes[target])
