@@ -68,10 +68,13 @@ def under_load(folder: Path, count: int) -> None:
 
 
 def idle(folder: Path, count: int) -> None:
-    with our_server(folder, {f"m{number}": window_model(f"m{number}.onnx") for number in range(count)}) as (
-        port,
-        server,
-    ), Wire(port).socket:
+    with (
+        our_server(folder, {f"m{number}": window_model(f"m{number}.onnx") for number in range(count)}) as (
+            port,
+            server,
+        ),
+        Wire(port).socket,
+    ):
         time.sleep(2)
         print(f"{count:4} models idle         {cpu_percent(server.pid, SECONDS):5.1f}% of a core")
 

@@ -37,10 +37,14 @@ class Soak:
         fixed = graphs.times(folder / "fixed.onnx")
         timed = {"collect": {"every": PERIOD}, "run": {"everyCollects": 1}}
         self.models = {f"M{number}": graphs.pair(fixed, **timed) for number in range(FREE_RUNNING)}
-        self.models["Swapped"] = graphs.pair(graphs.times(folder / "swapped.onnx"), logger={"keepRunning": True}, **timed)
+        self.models["Swapped"] = graphs.pair(
+            graphs.times(folder / "swapped.onnx"), logger={"keepRunning": True}, **timed
+        )
         self.models["Linked"] = graphs.pair(fixed, collect={"every": "50ms"}, run={"everyCollects": 1})
         self.models["Called"] = graphs.pair(graphs.slow(folder / "slow.onnx"))
-        links = link(plc, ["Linked.Inputs.A", "Linked.Inputs.B"], ["Linked.Outputs.X", "Linked.Quality", "Linked.RunCount"])
+        links = link(
+            plc, ["Linked.Inputs.A", "Linked.Inputs.B"], ["Linked.Outputs.X", "Linked.Quality", "Linked.RunCount"]
+        )
         server = {"web": {"listen": f"127.0.0.1:{self.web_port}"}}
         self.path, self.url = write_config(folder, self.models, server, plcs={"P": links})
 
@@ -53,7 +57,9 @@ class Soak:
                 assert (await visitor.cycle("Called", A=a, B=1.0))[0] == "Good"
                 assert await visitor.value("Called.Outputs.X") == a
                 arguments = [ua.Variant(value, ua.VariantType.Float) for value in (a, 1.0)]
-                assert await visitor.call("Swapped.Predict", *arguments) in [("Good", [k * a, k, 192]) for k in range(2, 40)]
+                assert await visitor.call("Swapped.Predict", *arguments) in [
+                    ("Good", [k * a, k, 192]) for k in range(2, 40)
+                ]
                 if number % 2:
                     visitor.client.uaclient.protocol.transport.abort()
             self.done["clients"] += 1
@@ -91,7 +97,9 @@ class Soak:
         """Samples of memory, threads and open files, for each part of the run."""
         parts, deadline = [[] for _ in range(PARTS)], time.monotonic() + TIME_LIMIT
         async with visit(self.url) as visitor:
-            await visitor.write({f"{name}.Inputs.{point}": 1.0 for name in self.models if name != "Linked" for point in "AB"})
+            await visitor.write(
+                {f"{name}.Inputs.{point}": 1.0 for name in self.models if name != "Linked" for point in "AB"}
+            )
             while (count := sum(await visitor.values(*(f"{name}.RunCount" for name in self.models)))) < runs:
                 assert time.monotonic() < deadline, f"only {count} runs in {TIME_LIMIT} s"
                 threads, files = (len(list(Path(f"/proc/{pid}/{name}").iterdir())) for name in ("task", "fd"))
@@ -109,7 +117,10 @@ async def main(runs: int) -> bool:
     with tempfile.TemporaryDirectory() as folder:
         soak = Soak(Path(folder), plc)
         async with serve_as_command(soak.path) as server, asyncio.TaskGroup() as group:
-            troubles = [group.create_task(work()) for work in (soak.come_and_go, soak.cut_the_link, soak.swap_and_log, soak.view_pages)]
+            troubles = [
+                group.create_task(work())
+                for work in (soak.come_and_go, soak.cut_the_link, soak.swap_and_log, soak.view_pages)
+            ]
             parts = await soak.watch(server.pid, runs)
             for trouble in troubles:
                 trouble.cancel()
@@ -118,7 +129,9 @@ async def main(runs: int) -> bool:
     memory, threads, files = ([max(sample[column] for sample in part) for part in parts] for column in range(3))
     for name, peaks in (("MB", memory), ("threads", threads), ("open files", files)):
         print(f"peak {name} by eighth of the run:", " ".join(f"{peak:.4g}" for peak in peaks))
-    level = max(memory[6:]) <= ALLOWED_GROWTH * max(memory[2:6]) and all(max(n[6:]) <= max(n[:4]) + SLACK for n in (threads, files))
+    level = max(memory[6:]) <= ALLOWED_GROWTH * max(memory[2:6]) and all(
+        max(n[6:]) <= max(n[:4]) + SLACK for n in (threads, files)
+    )
     print("level" if level else "STILL GROWING", f"and {tracebacks} tracebacks in the log")
     return level and not tracebacks
 

@@ -18,7 +18,7 @@ from opcua_onnx.engine.access.logins import Logins
 from opcua_onnx.engine.access.trust import TrustList
 from opcua_onnx.engine.access.users import Users
 from opcua_onnx.engine.listening import listen
-from opcua_onnx.engine.loading import Loaded, load_models
+from opcua_onnx.engine.loading import Loaded
 from opcua_onnx.engine.plant import Plant
 from opcua_onnx.engine.swapping import Swapper
 from opcua_onnx.engine.timers import SYSTEM_CLOCK, Ticker

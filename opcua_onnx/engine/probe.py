@@ -32,7 +32,9 @@ async def probe(path: Path, settings: schema.Model, max_bytes: int) -> None:
             child.kill()
             await child.wait()
     if child.returncode:
-        raise UnusableError(f"{settings.file} crashed the loader (status {child.returncode})", "Have it exported again.")
+        raise UnusableError(
+            f"{settings.file} crashed the loader (status {child.returncode})", "Have it exported again."
+        )
 
 
 def _load() -> None:

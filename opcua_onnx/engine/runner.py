@@ -85,7 +85,7 @@ class Runner:
             listener()
 
     async def switch(self, loaded: Loaded, resume: Callable[[], None] | None = None) -> None:
-        """Adopt a version between two runs, and say so. `resume` ends an outage, after which the same one is no news."""
+        """Adopt a version between two runs, and say so. `resume` ends an outage; the same version is then no news."""
         switched = asyncio.get_running_loop().create_future()
 
         def act() -> None:

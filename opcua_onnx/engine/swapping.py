@@ -1,19 +1,14 @@
 """Reload and Rollback: load, check, warm, and only then switch. Whatever fails, the old model serves on."""
 
 import asyncio
-import contextlib
 import dataclasses
 import logging
-import threading
 from collections import deque
 from collections.abc import Callable
 from pathlib import Path
-from typing import TypeVar
 
 from opcua_onnx.config.faults import Report, UnusableError
 from opcua_onnx.config.loader import Config
-from opcua_onnx.core.plan import Plan
-from opcua_onnx.core.publisher import ModelChanged
 from opcua_onnx.engine.loading import Loaded, load_file, load_models, load_remote
 from opcua_onnx.engine.off_loop import off_loop
 from opcua_onnx.engine.planning import changed_node
@@ -22,7 +17,6 @@ from opcua_onnx.engine.runner import BusyError, Runner
 from opcua_onnx.engine.versions import KEPT, Versions, fingerprint
 
 log = logging.getLogger(__name__)
-
 
 
 class NoEarlierVersionError(UnusableError):
@@ -65,7 +59,9 @@ class Swapper:
                 self._versions[name].prune()
             except OSError as error:
                 cause = f"cannot write {error.filename}: {error.strerror}"
-                report.fault(self._config.server.line("dataDir"), cause, "Make room, or give the server's user that folder.")
+                report.fault(
+                    self._config.server.line("dataDir"), cause, "Make room, or give the server's user that folder."
+                )
         return loaded
 
     def swap(self, runner: Runner, back: bool, done: Callable[[UnusableError | None], None]) -> None:
@@ -83,7 +79,9 @@ class Swapper:
         failure: UnusableError | None = UnusableError("the server is shutting down", "Try again after its start.")
         try:
             async with self._turn:
-                loaded = await (self._load_local(runner, back) if runner.settings.file else self._load_remote(runner, back))
+                loaded = await (
+                    self._load_local(runner, back) if runner.settings.file else self._load_remote(runner, back)
+                )
             await runner.switch(loaded)
             failure = None
         except UnusableError as error:
@@ -96,7 +94,9 @@ class Swapper:
         finally:
             del self._swaps[runner.name]
             if failure:
-                log.error("%s: %s failed, and nothing has changed: %s", runner.name, "Rollback" if back else "Reload", failure)
+                log.error(
+                    "%s: %s failed, and nothing has changed: %s", runner.name, "Rollback" if back else "Reload", failure
+                )
             done(failure)
 
     async def _load_local(self, runner: Runner, back: bool) -> Loaded:
@@ -138,5 +138,3 @@ def _fitting(runner: Runner, loaded: Loaded | None, report: Report) -> Loaded:
     if runner.loaded and (change := changed_node(runner.loaded.plan, loaded.plan)):
         raise UnusableError(change, "Clients rely on that, so it takes a restart.")
     return loaded
-
-

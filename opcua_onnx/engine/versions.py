@@ -59,13 +59,17 @@ class Versions:
             pass
         except (OSError, ValueError, KeyError, TypeError) as error:
             # It may hold a rollback, and so serving the configured file could bring back what was rejected.
-            raise UnusableError(f"{self._index} is unreadable ({error})", "Delete it to serve the configured file.") from None
+            raise UnusableError(
+                f"{self._index} is unreadable ({error})", "Delete it to serve the configured file."
+            ) from None
 
     def path(self, key: str) -> Path:
         """The stored model, checked against its key."""
         path = self.folder / key / _MODEL
         if fingerprint(path) != key:
-            raise UnusableError(f"the stored version {path} is missing or damaged", f"Delete {self._index}, and restart.")
+            raise UnusableError(
+                f"the stored version {path} is missing or damaged", f"Delete {self._index}, and restart."
+            )
         return path
 
     def store(self, source: Path) -> str:

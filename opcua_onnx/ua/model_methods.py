@@ -102,12 +102,16 @@ def bind_swaps(runner: Runner, swapper: Swapper, builder: Builder) -> None:
                 call.answer()
             else:
                 nothing_there = isinstance(failure, NoEarlierVersionError)
-                call.refuse(StatusCodes.BadInvalidState if nothing_there else StatusCodes.BadConfigurationError, str(failure))
+                call.refuse(
+                    StatusCodes.BadInvalidState if nothing_there else StatusCodes.BadConfigurationError, str(failure)
+                )
 
         try:
             swapper.swap(runner, back, answer)
         except BusyError:
-            raise ServiceError(StatusCodes.BadServerTooBusy, "a Reload or Rollback of this model is under way") from None
+            raise ServiceError(
+                StatusCodes.BadServerTooBusy, "a Reload or Rollback of this model is under way"
+            ) from None
 
     for name, back in (("Reload", False), ("Rollback", True)):
         method = builder.method(f"{runner.name}.{name}")

@@ -35,7 +35,12 @@ def limits_for(plant: Plant) -> Limits:
 
 
 def build_server(
-    settings: schema.Server, plant: Plant, links: list[Link], swapper: Swapper | None, credentials: Credentials | None, limits: Limits
+    settings: schema.Server,
+    plant: Plant,
+    links: list[Link],
+    swapper: Swapper | None,
+    credentials: Credentials | None,
+    limits: Limits,
 ) -> Server:
     security = Security()
     if settings.security:

@@ -41,10 +41,14 @@ async def record(served, *samples):
 
 async def test_node_opcua_downloads_a_log_byte_for_byte(serve, tmp_path, folder):
     inputs = [{"type": "array", "size": 4000, "dataPoints": ["Wärme"]}]
-    served = await serve({"M": {"file": graphs.times(tmp_path / "m.onnx", shape="4000"), "inputs": inputs, "outputs": ["X"]}})
+    served = await serve(
+        {"M": {"file": graphs.times(tmp_path / "m.onnx", shape="4000"), "inputs": inputs, "outputs": ["X"]}}
+    )
     await record(served, *({"Wärme": wave.tolist()} for wave in np.random.default_rng(0).normal(size=(8, 4000))))
     (copies := tmp_path / "copies").mkdir()
-    await asyncio.to_thread(subprocess.run, [*node_script("download.js"), served.url, "M", copies], check=True, capture_output=True)
+    await asyncio.to_thread(
+        subprocess.run, [*node_script("download.js"), served.url, "M", copies], check=True, capture_output=True
+    )
     (log,) = folder.iterdir()
     assert log.stat().st_size > 300_000
     assert (copies / log.name).read_bytes() == log.read_bytes()
@@ -71,7 +75,11 @@ async def test_a_log_is_a_read_only_file_with_handles_that_are_the_sessions_own(
     assert await served.call(f"{file}.Write", handle, ua.Variant(b"x")) == ("BadNotWritable", [])
     async with visit(served.url) as other:
         assert await other.call(f"{file}.Read", handle, length) == ("BadInvalidArgument", [])
-        assert [(await other.call(f"{file}.Open", mode))[0] for _ in range(3)] == ["Good", "Good", "BadResourceUnavailable"]
+        assert [(await other.call(f"{file}.Open", mode))[0] for _ in range(3)] == [
+            "Good",
+            "Good",
+            "BadResourceUnavailable",
+        ]
     await served.wait_for(f"{file}.OpenCount", 1)
 
     log.unlink()
@@ -103,7 +111,9 @@ class FillingDisk(io.FileIO):
 
 
 @pytest.mark.parametrize("cause", ["maxBytes", "No space left"])
-async def test_a_log_that_cannot_go_on_ends_with_an_event_and_inference_resumes(serve, pair, folder, monkeypatch, cause):
+async def test_a_log_that_cannot_go_on_ends_with_an_event_and_inference_resumes(
+    serve, pair, folder, monkeypatch, cause
+):
     if cause != "maxBytes":
         monkeypatch.setattr(log_files, "FileIO", FillingDisk)
     folder.mkdir(parents=True)
@@ -141,4 +151,4 @@ async def test_names_and_texts_that_begin_like_a_formula_stay_text(serve, tmp_pa
     served = await serve({"M": {"file": file, "inputs": [{"dataPoints": ["=A1+1", "B"]}], "outputs": ["X"]}})
     await record(served, {"=A1+1": "@SUM(1)", "B": '-2,"x"\ny'}, {"=A1+1": "plain", "B": "+1"})
     (log,) = folder.iterdir()
-    assert [row[2:] for row in rows(log)] == [["'=A1+1", "B"], ["'@SUM(1)", "'-2,\"x\"\ny"], ["plain", "'+1"]]
+    assert [row[2:] for row in rows(log)] == [["'=A1+1", "B"], ["'@SUM(1)", '\'-2,"x"\ny'], ["plain", "'+1"]]

@@ -57,7 +57,10 @@ async def test_reload_and_rollback_keep_nodes_and_subscriptions_and_tell_of_it(s
     handler = types.SimpleNamespace(datachange_notification=lambda node, value, data: seen.append(value))
     subscription = await served.client.create_subscription(20, handler)
     await subscription.subscribe_data_change(served.node("M.Outputs.X"), queuesize=10, sampling_interval=0)
-    assert await refusal(served, "Rollback") == ("BadInvalidState", "there is no earlier version. Rollback undoes a Reload.")
+    assert await refusal(served, "Rollback") == (
+        "BadInvalidState",
+        "there is no earlier version. Rollback undoes a Reload.",
+    )
     loaded_at = await served.value("M.Info.LoadedAt")
 
     graphs.times(file, 3)
@@ -80,7 +83,10 @@ async def test_a_swap_keeps_the_window_and_resets_the_state(serve, file, quick_p
         graphs.write_graph(file, text % k)
 
     write(1)
-    inputs = [{"name": "x", "type": "timeSeries", "size": 2, "dataPoints": ["A"]}, {"name": "s", "type": "state", "from": "t"}]
+    inputs = [
+        {"name": "x", "type": "timeSeries", "size": 2, "dataPoints": ["A"]},
+        {"name": "s", "type": "state", "from": "t"},
+    ]
     served = await serve({"M": {"file": str(file), "inputs": inputs, "outputs": ["X"]}})
     for a in (1.0, 2.0, 3.0):
         await served.cycle("M", A=a)
@@ -128,7 +134,10 @@ async def test_whatever_is_wrong_with_the_new_file_the_old_model_serves_on(serve
         assert await factor(served) == 2
     await until(lambda: len(events) == 8)
     assert {event.EventType for event in events} == {ua.NodeId(1101, 2)}
-    assert {path.name for path in (tmp_path / "data/versions/M").iterdir()} == {"history.json", hashlib.sha256(sound).hexdigest()}
+    assert {path.name for path in (tmp_path / "data/versions/M").iterdir()} == {
+        "history.json",
+        hashlib.sha256(sound).hexdigest(),
+    }
 
 
 async def test_a_file_that_hangs_the_loader_harms_nothing(serve, file, monkeypatch):
@@ -191,7 +200,9 @@ async def test_external_data_is_kept_with_its_version_and_overwriting_it_changes
     assert (await served.call("M.Rollback"), await factor(served)) == (GOOD, 2)
 
 
-async def test_a_hundred_swaps_under_continuous_runs_lose_no_call_and_keep_no_old_model(serve, file, quick_probe, tmp_path):
+async def test_a_hundred_swaps_under_continuous_runs_lose_no_call_and_keep_no_old_model(
+    serve, file, quick_probe, tmp_path
+):
     served, answers = await serve({"M": graphs.pair(str(file))}), []
     await factor(served)
 

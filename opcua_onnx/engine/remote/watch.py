@@ -6,7 +6,6 @@ import logging
 
 from opcua_onnx.config.faults import Report
 from opcua_onnx.config.loader import Config
-from opcua_onnx.core.publisher import ModelChanged
 from opcua_onnx.core.quality import RefusedError
 from opcua_onnx.engine.loading import Loaded, ask_remote
 from opcua_onnx.engine.off_loop import off_loop

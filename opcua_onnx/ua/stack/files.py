@@ -41,7 +41,9 @@ class FileObject:
         self._open: dict[int, _Opening] = {}
         self._reading: set[asyncio.Task[None]] = set()
         path = f"{path_of(parent.id)}.{file.name}"
-        self.node = builder.add_object(parent, HAS_COMPONENT, path, file.name, description, builder.space.standard(ObjectIds.FileType))
+        self.node = builder.add_object(
+            parent, HAS_COMPONENT, path, file.name, description, builder.space.standard(ObjectIds.FileType)
+        )
         for name, value in (("Size", size), ("Writable", False), ("UserWritable", False), ("OpenCount", 0)):
             builder.variable(f"{path}.{name}").tag.update(value, self._clock.wall())
         self._open_count = builder.variable(f"{path}.OpenCount").tag
@@ -73,7 +75,9 @@ class FileObject:
             status = StatusCodes.BadNotWritable if 1 < call.arguments[0] < 16 else StatusCodes.BadInvalidArgument
             raise ServiceError(status, "the file can only be read: use mode 1")
         if len(session.on_close) >= session.server.limits.open_files:
-            raise ServiceError(StatusCodes.BadResourceUnavailable, f"the session has {len(session.on_close)} files open")
+            raise ServiceError(
+                StatusCodes.BadResourceUnavailable, f"the session has {len(session.on_close)} files open"
+            )
 
         def release() -> None:
             del self._open[handle], session.on_close[release]

@@ -10,7 +10,7 @@ from asyncua.server.standard_address_space.standard_address_space_services impor
 )
 
 from opcua_onnx.core.tag import Tag
-from opcua_onnx.ua.stack.binary import NULL_ID, NodeId, from_asyncua
+from opcua_onnx.ua.stack.binary import NodeId, from_asyncua
 from opcua_onnx.ua.stack.nodes import (
     HAS_TYPE_DEFINITION,
     METHOD,
