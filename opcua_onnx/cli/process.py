@@ -21,9 +21,10 @@ STOP_SECONDS = 4.5
 log = logging.getLogger(__name__)
 
 
-def _leave(why: str) -> None:
+def _leave(why: str = "") -> None:
     """Exit without tearing the interpreter down: ONNX Runtime aborts if that happens under one of its calls."""
-    log.warning("%s, and is left behind", why)
+    if why:
+        log.warning("%s, and is left behind", why)
     logging.shutdown()
     os._exit(0)
 
@@ -49,6 +50,8 @@ def run_until_stopped(main: Callable[[asyncio.Event], Awaitable[App]]) -> None:
 
     with asyncio.Runner(loop_factory=new_event_loop) as runner:
         app = runner.run(until_signalled())
-    if not app.stopped_cleanly or is_at_work():
-        _leave("an inference or a load would not stop")
+    if not app.stopped_cleanly:
+        _leave("an inference would not stop")
+    if is_at_work():  # on a load or a request that nobody waits for
+        _leave()
     deadline.cancel()

@@ -36,6 +36,7 @@ class Swapper:
     def load_models(self) -> dict[str, Loaded]:
         """As `loading.load_models`, from stored copies, and with any rollback still in force."""
         report, picked = self._config.report, {}
+        doomed = bool(report.faults)
 
         def pick(name: str, path: Path) -> Path:
             versions = self._versions[name] = Versions(self._config.data_dir / "versions" / name)
@@ -43,6 +44,8 @@ class Swapper:
                 if versions.history and versions.passed_over and versions.passed_over == fingerprint(path):
                     log.warning("%s: still rolled back to %.12s; Reload serves %s", name, versions.history[-1], path)
                     return versions.path(versions.history[-1])
+                if doomed:  # the port may be in use by a server that owns this folder
+                    return path
                 key = versions.store(path)
             except OSError as error:
                 log.warning("%s: Reload and Rollback need %s: %s", name, versions.folder, error.strerror)
@@ -53,15 +56,15 @@ class Swapper:
         loaded = load_models(self._config, pick)
         for _, copy, path in picked.values():
             _name_the_original(report, copy, path)
-        for name, (key, _, _) in picked.items() if not report.faults else ():
+        for name, (key, _, _) in picked.items():
             try:
-                self._versions[name].record(key)
+                if not report.faults:
+                    self._versions[name].record(key)
                 self._versions[name].prune()
             except OSError as error:
                 cause = f"cannot write {error.filename}: {error.strerror}"
-                report.fault(
-                    self._config.server.line("dataDir"), cause, "Make room, or give the server's user that folder."
-                )
+                remedy = "Make room, or give the server's user that folder."
+                report.fault(self._config.server.line("dataDir"), cause, remedy)
         return loaded
 
     def swap(self, runner: Runner, back: bool, done: Callable[[UnusableError | None], None]) -> None:

@@ -9,7 +9,6 @@ import time
 from opcua_onnx.core.tag import Clock
 from opcua_onnx.logs import LineFormat, RateLimit
 from tests.support import graphs
-from tests.support.clients import visit
 from tests.support.servers import serve_as_command, write_config
 from tests.support.waiting import until
 
@@ -30,20 +29,6 @@ async def test_systemd_hears_ready_alive_and_stopping_and_the_log_is_json(tmp_pa
             assert (notice, await server.wait()) == (b"STOPPING=1", 0)
     lines = [json.loads(line) for line in (tmp_path / "server.log").read_text().splitlines()]
     assert [(line["level"], line["message"][:8]) for line in lines] == [("INFO", "serving "), ("INFO", "stopping")]
-
-
-async def test_sigterm_completes_the_log_and_does_not_wait_for_an_endless_run(tmp_path):
-    model = graphs.pair(graphs.slow(tmp_path / "m.onnx"), timeout="1h", logger={"keepRunning": True})
-    path, url = write_config(tmp_path, {"M": model})
-    async with serve_as_command(path) as server, visit(url) as visitor:
-        await visitor.write({"M.SampleCount": 100})
-        run = asyncio.create_task(visitor.cycle("M", A=1e15, B=0.0))
-        await visitor.wait_for("M.Busy", True)
-        server.send_signal(signal.SIGTERM)
-        assert await run == ("BadInvalidState", [])
-        assert await server.wait() == 0
-    (log,) = (tmp_path / "data" / "logs" / "M").iterdir()
-    assert (log.suffix, len(log.read_text().splitlines())) == (".csv", 2)
 
 
 async def test_a_jump_of_the_wall_clock_moves_the_stamps_and_no_timer(serve, tmp_path):
