@@ -65,6 +65,20 @@ def check_wiring(config: Config) -> None:
         _check_plc(name, plc, config)
         _check_reads(name, plc, config, followed)
         _check_writes(name, plc, config)
+    for name, model in config.models.items():
+        _check_staleness(name, model, followed, config)
+
+
+def _check_staleness(name: str, model: schema.Model, followed: dict[str, str], config: Config) -> None:
+    """A timer collects a dead client's last values for ever, unless one that it writes has a `maxAge`."""
+    written = [
+        point
+        for point in datapoints(model).values()
+        if point.constant is None and not point.source and f"{name}.Inputs.{point.name}" not in followed
+    ]
+    if model.collect and model.collect.every and written and not any(point.max_age for point in written):
+        cause = f"if the client that writes {written[0].name} dies, the timer collects its last value as Good for ever"
+        config.report.warn(written[0].line(), cause, "Give a `maxAge` to each datapoint that is not a mere setpoint.")
 
 
 def _known_model(name: str, line: int, config: Config) -> schema.Model | None:

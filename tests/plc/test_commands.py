@@ -79,3 +79,12 @@ def test_check_warns_where_a_death_would_go_unnoticed(doubler, tmp_path):
     stopped_plc, dead_server = (warning.cause for warning in config.report.warnings)
     assert "no `heartbeat`" in stopped_plc
     assert "cannot notice that this server has died" in dead_server
+
+
+@pytest.mark.parametrize(("point", "warns"), [({}, True), ({"maxAge": "1s"}, False), ({"constant": 1}, False)])
+def test_check_warns_where_a_timer_would_collect_a_dead_clients_value(doubler, tmp_path, point, warns):
+    model = doubler(collect={"every": "1s"}, inputs=[{"dataPoints": ["A", {"name": "B", **point}]}])
+    settings = {"endpoint": "opc.tcp://127.0.0.1:1", "security": {"mode": "None"}, "read": {"M.Inputs.A": "i=1"}}
+    config = load_config(write_config(tmp_path, {"M": model}, plcs={"P": settings})[0])
+    load_models(config)
+    assert any("the client that writes B dies" in warning.cause for warning in config.report.warnings) == warns

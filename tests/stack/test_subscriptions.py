@@ -37,6 +37,22 @@ async def test_republish_gives_a_message_until_it_is_acknowledged(site):
     )
 
 
+async def test_an_anonymous_subscription_without_security_moves_only_once_its_owner_has_gone(site):
+    await site.start()
+    old, new = await site.connect(), await site.connect()
+    await old.write(A, 1.0)
+    subscription = await old.subscribe(item(A))
+
+    async def transfer():
+        (result,) = await new.ask("TransferSubscriptions", SubscriptionIds=[subscription], SendInitialValues=True)
+        return result.StatusCode.name
+
+    assert await transfer() == "BadUserAccessDenied"
+    await old.ask("CloseSession", DeleteSubscriptions=False)
+    assert await transfer() == "Good"
+    assert [value.Value.Value for _, value in await new.drain()] == [1.0]
+
+
 async def test_a_transferred_subscription_goes_on_for_the_same_user_alone(site):
     await site.start(users=["line", "office"])
     old, new, stranger = [await site.connect(user) for user in ("line", "line", "office")]

@@ -113,16 +113,24 @@ def transfer_subscriptions(request: Request) -> bytes:
     return encode_array(results) + EMPTY
 
 
+def _is_same_owner(old: "Session", new: "Session") -> bool:
+    """Anonymous clients can be told apart only by their certificates (Part 4, 5.14.7).
+
+    Without those the specification allows no transfer. We allow one whose owner has gone, to an application of the same
+    name, so that a client of an open server loses nothing over a reconnect.
+    """
+    if old.user != new.user or (new.user and new.user.name is not None):
+        return old.user == new.user
+    certificates = new.security[2]
+    has_gone = old.channel is None and old.application_uri == new.application_uri
+    return old.security[2] == certificates and (bool(certificates) or has_gone)
+
+
 def _transfer(identifier: int, session: "Session") -> Subscription:
     if (subscription := session.server.subscriptions.get(identifier)) is None:
         raise ServiceError(StatusCodes.BadSubscriptionIdInvalid)
     if (old := subscription.session) is not session:
-        assert session.user
-        # Anonymous clients can be told apart only by their certificates (Part 4, 5.14.7).
-        certificates = session.security[2]
-        if old.user != session.user or (
-            session.user.name is None and not (certificates and old.security[2] == certificates)
-        ):
+        if not _is_same_owner(old, session):
             raise ServiceError(StatusCodes.BadUserAccessDenied, f"it belongs to {old}")
         _require_room(session)
         if session.publishing.item_count + len(subscription.items) > session.server.limits.monitored_items_per_session:
