@@ -5,9 +5,11 @@ python -m benchmarks.latency
 
 import contextlib
 import multiprocessing
+import socket
 import tempfile
 import threading
 import time
+import timeit
 from pathlib import Path
 
 import numpy as np
@@ -43,6 +45,21 @@ def follow(port: int, ready, received) -> None:
         thread.start()
     for thread in threads:
         thread.join()
+
+
+def echo(connection: socket.socket) -> None:
+    while connection.recv(1):
+        connection.send(b"!")
+
+
+def floor() -> None:
+    """What this computer takes for a round trip between two processes that do nothing else."""
+    with socket.create_server(("127.0.0.1", 0)) as listener, socket.create_connection(listener.getsockname()) as near:
+        server = multiprocessing.Process(target=echo, args=(listener.accept()[0],), daemon=True)
+        server.start()
+        times = timeit.repeat(lambda: near.send(b"?") and near.recv(1), number=1, repeat=20_000)
+        server.terminate()
+    print(f"{'an empty round trip':27} {summary(np.array(times) * 1e6)}")
 
 
 def round_trips(folder: Path, networks: dict) -> None:
@@ -101,6 +118,7 @@ def jitter(folder: Path, neighbour: bool) -> None:
 
 
 def main() -> None:
+    floor()
     with tempfile.TemporaryDirectory() as name:
         round_trips(Path(name), write_networks(Path(name)))
         for neighbour in (False, True):

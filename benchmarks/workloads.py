@@ -36,6 +36,8 @@ def checked(wire: Wire, workload: str, networks: dict) -> Sequences:
     """Eight encoded sequences with different inputs."""
     model, sequences = "vib" if workload == "array" else "mlp", []
     outputs = [f"{model}.Outputs.{output['name']}" for output in OUTPUTS]
+    if workload == "handshake":  # or the first Request might be no change
+        wire.send(wire.write({f"{model}.Commands.Request": ua.Variant(0, ua.VariantType.UInt32)}))
     for number, x in enumerate(np.float32(RANDOM.normal(size=(8, *SHAPES[model][0]))), 1):
         inputs = {f"{model}.Inputs.x{i}": ua.Variant(column, FLOAT) for i, column in enumerate(x.T.tolist())}
         if workload == "predict":
