@@ -4,6 +4,7 @@ import asyncio
 import math
 import time
 from collections.abc import Callable
+from typing import ClassVar
 
 from opcua_onnx.core.tag import Clock
 
@@ -16,22 +17,51 @@ class Ticker:
     """Calls back once a period, with the number of ticks that went by unserved."""
 
     def __init__(self, period: float, tick: Callable[[int], None], clock: Clock, first: float) -> None:
-        self._period, self._tick, self._clock, self._deadline = period, tick, clock, first
+        key = asyncio.get_running_loop(), clock, period, round(first, 5)
+        if key not in _Beat.not_begun:
+            _Beat.not_begun[key] = _Beat(key, period, clock, first)
+        self._beat = _Beat.not_begun[key]
+        self._beat.ticks[self] = tick
+
+    def cancel(self) -> None:
+        self._beat.leave(self)
+
+
+class _Beat:
+    """The one timer of all tickers that begin together with one period. Waking up costs more than a small model's run."""
+
+    not_begun: ClassVar[dict[object, "_Beat"]] = {}
+
+    def __init__(self, key: object, period: float, clock: Clock, first: float) -> None:
+        self.ticks: dict[Ticker, Callable[[int], None]] = {}
+        self._key, self._period, self._clock, self._deadline = key, period, clock, first
         self._loop = asyncio.get_running_loop()
         self._handle = self._loop.call_later(first - clock.monotonic(), self._fire)
 
-    def cancel(self) -> None:
-        self._handle.cancel()
+    def leave(self, ticker: Ticker) -> None:
+        if self.ticks.pop(ticker, None) and not self.ticks:
+            self._handle.cancel()
+            self._close_entry()
+
+    def _close_entry(self) -> None:
+        if self.not_begun.get(self._key) is self:
+            del self.not_begun[self._key]
 
     def _fire(self) -> None:
         now = self._clock.monotonic()
         if now < self._deadline - _EARLY:
             self._handle = self._loop.call_later(self._deadline - now, self._fire)
             return
+        self._close_entry()
         missed = max(0, int((now - self._deadline) / self._period))
         self._deadline += (missed + 1) * self._period
         self._handle = self._loop.call_later(self._deadline - now, self._fire)
-        self._tick(missed)
+        for ticker, tick in list(self.ticks.items()):
+            try:
+                if ticker in self.ticks:
+                    tick(missed)
+            except Exception as error:  # as the loop would for a timer of its own
+                self._loop.call_exception_handler({"message": "a timer's callback failed", "exception": error})
 
 
 class Alarm:
