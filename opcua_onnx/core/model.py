@@ -72,7 +72,7 @@ class Model:
     def between_runs(self, act: Callable[[], None]) -> None:
         """Call back now or, if a run is executing, when it has ended and before the next one starts."""
         self._between_runs.append(act)
-        self._use_gap()
+        self._proceed()
 
     @property
     def pending(self) -> list[Request]:
@@ -179,7 +179,7 @@ class Model:
             self._conclude(request, verdict)
         if not pending:
             self._conclude(None, verdict)
-        self._use_gap()
+        self._proceed()
 
     def set_outage(self, source: str, reason: str, feeds: bool = True) -> None:
         """Something that the model depends on is unreachable or, with no reason, is back.
@@ -225,26 +225,36 @@ class Model:
         """When what comes of this snapshot is Overdue."""
         return snapshot.collected + self.policy.max_age if self.policy.max_age else math.inf
 
-    def _use_gap(self) -> None:
+    def _proceed(self) -> None:
+        """With no run executing: do what waits for that, and then start the request that waits."""
         while self._between_runs and self.executing is None:
-            self._between_runs.pop(0)()
+            try:
+                self._between_runs.pop(0)()
+            except Exception as error:
+                self.publisher.on_defect(error)
+        if self._waiting and self.executing is None:
+            request, self._waiting = self._waiting, None
+            self._start(request)
 
     def _release_due(self) -> None:
         while self._delayed and self._delayed[0].due <= self._collects:
             self._submit(self._delayed.popleft())
 
     def _submit(self, request: Request) -> None:
-        request.snapshot = snapshot = self.inputs.snapshot()
-        if request.flaw is not FINE:
-            snapshot.verdict = worse(request.flaw, snapshot.verdict)
-        if self.logger.pending:
-            quality = 0 if self._deadline(snapshot) < self.clock.monotonic() else snapshot.verdict.code.quality
-            snapshot.verdict = worse(snapshot.verdict, self._revocation())
-            self.logger.record(snapshot.stamp, quality, self.inputs.columns())
+        try:
+            request.snapshot = snapshot = self.inputs.snapshot()
+            if request.flaw is not FINE:
+                snapshot.verdict = worse(request.flaw, snapshot.verdict)
+            if self.logger.pending:
+                quality = 0 if self._deadline(snapshot) < self.clock.monotonic() else snapshot.verdict.code.quality
+                snapshot.verdict = worse(snapshot.verdict, self._revocation())
+                self.logger.record(snapshot.stamp, quality, self.inputs.columns())
+        except Exception as error:
+            request.snapshot = Snapshot([], self.publisher.on_defect(error), 0, -math.inf)
         # Even a request that is bound to fail takes its turn, or an older result could overwrite its outcome.
-        if self.executing is None and self._waiting is None:
+        if self.executing is None and self._waiting is None and not self._between_runs:
             self._start(request)
-        else:
+        else:  # if none is executing, one is just being concluded, and `_proceed` follows
             replaced, self._waiting = self._waiting, request
             if replaced:
                 self._supersede(replaced)
@@ -256,52 +266,61 @@ class Model:
 
     def _start(self, request: Request) -> None:
         assert request.snapshot
-        if self._between_runs:
-            self._use_gap()
         self.executing = request
         if not request.snapshot.verdict.code.quality or (self.logger.pending and not self.policy.keep_running):
             self.fail(request, request.snapshot.verdict)
             return
         now = self.clock.wall()
-        request.feeds = self.inputs.feed(request.snapshot, now)
-        self.publisher.busy.update(True, now)
-        self._infer(request)
+        try:
+            request.feeds = self.inputs.feed(request.snapshot, now)
+            self.publisher.busy.update(True, now)
+            self._infer(request)
+        except Exception as error:
+            self.fail(request, self.publisher.on_defect(error))
 
     def _end_executing(self, request: Request, verdict: Verdict, result: Result | None = None) -> None:
         self.executing = None
         self._conclude(request, verdict, result)
-        if self._between_runs:
-            self._use_gap()
-        if self._waiting and self.executing is None:
-            request, self._waiting = self._waiting, None
-            self._start(request)
+        if self._waiting or self._between_runs:
+            self._proceed()
 
     def _conclude(self, request: Request | None, verdict: Verdict, result: Result | None = None) -> None:
         """Publish an outcome. With no request, it is a condition that takes the outputs' values away."""
         publisher, now = self.publisher, self.clock.wall()
-        if result:
-            publisher.show_result(result, verdict, now)
-        else:
-            publisher.show_failure(verdict, now)
-        publisher.busy.update(bool(self.executing or self._waiting or self._delayed), now)
+        try:
+            if result:
+                publisher.show_result(result, verdict, now)
+            else:
+                publisher.show_failure(verdict, now)
+        except Exception as error:
+            result, verdict = None, publisher.on_defect(error)
+            publisher.withdraw(verdict, now)
         has_run = result is not None and (verdict is FINE or any(value is not None for value in result.values))
         failed = False
         if request:
-            if request.run_id:
-                publisher.run_id.update(request.run_id, now)
             if verdict is not FINE:
                 failed = verdict.code.raises_event and not (request.timed and verdict.code is self._last_code)
             self._last_code = verdict.code
-        if has_run:
-            publisher.run_count.increment(now)
-        if failed:
-            publisher.error_count.increment(now)
-        publisher.ack.update(request.ack if request else 0, now)
-        publisher.done.update(request.done if request else False, now)
+        try:
+            publisher.busy.update(bool(self.executing or self._waiting or self._delayed), now)
+            if request and request.run_id:
+                publisher.run_id.update(request.run_id, now)
+            if has_run:
+                publisher.run_count.increment(now)
+            if failed:
+                publisher.error_count.increment(now)
+            publisher.ack.update(request.ack if request else 0, now)
+            publisher.done.update(request.done if request else False, now)
+        except Exception as error:  # Ack may now name another run than the outputs hold
+            has_run, verdict = False, publisher.on_defect(error)
+            publisher.withdraw(verdict, now)
         if request and result and has_run:
             publisher.emit(HasRun(request.run_id, result.duration, verdict))
         if request and failed:
             publisher.emit(Failure(request.run_id, verdict))
         publisher.announce(bool(request and request.run_id))
         if request and request.answer:
-            request.answer(request.run_id, verdict)
+            try:
+                request.answer(request.run_id, verdict)
+            except Exception as error:
+                publisher.on_defect(error)

@@ -1,12 +1,13 @@
 """What clients see of a model, and the order in which it changes: outputs, status tags, counters, Ack, the event."""
 
+import contextlib
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from opcua_onnx.core.outputs import Output
-from opcua_onnx.core.quality import BAD, FINE, ErrorCode, Verdict, worse
+from opcua_onnx.core.quality import BAD, FINE, GOOD, ErrorCode, Verdict, worse
 from opcua_onnx.core.tag import Clock, Tag
 
 
@@ -40,6 +41,10 @@ class Result:
     duration: int
 
 
+def _reraise(error: Exception) -> Verdict:
+    raise error
+
+
 class Publisher:
     def __init__(self, max_age: float | None, clock: Clock) -> None:
         now = clock.wall()
@@ -56,6 +61,8 @@ class Publisher:
         self.event_listeners: list[Callable[[Event], None]] = []
         # Called after each publication, with whether it ended a run request.
         self.listeners: list[Callable[[bool], None]] = []
+        # Given what a listener or a step of a run has raised. A server notes it, and says how that run is to fail.
+        self.on_defect: Callable[[Exception], Verdict] = _reraise
         self.verdict = Verdict(ErrorCode.NO_DATA, "no run yet")  # of the outputs; WriteFailed is laid over it
         self.deadline = math.inf  # when the outputs become Overdue
         self.overdue = Verdict(ErrorCode.OVERDUE, f"the newest collect is older than maxAge ({max_age or 0:g} s)")
@@ -80,14 +87,27 @@ class Publisher:
         self.deadline = math.inf
         self._show_status(verdict, changed, now)
 
+    def withdraw(self, verdict: Verdict, now: int) -> None:
+        """Follow a publication that broke off. Nothing stays Good, whichever watcher raises again."""
+        self.verdict, self.deadline = verdict, math.inf
+        for output in self.outputs:
+            with contextlib.suppress(Exception):
+                output.set(None, verdict.code.status, now, now)
+        for tag, value in ((self.quality, 0), (self.error_code, int(verdict.code)), (self.error, verdict.reason)):
+            with contextlib.suppress(Exception):
+                tag.set(value, GOOD, now, now)
+
     def expire(self) -> None:
         """Turn the outputs Overdue if it is time. They still hold the same run, so RunId and Ack stay."""
         if self.deadline < self._clock.monotonic():
             now, self.deadline = self._clock.wall(), math.inf
-            for output in self.outputs:
-                if output.status < BAD:
-                    output.publish(output.value, ErrorCode.OVERDUE.status, now, now)
-            self._show_status(worse(self.verdict, self.overdue), True, now)
+            try:
+                for output in self.outputs:
+                    if output.status < BAD:
+                        output.publish(output.value, ErrorCode.OVERDUE.status, now, now)
+                self._show_status(worse(self.verdict, self.overdue), True, now)
+            except Exception as error:
+                self.withdraw(self.on_defect(error), now)
             self.announce(False)
 
     def explain(self, verdict: Verdict) -> None:
@@ -119,11 +139,17 @@ class Publisher:
 
     def emit(self, event: Event) -> None:
         for listener in self.event_listeners:
-            listener(event)
+            try:
+                listener(event)
+            except Exception as error:
+                self.on_defect(error)
 
     def announce(self, ended_run: bool) -> None:
         for listener in self.listeners:
-            listener(ended_run)
+            try:
+                listener(ended_run)
+            except Exception as error:
+                self.on_defect(error)
 
     def _show_status(self, verdict: Verdict, changed: bool, now: int) -> None:
         if verdict is not FINE or self.verdict is not FINE:

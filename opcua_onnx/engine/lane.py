@@ -36,6 +36,7 @@ class _Job:
     fetched: list[str]
     done: Done
     attempt: Attempt = field(default_factory=Attempt)
+    current: bool = True  # False once its model has been replaced
 
 
 class Lane:
@@ -51,6 +52,8 @@ class Lane:
     def expect(self, seconds: float) -> None:
         """Start from what a warm run of a newly loaded model took."""
         self._fast_runs = FAST_RUNS_TO_RETURN if seconds * 1e9 < FAST_NS else 0
+        for job in self.jobs:
+            job.current = False
 
     def submit(self, backend: Backend, feeds: Tensors, fetched: list[str], done: Done) -> None:
         """`done` is called on the loop, perhaps before this returns."""
@@ -60,6 +63,12 @@ class Lane:
                 self._fast_runs = 0
             done(outcome, duration)
             return
+        if self._thread is None:
+            thread = threading.Thread(
+                target=self._work, args=[asyncio.get_running_loop()], name=self._name, daemon=True
+            )
+            thread.start()  # before there is a job to be left waiting, since it may raise
+            self._thread = thread
         self.jobs.append(_Job(backend, feeds, fetched, done))
         if len(self.jobs) == 1:
             self._hand_over()
@@ -85,9 +94,6 @@ class Lane:
 
     def _hand_over(self) -> None:
         loop, job = asyncio.get_running_loop(), self.jobs[0]
-        if self._thread is None:
-            self._thread = threading.Thread(target=self._work, args=(loop,), name=self._name, daemon=True)
-            self._thread.start()
         with contextlib.suppress(queue.Empty):
             self._handoff.get_nowait()  # given up while the thread was stuck in an earlier one
         self._handoff.put(job)
@@ -123,7 +129,9 @@ class Lane:
         self._timer.cancel()
         if outcome is self._timed_out:
             job.attempt.abandon()
-        self._fast_runs = self._fast_runs + 1 if cpu_time < FAST_NS else 0
+        # A slow model can fail fast, on an index that is out of range for one. Only a whole run tells its time.
+        fast = cpu_time < FAST_NS and job.current and not isinstance(outcome, Verdict)
+        self._fast_runs = self._fast_runs + 1 if fast else 0
         self.jobs.popleft()
         if self.jobs:
             self._hand_over()

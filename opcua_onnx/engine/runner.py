@@ -64,7 +64,9 @@ class Runner:
         self._has_ticked = self._fetching_tick = False
         self._collects_per_run = settings.run and settings.run.every_collects
         self._collects_since_run = 0
+        self._stopped = False
         self.publisher.event_listeners.append(self._log_failure)
+        self.publisher.on_defect = self._log_defect
 
     def adopt(self, loaded: Loaded) -> None:
         """Serve this model file from now on. No run may be executing."""
@@ -82,7 +84,10 @@ class Runner:
             if point.plan.max_age:
                 point.watchers[self._alarm.arm] = None
         for listener in self.load_listeners:
-            listener()
+            try:
+                listener()
+            except Exception as error:  # the switch has been made, and the others must hear of it
+                self._log_defect(error)
 
     async def switch(self, loaded: Loaded, resume: Callable[[], None] | None = None) -> None:
         """Adopt a version between two runs, and say so. `resume` ends an outage; the same version is then no news."""
@@ -92,12 +97,17 @@ class Runner:
             if switched.cancelled():
                 return
             old = self.digest.value
-            self.adopt(loaded)
-            if resume:
-                resume()
-            log.info("%s: now serves %s, version %.12s", self.name, self.file.value, self.digest.value)
-            if old and (not resume or old != self.digest.value):
-                self.publisher.emit(ModelChanged(old, self.digest.value))
+            try:
+                self.adopt(loaded)
+                if resume:
+                    resume()
+            except Exception as error:
+                switched.set_exception(error)
+                return
+            digest = self.digest.value
+            log.info("%s: now serves %s, version %.12s", self.name, self.file.value, digest, extra={"kind": digest})
+            if old and (not resume or old != digest):
+                self.publisher.emit(ModelChanged(old, digest))
             switched.set_result(None)
 
         self.model.between_runs(act)
@@ -119,6 +129,9 @@ class Runner:
             )
 
     def stop(self) -> None:
+        if self._stopped:
+            return
+        self._stopped = True
         for ticker in self._tickers:
             ticker.cancel()
         self._alarm.cancel()
@@ -218,7 +231,8 @@ class Runner:
     def reset(self) -> None:
         self._collects_since_run = 0
         self.model.reset()
-        self._run_lane.abandon(_DISCARDED)
+        if not self.model.executing:  # the caller whom it interrupted may have sent another run in the same request
+            self._run_lane.abandon(_DISCARDED)
 
     def set_sample_count(self, count: int) -> None:
         if count and not self.model.logger.pending and len(self.logs.writers) >= MAX_OPEN_LOGS:
@@ -227,6 +241,9 @@ class Runner:
 
     def predict(self, arguments: Sequence[Any], answer: Callable[[list[Any], Verdict], None]) -> None:
         assert self.loaded and self.predictor
+        if self._stopped:
+            answer([], SHUTDOWN)
+            return
         if len(self._predict_lane.jobs) >= MAX_QUEUED_PREDICTS:
             raise BusyError
         try:
@@ -237,13 +254,23 @@ class Runner:
         outputs = self.predictor.outputs  # of this file, even if another is swapped in meanwhile
 
         def done(outcome: Tensors | Verdict, _: int) -> None:
-            values, misfit = ([], outcome) if isinstance(outcome, Verdict) else evaluate(outputs, outcome, feeds, False)
+            if isinstance(outcome, Verdict):
+                answer([], outcome)
+                return
+            try:
+                values, misfit = evaluate(outputs, outcome, feeds, False)
+            except Exception as error:
+                values, misfit = [], self._log_defect(error)
             answer(values, verdict if misfit is FINE else misfit)
 
         self._predict_lane.submit(self.loaded.backend, feeds, self._fetched, done)
 
     def _collect(self, flaw: Verdict, then: Callable[[bool], None] | None, windows: bool) -> None:
-        stored = self.model.collect(windows, flaw)
+        try:
+            stored = self.model.collect(windows, flaw)
+        except Exception as error:  # a timer or a handshake waits for `then`, and must not run on the collect before
+            stored = False
+            self.model.inputs.spoil(self._log_defect(error))
         if self._collects_per_run and stored:
             self._collects_since_run += 1
             if self._collects_since_run >= self._collects_per_run and self.model.inputs.full:
@@ -269,10 +296,13 @@ class Runner:
 
     def _infer(self, request: Request) -> None:
         def done(outcome: Tensors | Verdict, duration: int) -> None:
-            if isinstance(outcome, Verdict):
-                self.model.fail(request, outcome)
-            else:
-                self.model.finish(request, outcome, duration)
+            try:
+                if isinstance(outcome, Verdict):
+                    self.model.fail(request, outcome)
+                else:
+                    self.model.finish(request, outcome, duration)
+            except Exception as error:
+                self.model.fail(request, self._log_defect(error))
 
         assert self.loaded and request.feeds is not None
         if self._run_lane.jobs:  # the core has one run at a time, so it has given that one up
@@ -284,4 +314,10 @@ class Runner:
 
     def _log_failure(self, event: Event) -> None:
         if isinstance(event, Failure):
-            log.warning("%s: %s: %s", self.name, event.verdict.code.label, event.verdict.reason)
+            code, reason = event.verdict
+            log.warning("%s: %s: %s", self.name, code.label, reason, extra={"kind": code})
+
+    def _log_defect(self, error: Exception) -> Verdict:
+        """Memory has run out, or this program is at fault. The run fails, and the model goes on."""
+        log.error("%s: an internal error", self.name, exc_info=error)
+        return Verdict(ErrorCode.RUN_FAILED, f"the server met a {type(error).__name__}: see its log")
