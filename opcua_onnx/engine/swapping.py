@@ -1,6 +1,7 @@
 """Reload and Rollback: load, check, warm, and only then switch. Whatever fails, the old model serves on."""
 
 import asyncio
+import contextlib
 import dataclasses
 import logging
 from collections import deque
@@ -12,9 +13,11 @@ from opcua_onnx.config.loader import Config
 from opcua_onnx.engine.loading import Loaded, load_file, load_models, load_remote
 from opcua_onnx.engine.off_loop import off_loop
 from opcua_onnx.engine.planning import changed_node
-from opcua_onnx.engine.probe import probe
+from opcua_onnx.engine.probe import HarmfulError, probe
 from opcua_onnx.engine.runner import BusyError, Runner
-from opcua_onnx.engine.versions import KEPT, Versions, fingerprint
+from opcua_onnx.engine.versions import KEPT, UNCOPIED, Versions, fingerprint
+
+_SHUTDOWN = "the server is shutting down", "Look at Info.Digest after its start."
 
 log = logging.getLogger(__name__)
 
@@ -30,7 +33,8 @@ class Swapper:
         self._config = config
         self._versions: dict[str, Versions] = {}
         self._proven: dict[str, deque[str]] = {}  # versions that have loaded here without harm
-        self._swaps: dict[str, asyncio.Task[None]] = {}
+        self._swaps: dict[str, asyncio.Task[UnusableError | None]] = {}
+        self._stopped = False
         self._turn = asyncio.Lock()  # one load at a time: each takes a core, and a second copy of its model
 
     def load_models(self) -> dict[str, Loaded]:
@@ -38,17 +42,25 @@ class Swapper:
         report, picked = self._config.report, {}
         doomed = bool(report.faults)
 
+        def do_without(name: str, key: str, error: OSError) -> None:
+            """A full or read-only disk must not keep the plant from starting."""
+            log.warning("%s: Reload and Rollback need %s: %s", name, self._versions[name].folder, error.strerror)
+            self._versions[name].assume(key)
+
         def pick(name: str, path: Path) -> Path:
             versions = self._versions[name] = Versions(self._config.data_dir / "versions" / name)
+            if versions.history and versions.passed_over and versions.passed_over == fingerprint(path):
+                message = (
+                    "%s: serves version %.12s, since %s was rolled back or failed its trial; Reload tries it again"
+                )
+                log.warning(message, name, versions.history[-1], path)
+                return versions.path(versions.history[-1])
+            if doomed:  # the port may be in use by a server that owns this folder
+                return path
             try:
-                if versions.history and versions.passed_over and versions.passed_over == fingerprint(path):
-                    log.warning("%s: still rolled back to %.12s; Reload serves %s", name, versions.history[-1], path)
-                    return versions.path(versions.history[-1])
-                if doomed:  # the port may be in use by a server that owns this folder
-                    return path
                 key = versions.store(path)
             except OSError as error:
-                log.warning("%s: Reload and Rollback need %s: %s", name, versions.folder, error.strerror)
+                do_without(name, UNCOPIED, error)
                 return path
             picked[name] = key, (copy := versions.path(key)), path
             return copy
@@ -60,47 +72,51 @@ class Swapper:
             try:
                 if not report.faults:
                     self._versions[name].record(key)
-                self._versions[name].prune()
             except OSError as error:
-                cause = f"cannot write {error.filename}: {error.strerror}"
-                remedy = "Make room, or give the server's user that folder."
-                report.fault(self._config.server.line("dataDir"), cause, remedy)
+                do_without(name, key, error)
+            self._versions[name].prune()
         return loaded
 
     def swap(self, runner: Runner, back: bool, done: Callable[[UnusableError | None], None]) -> None:
         """Start a Reload or, with `back`, a Rollback. It goes on even if its caller does not."""
+        if self._stopped:
+            done(UnusableError(*_SHUTDOWN))
+            return
         if runner.name in self._swaps:
             raise BusyError
-        self._swaps[runner.name] = asyncio.create_task(self._attempt(runner, back, done))
+
+        def ended(task: asyncio.Task[UnusableError | None]) -> None:
+            del self._swaps[runner.name]
+            done(UnusableError(*_SHUTDOWN) if task.cancelled() else task.result())
+
+        self._swaps[runner.name] = asyncio.create_task(self._attempt(runner, back))
+        self._swaps[runner.name].add_done_callback(ended)
 
     async def stop(self) -> None:
+        self._stopped = True
         for task in (tasks := list(self._swaps.values())):
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)
 
-    async def _attempt(self, runner: Runner, back: bool, done: Callable[[UnusableError | None], None]) -> None:
-        failure: UnusableError | None = UnusableError("the server is shutting down", "Try again after its start.")
+    async def _attempt(self, runner: Runner, back: bool) -> UnusableError | None:
         try:
             async with self._turn:
                 loaded = await (
                     self._load_local(runner, back) if runner.settings.file else self._load_remote(runner, back)
                 )
             await runner.switch(loaded)
-            failure = None
+            return None
         except UnusableError as error:
-            failure = error
+            failure = type(error)(error.cause, error.remedy)  # without its traceback, which holds the refused model
         except OSError as error:
-            failure = UnusableError(f"{error.filename}: {error.strerror}", "Check the disk, and the rights to dataDir.")
+            place = error.filename or self._config.data_dir  # a write that fails does not name its file
+            failure = UnusableError(f"{place}: {error.strerror}", "Check the disk, and the rights to dataDir.")
         except Exception as error:
             log.exception("%s: the swap failed", runner.name)
             failure = UnusableError(repr(error), "See the server's log.")
-        finally:
-            del self._swaps[runner.name]
-            if failure:
-                log.error(
-                    "%s: %s failed, and nothing has changed: %s", runner.name, "Rollback" if back else "Reload", failure
-                )
-            done(failure)
+        method, kind = "Rollback" if back else "Reload", {"kind": failure.cause}
+        log.error("%s: %s failed, and the old model serves on: %s", runner.name, method, failure, extra=kind)
+        return failure
 
     async def _load_local(self, runner: Runner, back: bool) -> Loaded:
         settings, max_bytes = runner.settings, self._config.server.max_tensor_bytes
@@ -113,15 +129,21 @@ class Swapper:
         try:
             path, report = await off_loop(lambda: versions.path(key)), Report(self._config.path)
             if key not in proven:
-                await probe(path, settings, max_bytes)
-                proven.append(key)
-            loaded = await off_loop(lambda: load_file(path, settings, max_bytes, report))
+                await probe(path, settings, max_bytes, report)
+            loaded = None if report.faults else await off_loop(lambda: load_file(path, settings, max_bytes, report))
             _name_the_original(report, path, source)
             loaded = _fitting(runner, loaded, report)
             await off_loop(lambda: versions.record_rollback(source) if back else versions.record(key))
-        finally:
-            if not back:
-                await off_loop(versions.prune)
+        except Exception as error:  # not on a cancellation, which leaves a thread at work in that folder
+            if isinstance(error, HarmfulError) and not back:
+                with contextlib.suppress(OSError):  # or the next start, perhaps unattended, would load it unguarded
+                    await off_loop(lambda: versions.pass_over(key))
+            await off_loop(versions.prune)
+            raise
+        if key not in proven:
+            proven.append(key)
+        if not back:
+            await off_loop(versions.prune)
         return loaded
 
     async def _load_remote(self, runner: Runner, back: bool) -> Loaded:

@@ -4,6 +4,7 @@ A model is served from its copy here. ONNX Runtime maps external data into memor
 user's own files would change, or crash, when those are overwritten.
 """
 
+import contextlib
 import hashlib
 import json
 import os
@@ -18,8 +19,11 @@ from opcua_onnx.engine.model_file import read_model_file
 
 KEPT = 5  # the one being served among them
 FORMAT = 1
+UNCOPIED = ""  # in place of a key, while the configured file itself is served
 
-_MODEL = "model.onnx"
+_RESERVE_BYTES = 16_384
+_MAX_FILE_BYTES = 2**31  # the most that protobuf holds; more goes into external data
+_MODEL, _INCOMING = "model.onnx", "incoming"
 _KEY = re.compile(r"[0-9a-f]{64}(-[0-9a-f]{16})?")
 
 
@@ -34,21 +38,39 @@ def _key(path: Path, external: Iterable[str]) -> str:
     return _sha256(path) + (f"-{hashlib.sha256(digests.encode()).hexdigest()[:16]}" if digests else "")
 
 
+def _external(path: Path) -> Iterable[str]:
+    """The names of a model's data files. What could hang the reading, or use up the memory, is refused first."""
+    if path.exists() and not path.is_file():
+        raise UnusableError(f"{path} is not a file", "Name the .onnx file.")
+    if path.exists() and path.stat().st_size > _MAX_FILE_BYTES:
+        raise UnusableError(f"{path} is larger than 2 GiB, so it is not an ONNX model", "Copy the right file there.")
+    return read_model_file(path).external
+
+
+def _sync(folder: Path) -> None:
+    """A new name outlasts a power cut only once its folder is on the disk. Windows cannot open a folder to ask that."""
+    with contextlib.suppress(OSError):
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+
+
 def fingerprint(path: Path) -> str:
-    """Tells whether a file has changed, be it a sound model, a broken one or none at all."""
-    if not path.is_file():
-        return "absent"
-    try:
-        return _key(path, read_model_file(path).external)
-    except UnusableError:
-        return _sha256(path)
+    """Tells whether a file has changed, be it a sound model, a broken one, an unreadable one or none at all."""
+    with contextlib.suppress(Exception):  # a corrupt graph can raise anything
+        return _key(path, _external(path))
+    with contextlib.suppress(OSError):
+        return _sha256(path) if path.is_file() else "absent"
+    return "unreadable"
 
 
 class Versions:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.history: list[str] = []  # the one being served is last
-        self.passed_over: str | None = None  # after a rollback, the fingerprint of the configured file
+        self.passed_over: str | None = None  # the fingerprint of a configured file that a start is not to serve
         self._index = folder / "history.json"
         try:
             stored = json.loads(self._index.read_bytes())
@@ -62,6 +84,7 @@ class Versions:
             raise UnusableError(
                 f"{self._index} is unreadable ({error})", "Delete it to serve the configured file."
             ) from None
+        self._saved = self.history, self.passed_over
 
     def path(self, key: str) -> Path:
         """The stored model, checked against its key."""
@@ -74,13 +97,11 @@ class Versions:
 
     def store(self, source: Path) -> str:
         """Copy a model with its external data, and give its key. It joins the history only by `record`."""
-        if source.exists() and not source.is_file():
-            raise UnusableError(f"{source} is not a file", "Name the .onnx file.")
-        external = read_model_file(source).external
+        external = _external(source)
         key = _key(source, external)
         if (self.folder / key).is_dir() and fingerprint(self.folder / key / _MODEL) == key:
             return key
-        incoming = self.folder / "incoming"
+        incoming = self.folder / _INCOMING
         shutil.rmtree(incoming, ignore_errors=True)
         try:
             for name, original in {**{name: source.parent / name for name in external}, _MODEL: source}.items():
@@ -89,29 +110,55 @@ class Versions:
                     shutil.copyfileobj(reading, writing)
                     writing.flush()
                     os.fsync(writing.fileno())
+                _sync((incoming / name).parent)
             if _key(incoming / _MODEL, external) != key:
                 raise UnusableError(f"{source} changed while it was being read", "Try again once it has been copied.")
             shutil.rmtree(self.folder / key, ignore_errors=True)
             incoming.rename(self.folder / key)
+            _sync(self.folder)
         finally:
             shutil.rmtree(incoming, ignore_errors=True)
         return key
 
     def record(self, key: str) -> None:
         """This version is served from now on, in place of the last."""
-        self._save(self.history if self.history[-1:] == [key] else [*self.history, key][-KEPT:], None)
+        self._save(self._followed_by(key), None)
+
+    def assume(self, key: str) -> None:
+        """As `record`, where the disk will not take it. A later Rollback must still know what came before."""
+        self.history = self._followed_by(key)
+
+    def pass_over(self, key: str) -> None:
+        """While the configured file is this version, a start serves the last one in its place."""
+        self._save(self.history, key)
 
     def record_rollback(self, configured: Path) -> None:
         self._save(self.history[:-1], fingerprint(configured))
 
     def prune(self) -> None:
-        """Delete the versions that can no longer be rolled back to."""
-        for folder in self.folder.glob("*"):
-            if _KEY.fullmatch(folder.name) and folder.name not in self.history:
-                shutil.rmtree(folder, ignore_errors=True)
+        """Delete the versions that can no longer be rolled back to, and a copy that a kill cut short."""
+        kept = {*self.history, *self._saved[0]}
+        with contextlib.suppress(OSError):
+            for folder in self.folder.iterdir():
+                if folder.name == _INCOMING or (_KEY.fullmatch(folder.name) and folder.name not in kept):
+                    shutil.rmtree(folder, ignore_errors=True)
+
+    def _followed_by(self, key: str) -> list[str]:
+        copied = [each for each in self.history if each != UNCOPIED]
+        return copied if copied[-1:] == [key] else [*copied, key][-KEPT:]
 
     def _save(self, history: list[str], passed_over: str | None) -> None:
-        if (history, passed_over) != (self.history, self.passed_over):
-            stored = {"format": FORMAT, "history": history, "passedOver": passed_over}
-            write_atomically(self._index, json.dumps(stored, indent=2).encode())
-            self.history, self.passed_over = history, passed_over
+        copied = [key for key in history if key != UNCOPIED]
+        if (copied, passed_over) != self._saved:
+            stored = {"format": FORMAT, "history": copied, "passedOver": passed_over}
+            data, reserve = json.dumps(stored, indent=2).encode(), self.folder / "reserve"
+            try:
+                write_atomically(self._index, data)
+            except OSError:  # logs may have filled the disk, and a Rollback must still be possible
+                reserve.unlink(missing_ok=True)
+                write_atomically(self._index, data)
+            with contextlib.suppress(OSError):
+                reserve.write_bytes(bytes(_RESERVE_BYTES))
+            _sync(self.folder)
+        self._saved = copied, passed_over
+        self.history, self.passed_over = history, passed_over

@@ -4,7 +4,6 @@ import hashlib
 import os
 import sys
 import types
-from pathlib import Path
 
 import numpy as np
 import onnx
@@ -22,17 +21,6 @@ from tests.support.servers import serve_in_process
 from tests.support.waiting import until
 
 GOOD, REFUSED = ("Good", []), ("BadConfigurationError", [])
-
-
-@pytest.fixture
-def file(tmp_path):
-    return Path(graphs.times(tmp_path / "m.onnx", 2))
-
-
-@pytest.fixture
-def quick_probe(monkeypatch):
-    """The trial process takes a second to start. Tests that are not about it start one that ends at once."""
-    monkeypatch.setattr(probe, "COMMAND", [sys.executable, "-S", "-c", ""])
 
 
 def digest(file):
@@ -136,6 +124,7 @@ async def test_whatever_is_wrong_with_the_new_file_the_old_model_serves_on(serve
     assert {event.EventType for event in events} == {ua.NodeId(1101, 2)}
     assert {path.name for path in (tmp_path / "data/versions/M").iterdir()} == {
         "history.json",
+        "reserve",
         hashlib.sha256(sound).hexdigest(),
     }
 
@@ -220,4 +209,4 @@ async def test_a_hundred_swaps_under_continuous_runs_lose_no_call_and_keep_no_ol
     assert (len(answers) > 100, await factor(served)) == (True, 102)
     gc.collect()
     assert sum(isinstance(each, LocalBackend) and each.info.file == str(file) for each in gc.get_objects()) == 1
-    assert len(list((tmp_path / "data/versions/M").iterdir())) == KEPT + 1
+    assert len(list((tmp_path / "data/versions/M").iterdir())) == KEPT + 2
