@@ -2,12 +2,14 @@
 
 import asyncio
 import contextlib
+import itertools
 import logging
 import os
 import queue
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections import deque
+from collections.abc import Callable, Generator, Sequence
 from datetime import UTC, datetime
 from io import FileIO
 from pathlib import Path
@@ -32,24 +34,29 @@ class LogFolder:
         self.writers: list[LogWriter] = []
 
     def finished(self) -> list[Path]:
-        return sorted(path for path in self.path.glob("*.csv") if path.name.isprintable())
+        try:
+            return sorted(path for path in self.path.glob("*.csv") if path.name.isprintable() and path.is_file())
+        except OSError as error:
+            log.error("cannot list the logs in %s: %s", self.path, error.strerror)
+            return []
 
     def recover(self) -> None:
         """Complete what a kill left behind."""
-        for path in sorted(self.path.glob(f"*.csv{UNFINISHED}")):
+        unfinished = sorted(self.path.glob(f"*.csv{UNFINISHED}"))
+        for start, paths in itertools.groupby(unfinished, lambda path: path.name.partition("_")[0]):
             try:
-                os.truncate(path, _whole_rows(path))
-                path.rename(path.with_suffix(""))
-                log.warning("completed the unfinished log %s", path.with_suffix(""))
+                _complete_together(list(paths))
             except OSError as error:
-                log.error("cannot complete the unfinished log %s: %s", path, error.strerror)
+                log.error("cannot complete the unfinished log %s: %s", self.path / start, error.strerror)
         self._tell_listeners()
 
     def open(self, inputs: Sequence[InputPlan], start: int, ended: Callable[[str], None]) -> "LogWriter":
         def on_end(failure: str) -> None:
             self.writers.remove(writer)
-            self._tell_listeners()
-            ended(failure)
+            try:
+                self._tell_listeners()
+            finally:
+                ended(failure)
 
         writer = LogWriter(self, [plan for plan in inputs if plan.datapoints], start, on_end)
         self.writers.append(writer)
@@ -60,30 +67,57 @@ class LogFolder:
             listener()
 
 
-def _whole_rows(path: Path) -> int:
-    """The length up to the last line break that is not inside a quoted cell."""
-    end = position = quotes = 0
+def _size(path: Path) -> int:
+    try:
+        return path.stat().st_size
+    except FileNotFoundError:  # someone is moving logs away
+        return 0
+
+
+def _line_ends(path: Path) -> Generator[int, None, None]:
+    """The length up to each line break that is not inside a quoted cell."""
+    position = quotes = 0
     with path.open("rb") as file:
         for line in file:
             position += len(line)
             quotes += line.count(b'"')
             if quotes % 2 == 0 and line.endswith(b"\n"):
-                end = position
-    return end
+                yield position
+
+
+def _complete_together(paths: list[Path]) -> None:
+    """A row is whole only if it is in all the files of its log. Replay refuses files that differ in that."""
+    lines = {path: _line_ends(path) for path in paths}
+    headers = {path: end for path, ends in lines.items() if (end := next(ends, 0))}
+    last_row = deque(zip(*(lines[path] for path in headers), strict=False), maxlen=1)
+    for ends in lines.values():
+        ends.close()  # Windows renames no open file
+    for path, length in zip(headers, last_row[0] if last_row else headers.values(), strict=True):
+        os.truncate(path, length)
+    for path in paths:
+        if path in headers:
+            path.rename(path.with_suffix(""))
+            log.warning("completed the unfinished log %s", path.with_suffix(""))
+        else:
+            path.unlink()  # not even the header had been written
 
 
 class LogWriter:
     def __init__(self, folder: LogFolder, inputs: list[InputPlan], start: int, ended: Callable[[str], None]) -> None:
-        self._folder, self._inputs, self._start, self._ended = folder, inputs, start, ended
+        self.folder, self._inputs, self._start, self._ended = folder, inputs, start, ended
         self._capacity = min(MAX_QUEUED_ROWS, MAX_QUEUED_VALUES // (1 + sum(plan.formed.size for plan in inputs)) + 1)
         self._rows: queue.SimpleQueue[tuple[int, int, list[Columns]] | None] = queue.SimpleQueue()
         self._files: list[FileIO] = []
         self._overrun = False
-        self._stored = self._room = 0
+        self._taken = self._stored = self._room = 0
         self._loop = asyncio.get_running_loop()
         earlier = [writer.thread for writer in folder.writers]
         self.thread: threading.Thread = threading.Thread(target=self._work, args=(earlier,), daemon=True)
         self.thread.start()
+
+    @property
+    def backlog(self) -> int:
+        return self._taken - self._stored
 
     def append(self, stamp: int, quality: int, columns: list[Columns]) -> None:
         if self._overrun:
@@ -92,6 +126,7 @@ class LogWriter:
             self._overrun = True
             self.close()
         else:
+            self._taken += 1
             self._rows.put((stamp, quality, columns))
 
     def close(self) -> None:
@@ -108,7 +143,7 @@ class LogWriter:
         except OSError as error:
             failure = error.strerror or str(error)
         except Exception as error:  # SampleCount must come back to 0 whatever happens
-            log.exception("the log in %s failed", self._folder.path)
+            log.exception("the log in %s failed", self.folder.path)
             failure = repr(error)
         for file in self._files:
             try:
@@ -116,14 +151,14 @@ class LogWriter:
             except OSError as error:
                 failure = failure or f"cannot complete {file.name}: {error.strerror}"
         if failure:
-            failure = f"the log in {self._folder.path} ended after {self._stored} rows: {failure}"
+            failure = f"the log in {self.folder.path} ended after {self._stored} rows: {failure}"
         with contextlib.suppress(RuntimeError):  # the loop has closed
             self._loop.call_soon_threadsafe(self._ended, failure)
 
     def _create(self) -> None:
-        folder = self._folder.path
+        folder = self.folder.path
         folder.mkdir(parents=True, exist_ok=True)
-        self._room = self._folder.max_bytes - sum(path.stat().st_size for path in folder.glob("*.csv*"))
+        self._room = self.folder.max_bytes - sum(map(_size, folder.glob("*.csv*")))
         milliseconds = self._start // 1_000_000
         while True:
             stem = f"{datetime.fromtimestamp(milliseconds // 1000, UTC):%Y%m%dT%H%M%S}.{milliseconds % 1000:03}Z"
@@ -155,7 +190,7 @@ class LogWriter:
         self._room -= sum(map(len, lines))
         if self._room < 0:
             raise OSError(
-                f"the model's logs would pass maxBytes ({self._folder.max_bytes:,}); move some away, or raise it"
+                f"the model's logs would pass maxBytes ({self.folder.max_bytes:,}); move some away, or raise it"
             )
         ends = [file.tell() for file in self._files]
         try:

@@ -57,7 +57,8 @@ class Plant:
             for writer in writers:
                 writer.thread.join(max(0, deadline - time.monotonic()))
                 if writer.thread.is_alive():
-                    log.warning("a log is still being written; the next start will complete it")
+                    message = "%s: the next start will complete the log, without the %d rows that wait for the disk"
+                    log.warning(message, writer.folder.path.name, writer.backlog)
             return all(lane.join(deadline) for runner in self.runners.values() for lane in runner.lanes)
 
         return await asyncio.to_thread(join)

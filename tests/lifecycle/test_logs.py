@@ -152,3 +152,32 @@ async def test_names_and_texts_that_begin_like_a_formula_stay_text(serve, tmp_pa
     await record(served, {"=A1+1": "@SUM(1)", "B": '-2,"x"\ny'}, {"=A1+1": "plain", "B": "+1"})
     (log,) = folder.iterdir()
     assert [row[2:] for row in rows(log)] == [["'=A1+1", "B"], ["'@SUM(1)", '\'-2,"x"\ny'], ["plain", "'+1"]]
+
+
+def test_a_kill_between_the_files_of_a_log_leaves_them_with_the_same_rows(tmp_path):
+    left = {"1_x": "h\n1\n2\n3\n", "1_y": "h\n1\n2\n3", "2_x": "h\n1\n", "2_y": "h\n", "3_x": "h\n1\n", "3_y": ""}
+    for name, text in left.items():
+        (tmp_path / f"{name}.csv.part").write_bytes(text.encode())
+    log_files.LogFolder(tmp_path, 1000).recover()
+    assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {
+        "1_x.csv": "h\n1\n2\n",
+        "1_y.csv": "h\n1\n2\n",
+        "2_x.csv": "h\n",
+        "2_y.csv": "h\n",
+        "3_x.csv": "h\n1\n",
+    }
+
+
+async def test_odd_entries_stop_no_log_and_an_edited_one_downloads_whole(serve, pair, folder):
+    (folder / "folder.csv").mkdir(parents=True)
+    (folder / "moved.csv").symlink_to(folder / "gone")
+    served = await serve({"M": pair()})
+    await record(served, {"A": 1.0, "B": 2.0})
+    (log,) = folder.glob("*_x.csv")
+    assert len(await served.node("M.Logs").get_children()) == 1
+    log.write_bytes(content := log.read_bytes() * 2)
+    file = f"M.Logs.{log.name}"
+    (handle,) = (await served.call(f"{file}.Open", ua.Variant(1, ua.VariantType.Byte)))[1]
+    arguments = ua.Variant(handle, ua.VariantType.UInt32), ua.Variant(1000, ua.VariantType.Int32)
+    assert await served.call(f"{file}.Read", *arguments) == ("Good", [content])
+    assert await served.value(f"{file}.Size") == len(content)

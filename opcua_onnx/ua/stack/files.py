@@ -46,6 +46,7 @@ class FileObject:
         )
         for name, value in (("Size", size), ("Writable", False), ("UserWritable", False), ("OpenCount", 0)):
             builder.variable(f"{path}.{name}").tag.update(value, self._clock.wall())
+        self._size_tag = builder.variable(f"{path}.Size").tag
         self._open_count = builder.variable(f"{path}.OpenCount").tag
         for name, handler, inputs, outputs in (
             ("Open", self._open_file, [Argument("Mode", binary.BYTE, "")], [_HANDLE]),
@@ -78,6 +79,12 @@ class FileObject:
             raise ServiceError(
                 StatusCodes.BadResourceUnavailable, f"the session has {len(session.on_close)} files open"
             )
+
+        try:  # it may have been edited or put back since it appeared, and a download must not be cut short
+            self._size = self._file.stat().st_size
+        except OSError as error:
+            raise ServiceError(StatusCodes.BadNotReadable, error.strerror or "") from None
+        self._size_tag.update(self._size, self._clock.wall())
 
         def release() -> None:
             del self._open[handle], session.on_close[release]
