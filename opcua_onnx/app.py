@@ -19,6 +19,7 @@ from opcua_onnx.engine.access.trust import TrustList
 from opcua_onnx.engine.access.users import Users
 from opcua_onnx.engine.listening import listen
 from opcua_onnx.engine.loading import Loaded
+from opcua_onnx.engine.off_loop import off_loop
 from opcua_onnx.engine.plant import Plant
 from opcua_onnx.engine.swapping import Swapper
 from opcua_onnx.engine.timers import SYSTEM_CLOCK, Ticker
@@ -165,7 +166,7 @@ async def serving(
             credentials = needed_credentials(config)
             tls = _needed_tls(config, credentials)
         swapper = Swapper(config)
-        loaded = swapper.load_models()
+        loaded = await off_loop(swapper.load_models)  # Python hears no signal while this thread is in ONNX Runtime
         report.raise_faults()
         for warning in report.warnings:
             log.warning("%s", f"{warning.file}:{warning.line}: {warning.cause}. {warning.remedy}")
@@ -177,22 +178,22 @@ async def serving(
         web_server = _web_server(app, web_sockets, credentials, tls) if settings.web else None  # before any timer runs
         await app.server.start(sockets)
         stack.push_async_callback(app.server.stop)
-        stack.push_async_callback(_stop_models, app)
-        stack.push_async_callback(swapper.stop)
+        stack.push_async_callback(_stop_models, app, swapper)
         for link in app.links:
             link.start()
         app.plant.start()
         if web_server:
             await stack.enter_async_context(web_server)
             log.info("the status page is at %s", web_url(config))
+        stack.callback(app.plant.interrupt)  # first of all, whatever else is slow to stop
         yield app
 
 
-async def _stop_models(app: App) -> None:
+async def _stop_models(app: App, swapper: Swapper) -> None:
     """The links and the server stop after the models, to pass on that the outputs are Interrupted."""
     app.plant.interrupt()
     settled = asyncio.create_task(app.plant.settle())
-    await asyncio.gather(*(link.stop() for link in app.links))
+    await asyncio.gather(swapper.stop(), *(link.stop() for link in app.links))
     app.stopped_cleanly = await settled
 
 

@@ -1,6 +1,7 @@
 """Runs a server in this process until it is told to stop."""
 
 import asyncio
+import faulthandler
 import logging
 import os
 import signal
@@ -10,13 +11,15 @@ from collections.abc import Awaitable, Callable
 
 from opcua_onnx.app import App
 from opcua_onnx.engine.off_loop import is_at_work
+from opcua_onnx.logs import drain_log
 
 if sys.platform == "win32":
     new_event_loop = asyncio.new_event_loop
 else:
     from uvloop import new_event_loop  # takes about a seventh off a cycle
 
-STOP_SECONDS = 4.5
+STOP_SECONDS = 4.3
+LAST_RESORT_SECONDS = 4.8
 
 log = logging.getLogger(__name__)
 
@@ -25,8 +28,15 @@ def _leave(why: str = "") -> None:
     """Exit without tearing the interpreter down: ONNX Runtime aborts if that happens under one of its calls."""
     if why:
         log.warning("%s, and is left behind", why)
-    logging.shutdown()
+    drain_log()
     os._exit(0)
+
+
+async def leave_on(stop: asyncio.Event) -> None:
+    """For the start, when nothing is served yet and a model may take minutes to load."""
+    await stop.wait()
+    log.info("stopped during the start")
+    _leave()
 
 
 def run_until_stopped(main: Callable[[asyncio.Event], Awaitable[App]]) -> None:
@@ -41,17 +51,24 @@ def run_until_stopped(main: Callable[[asyncio.Event], Awaitable[App]]) -> None:
         def on_signal(*_: object) -> None:
             if next(first, False) and not loop.is_closed():
                 deadline.start()
+                # This one needs no interpreter lock, and outlasts the interpreter's threads.
+                faulthandler.dump_traceback_later(LAST_RESORT_SECONDS, file=os.open(os.devnull, os.O_WRONLY), exit=True)
                 loop.call_soon_threadsafe(stop.set)
 
         for name in ("SIGINT", "SIGTERM", "SIGBREAK"):
             if hasattr(signal, name):  # not loop.add_signal_handler, which Windows lacks
                 signal.signal(getattr(signal, name), on_signal)
+        if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) == signal.SIG_DFL:  # not under nohup
+            signal.signal(signal.SIGHUP, on_signal)  # the terminal has closed, and the PLCs must still be told
         return await main(stop)
 
     with asyncio.Runner(loop_factory=new_event_loop) as runner:
-        app = runner.run(until_signalled())
+        try:
+            app = runner.run(until_signalled())
+        finally:
+            drained = drain_log()
     if not app.stopped_cleanly:
         _leave("an inference would not stop")
-    if is_at_work():  # on a load or a request that nobody waits for
+    if is_at_work() or not drained:  # on a load or a request that nobody waits for, or stuck on stderr
         _leave()
     deadline.cancel()

@@ -6,7 +6,7 @@ import click
 
 from opcua_onnx.app import App, serving, settle_memory
 from opcua_onnx.cli.options import config_option
-from opcua_onnx.cli.process import run_until_stopped
+from opcua_onnx.cli.process import leave_on, run_until_stopped
 from opcua_onnx.config.loader import load_config
 from opcua_onnx.engine.supervisor import supervised
 from opcua_onnx.logs import start_logging
@@ -20,11 +20,13 @@ log = logging.getLogger(__name__)
 @click.option("--log-format", type=click.Choice(["text", "json"]), default="text", help="Of the lines on stderr.")
 def serve(path: Path, no_write: bool, log_format: str) -> None:
     """Run the server, until SIGTERM or Ctrl-C."""
-    start_logging(as_json=log_format == "json")
+    start_logging(as_json=log_format == "json", queued=True)
     config = load_config(path)
 
     async def main(stop: asyncio.Event) -> App:
+        starting = asyncio.create_task(leave_on(stop))
         async with serving(config, writes=not no_write) as app:
+            starting.cancel()
             settle_memory()
             if no_write:
                 log.warning("--no-write: nothing is written to any PLC")

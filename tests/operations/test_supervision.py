@@ -4,12 +4,19 @@ import logging
 import os
 import signal
 import socket
+import sys
+import threading
 import time
+import types
 
+import pytest
+
+from opcua_onnx import logs
+from opcua_onnx.core.quality import ErrorCode, Verdict
 from opcua_onnx.core.tag import Clock
 from opcua_onnx.logs import LineFormat, RateLimit
 from tests.support import graphs
-from tests.support.servers import serve_as_command, write_config
+from tests.support.servers import COMMAND, running, serve_as_command, write_config
 from tests.support.waiting import until
 
 
@@ -59,11 +66,11 @@ def record(name, message, *arguments):
 def test_a_repeated_line_is_limited_for_its_model_alone_and_the_loss_is_told():
     now = 0.0
     limit = RateLimit(lambda: now)
-    assert sum(limit.filter(record("engine", "%s: %s", "Pump", number)) for number in range(1000)) == 10
-    assert limit.filter(record("engine", "%s: %s", "Fan", 0))
+    assert sum(limit.filter(record("opcua_onnx", "%s: %s", "Pump", number)) for number in range(1000)) == 10
+    assert limit.filter(record("opcua_onnx", "%s: %s", "Fan", 0))
 
     now = 61.0
-    assert limit.filter(later := record("engine", "%s: %s", "Pump", "two\nlines"))
+    assert limit.filter(later := record("opcua_onnx", "%s: %s", "Pump", "two\nlines"))
     assert LineFormat(as_json=False).format(later).endswith("Pump: two\\nlines (990 lines like this were dropped)")
     assert json.loads(LineFormat(as_json=True).format(later))["dropped"] == 990
 
@@ -71,3 +78,57 @@ def test_a_repeated_line_is_limited_for_its_model_alone_and_the_loss_is_told():
 def test_a_client_cannot_buy_more_audit_lines_by_varying_its_text():
     limit = RateLimit(lambda: 0.0)
     assert sum(limit.filter(record("opcua_onnx.audit", "refused %s", number)) for number in range(5000)) == 1000
+
+
+def test_a_library_cannot_flood_the_log_by_varying_its_text():
+    limit = RateLimit(lambda: 0.0)
+    assert sum(limit.filter(record("asyncio", f"Exception in callback {number}")) for number in range(100)) == 10
+
+
+async def test_a_flood_of_one_error_code_hides_no_other(serve, tmp_path, caplog):
+    served = await serve({"M": graphs.pair(graphs.times(tmp_path / "m.onnx"))})
+    for code in [ErrorCode.BAD_INPUT] * 20 + [ErrorCode.LOG_FAILED]:
+        served.app.plant.runners["M"].publisher.report(Verdict(code, "why"))
+    passed = [each.getMessage() for each in filter(RateLimit(lambda: 0.0).filter, caplog.records)]
+    assert passed[-11:] == ["M: BadInput: why"] * 10 + ["M: LogFailed: why"]
+
+
+async def test_the_last_line_of_a_flood_comes_out_and_a_stuck_stream_holds_nobody_up(monkeypatch):
+    monkeypatch.setattr(logs, "RELEASE_SECONDS", 0.01)
+    monkeypatch.setattr(logs, "MAX_QUEUED_LINES", 20)
+    now, lines, unstuck = 0.0, [], threading.Event()
+    stream = types.SimpleNamespace(write=lines.append, flush=unstuck.wait)
+    handler = logs.QueuedLines(stream, limit := RateLimit(lambda: now))
+    handler.setFormatter(LineFormat(as_json=False))
+    handler.addFilter(limit)
+    for number in range(15):
+        handler.handle(record("opcua_onnx", "%s: %s", "Line1", number))
+    await until(lambda: lines)
+    for number in range(30):
+        handler.handle(record("opcua_onnx", "%s", number))
+    unstuck.set()
+    await until(lambda: len(lines) == 21)
+
+    now = 61.0
+    await until(lambda: len(lines) == 23)
+    handler.close()
+    assert lines[-2].endswith("19 lines were lost while stderr was not being read\n")
+    assert lines[-1].endswith("Line1: 14 (4 lines like this were dropped)\n")
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="sends POSIX signals")
+async def test_a_signal_ends_a_start_that_is_stuck_in_a_trial_run(tmp_path):
+    inputs = [{"type": "constant", "name": "turns", "value": 10**15}, {"name": "x", "dataPoints": ["A", "B"]}]
+    file = graphs.write_graph(
+        tmp_path / "m.onnx",
+        """g (int64 turns, float[2] x) => (float[2] y) <bool go = {1}> {
+            y = Loop(turns, go, x) <body = turn (int64 i, bool on, float[2] a) => (bool again, float[2] b) {
+                again = Identity(on)  b = Identity(a) }> }""",
+    )
+    path, _ = write_config(tmp_path, {"M": graphs.pair(file, inputs=inputs, timeout="1h")})
+    async with running([*COMMAND, "serve", "-c", path], log := tmp_path / "server.log", "") as server:
+        await until(lambda: any(tmp_path.glob("data/versions/M/" + "?" * 64)), timeout=90)
+        await asyncio.sleep(0.3)  # nothing shows from outside that the trial has begun
+        server.terminate()
+        assert await asyncio.wait_for(server.wait(), 30) == 0
+    assert log.read_text().endswith("stopped during the start\n")
