@@ -8,25 +8,27 @@ Exits 1 unless memory, threads and open files level off, and every answer that w
 import argparse
 import asyncio
 import itertools
+import logging
 import sys
 import tempfile
 import time
+import types
 from collections import Counter
 from pathlib import Path
 
 import aiohttp
-from asyncua import ua
+from asyncua import Client, ua
 
 from benchmarks.processes import megabytes
 from tests.support import graphs
-from tests.support.clients import visit
+from tests.support.clients import Visitor, visit
 from tests.support.plcs import QuickPlc, link
 from tests.support.servers import free_port, serve_as_command, write_config
 from tests.support.waiting import until
 
 FREE_RUNNING, PERIOD = 40, "10ms"
 PARTS = 8
-ALLOWED_GROWTH = 1.03  # of memory in the last quarter of the run, over the half before it
+ALLOWED_GROWTH = 1.01  # of memory in the last quarter of the run, over the half before it
 SLACK = 4  # threads or files that may happen to be in use at one sample and not at another
 TIME_LIMIT = 1800
 
@@ -51,8 +53,14 @@ class Soak:
     async def come_and_go(self) -> None:
         """Each visitor subscribes, runs and predicts. Every other one vanishes without a goodbye."""
         for number in itertools.count():
-            async with visit(self.url) as visitor:
-                await visitor.events("Called")
+            client = Client(self.url, timeout=30, watchdog_intervall=60)
+            client.session_timeout = 10_000  # what a vanished one leaves behind must end within the run
+            async with client:
+                visitor, handler = Visitor(client), types.SimpleNamespace(event_notification=lambda event: None)
+                subscription = await client.create_subscription(
+                    ua.CreateSubscriptionParameters(50, 200, 10, 0, True), handler
+                )
+                await subscription.subscribe_events(visitor.node("M0"))
                 a = float(number % 100)
                 assert (await visitor.cycle("Called", A=a, B=1.0))[0] == "Good"
                 assert await visitor.value("Called.Outputs.X") == a
@@ -110,6 +118,7 @@ class Soak:
 
 
 async def main(runs: int) -> bool:
+    logging.getLogger("asyncua").setLevel(logging.CRITICAL)  # it complains of each client that we cut off
     plc, start = QuickPlc(), time.monotonic()
     for name, kind in {"A": "Float", "B": "Float", "X": "Float", "Quality": "UInt16", "RunCount": "UInt32"}.items():
         plc.add(name, kind)
