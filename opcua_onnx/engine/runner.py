@@ -23,6 +23,8 @@ from opcua_onnx.engine.planning import make_policy
 from opcua_onnx.engine.timers import Alarm, Ticker
 
 MAX_QUEUED_PREDICTS = 64
+# Hundreds of models due at one instant would hold up every client. But each further instant wakes a cold processor.
+PHASES = 4
 COMMANDS = ("ResetRequest", "CollectRequest", "Request", "Trigger")  # in the order that they act when written together
 
 SHUTDOWN = Verdict(ErrorCode.INTERRUPTED, "the server is shutting down")
@@ -39,9 +41,9 @@ class BusyError(Exception):
 
 
 def _staggered(now: float, period: float, name: str) -> float:
-    """When a timer first ticks. Hundreds of models due at one instant would hold up every client, so there are ten."""
+    """When a timer first ticks."""
     span = min(period, 0.1)
-    return now + (zlib.crc32(name.encode()) % 10 * span / 10 - now) % span
+    return now + (zlib.crc32(name.encode()) % PHASES * span / PHASES - now) % span
 
 
 class Runner:

@@ -28,7 +28,7 @@ class Ticker:
 
 
 class _Beat:
-    """The one timer of all tickers that begin together with one period. Waking up costs more than a small model's run."""
+    """The one timer of all tickers that begin together with one period. A wake-up costs more than a small model."""
 
     not_begun: ClassVar[dict[object, "_Beat"]] = {}
 
