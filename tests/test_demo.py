@@ -9,9 +9,14 @@ import zipfile
 import aiohttp
 import numpy as np
 import onnxruntime
+import pytest
+import yaml
 from asyncua import Client
+from click.testing import CliRunner
 
-from opcua_onnx.cli.demo import _relocate
+from opcua_onnx.cli import main
+from opcua_onnx.cli.demo import _demo_config, _relocate
+from opcua_onnx.config.faults import FaultError
 from opcua_onnx.config.fields import Address
 from opcua_onnx.config.loader import load_config
 from opcua_onnx.engine import pump
@@ -94,6 +99,24 @@ def test_the_page_moves_to_a_free_port_if_another_program_has_its_own(tmp_path):
         moved = config.server.web.listen
     _relocate(config, tmp_path, None)
     assert taken.port != moved.port == config.server.web.listen.port
+
+
+@pytest.mark.parametrize(
+    ("edit", "cause"),
+    [({"plcs": {}}, "needs its simulated pump"), ({"server": {"security": {"anonymous": "none"}}}, "neither users")],
+)
+def test_the_demo_refuses_its_file_once_that_is_a_plants_own(tmp_path, edit, cause):
+    path = tmp_path / "config.yaml"
+    path.write_text(yaml.safe_dump(yaml.safe_load((ROOT / "config.yaml").read_text("utf-8")) | edit))
+    with pytest.raises(FaultError, match=cause):
+        _demo_config(path)
+
+
+@pytest.mark.parametrize("group", [[], ["user"], ["cert"]])
+def test_help_cuts_no_summary_short(group):
+    commands = CliRunner().invoke(main, [*group, "--help"], terminal_width=78).output.partition("Commands:")[2]
+    assert commands
+    assert "..." not in commands
 
 
 def test_the_shipped_configuration_passes_check_without_a_warning():

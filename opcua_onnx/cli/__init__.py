@@ -1,8 +1,10 @@
 """The command line, a file to each command."""
 
+import contextlib
 import importlib.util
 import io
 import sys
+from collections.abc import Iterator
 from typing import Any
 
 import click
@@ -25,6 +27,20 @@ _COMMANDS = (
 )
 
 
+@contextlib.contextmanager
+def _reporting_faults(ctx: click.Context) -> Iterator[None]:
+    try:
+        yield
+    except FaultError as error:
+        click.echo(str(error), err=True)
+        ctx.exit(2)
+    except OSError as error:
+        if error.filename is None:
+            raise
+        click.echo(f"{error.filename}: {error.strerror}\n    Check the path, and this user's rights to it.", err=True)
+        ctx.exit(2)
+
+
 class _Commands(click.Group):
     """Imports a command only when it is asked for: `user list` need not wait for ONNX Runtime."""
 
@@ -38,26 +54,22 @@ class _Commands(click.Group):
         command: click.Command = getattr(importlib.import_module(f"{__name__}.{name}"), name)
         return command
 
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        with _reporting_faults(ctx):  # --help imports every command, and so meets a broken install
+            return super().parse_args(ctx, args)
+
     def invoke(self, ctx: click.Context) -> Any:
-        try:
+        with _reporting_faults(ctx):
             return super().invoke(ctx)
-        except FaultError as error:
-            click.echo(str(error), err=True)
-        except BrokenPipeError:
-            raise
-        except OSError as error:
-            if error.filename is None:
-                raise
-            click.echo(
-                f"{error.filename}: {error.strerror}\n    Check the path, and this user's rights to it.", err=True
-            )
-        ctx.exit(2)
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(__version__, prog_name="opcua-onnx")
 def main() -> None:
-    """Serve ONNX models as OPC UA objects."""
+    """Serve ONNX models as OPC UA objects.
+
+    Try `demo` first. For a model of your own, run `init`, `check` and `serve`.
+    """
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")  # a Windows pipe has no place for every tag name

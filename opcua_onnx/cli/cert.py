@@ -20,7 +20,7 @@ def cert() -> None:
 @config_option
 @json_option
 def list_certificates(path: Path, as_json: bool) -> None:
-    """List this server's own, the trusted, the issuers' and the rejected certificates."""
+    """List the certificates. They are this server's own, the trusted, the issuers' and the rejected."""
     data_dir = server_config(path).data_dir
     own, trust_list = read_identity(data_dir), TrustList(data_dir)
     found = [("own", own.certificate)] if own else []
@@ -48,7 +48,7 @@ def list_certificates(path: Path, as_json: bool) -> None:
 @click.argument("file_or_thumbprint")
 @config_option
 def trust(file_or_thumbprint: str, path: Path) -> None:
-    """Trust a certificate file, or a rejected certificate by its thumbprint or its first eight digits."""
+    """Trust a certificate. Give its file, or a rejected one's thumbprint; the first eight digits are enough."""
     trust_list = TrustList(server_config(path).data_dir)
     certificate = _find(file_or_thumbprint, trust_list)
     write_atomically(trust_list.root / "trusted" / f"{thumbprint(certificate)}.der", der(certificate))

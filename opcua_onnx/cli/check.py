@@ -26,7 +26,7 @@ from opcua_onnx.logs import start_logging
 @config_option
 @json_option
 def check(connect: bool, path: Path, as_json: bool) -> None:
-    """Validate the configuration, and make a trial run of each model."""
+    """Validate the configuration, and try each model."""
     try:
         config = load_config(path)
     except FaultError as error:

@@ -28,7 +28,7 @@ from opcua_onnx.ua.pump_server import serving_pump
 def demo(port: int | None) -> None:
     """Serve three example models, fed by a simulated pump."""
     start_logging(level=logging.ERROR)
-    config = load_config(BUNDLE / "config.yaml")
+    config = _demo_config(BUNDLE / "config.yaml")
 
     async def main(stop: asyncio.Event) -> App:
         async with contextlib.AsyncExitStack() as stack:
@@ -56,6 +56,21 @@ def demo(port: int | None) -> None:
         remedy = "Stop the program that has it, or run `opcua-onnx demo --port 4850`."
         faults = [Fault("demo", None, f.cause, remedy) if "is in use" in f.cause else f for f in error.faults]
         raise FaultError(*faults) from None
+
+
+def _demo_config(path: Path) -> Config:
+    """In a clone this is the root's config.yaml, which may have been edited into a plant's own."""
+    config = load_config(path)
+    config.report.raise_faults()
+    if config.server.security:
+        cause = "it has a `security` section, and the demo keeps neither users nor certificates"
+    elif list(config.plcs) != ["Pump"]:
+        cause = "the demo needs its simulated pump under `plcs`, and no other PLC"
+    else:
+        return config
+    raise FaultError(
+        Fault(str(path), None, cause, "Run this file with `opcua-onnx serve`, or restore it for the demo.")
+    )
 
 
 def _address(scheme: str, port: int = 0) -> Address:

@@ -16,7 +16,7 @@ from opcua_onnx.ua import nodeset_export
 )
 @config_option
 def export_nodeset(out: Path, without_types: bool, path: Path) -> None:
-    """Write the configured objects and their types as NodeSet2, for TIA Portal and UaModeler."""
+    """Write the address space as a NodeSet2 file. OUT is for tools such as TIA Portal and UaModeler."""
     config = load_config(path)
     loaded = load_models(config, remote=load_remote)
     config.report.raise_faults()

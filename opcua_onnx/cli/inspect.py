@@ -20,7 +20,7 @@ _TIMED_RUNS, _TIMING_SECONDS = 50, 1
 @click.argument("model", type=click.Path(path_type=Path))
 @json_option
 def inspect(model: Path, as_json: bool) -> None:
-    """Show an ONNX model's tensors, opsets and metadata, and time a run of it."""
+    """Show a model's tensors and metadata, and time a run."""
     survey = survey_model(model)
     file, info = survey.file, survey.backend.info
     fed = {} if survey.failure else {plan.name: plan.fed for plan in survey.plans}

@@ -23,9 +23,11 @@ PASSWORD_VARIABLE = "OPCUA_ONNX_PASSWORD"
 def login_options(command: Callable[..., Any]) -> Callable[..., Any]:
     modes = click.Choice([mode.value for mode in Mode], case_sensitive=False)
     command = click.option(
-        "--mode", type=modes, help="Default: None if offered and there is no user, else the safest."
+        "--mode", type=modes, help="The security mode. Default: None if offered and there is no user, else the safest."
     )(command)
-    return click.option("--user", help=f"The password is asked for, or taken from {PASSWORD_VARIABLE}.")(command)
+    return click.option(
+        "--user", help=f"Log in as this user. The password is asked for, or taken from {PASSWORD_VARIABLE}."
+    )(command)
 
 
 @asynccontextmanager
@@ -38,6 +40,9 @@ async def visiting(endpoint: str | None, path: Path, user: str | None, mode: str
     plc = next((plc for name, plc in plcs.items() if endpoint in (name, plc.endpoint.url)), None)
     if plc and not user and not mode:
         target = target_of(plc)
+        if (variable := plc.security.password_env) and target.password is None:  # a PLC may count failed logins
+            cause, line = f"the environment variable {variable} is not set", plc.security.line("passwordEnv")
+            raise FaultError(Fault(str(path), line, cause, "Set it to the PLC's password, or give --user."))
     elif config and endpoint is None:
         own = config.server.endpoint
         host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(own.host, own.host)

@@ -51,16 +51,25 @@ def _encoding(_: click.Context, __: click.Parameter, name: str | None) -> str | 
 @click.option("--sort", is_flag=True, help="Replay the rows in the order of their times.")
 @click.option("--decimal", type=click.Choice(list(_MARKS)), metavar="[point|comma]", help="The decimal mark.")
 @click.option("--date-order", type=click.Choice(list(ORDERS)), help="The order of day, month and year.")
-@click.option("--time", "time_columns", multiple=True, metavar="COLUMN", help="Twice for date and time; or `none`.")
+@click.option(
+    "--time",
+    "time_columns",
+    multiple=True,
+    metavar="COLUMN",
+    help="The column of the times, or `none`. Twice where date and time are apart.",
+)
 @click.option("--time-format", metavar="FORMAT", help="For other forms of time, as in '%Y%m%d %H%M'.")
-@click.option("--time-unit", type=click.Choice(list(UNITS)), help="Of times that are plain numbers.")
+@click.option("--time-unit", type=click.Choice(list(UNITS)), help="The unit of times that are plain numbers.")
 @click.option("--tag-column", metavar="COLUMN", help="In long form, the column of the tags' names.")
 @click.option("--value-column", metavar="COLUMN", help="In long form, the column of the values.")
-@click.option("--encoding", callback=_encoding, metavar="NAME", help="If not UTF-8, UTF-16 or Windows-1252.")
+@click.option("--encoding", callback=_encoding, metavar="NAME", help="If not Unicode or Windows-1252.")
 @config_option
 @json_option
 def replay(path: Path, as_json: bool, decimal: str | None, **options: Any) -> None:
-    """Run recorded data through a model, offline: a log, or a plant's CSV export."""
+    """Run recorded data through a model, offline.
+
+    DATA is one of the logger's files, or a plant's CSV export. --truth and --map may be given several times.
+    """
     if len(options["time_columns"]) > 2:
         raise click.BadParameter("give one column, or one for the date and one for the time", param_hint="--time")
     said = {name: options.pop(name) for name in Form.__dataclass_fields__ if name in options}

@@ -18,7 +18,12 @@ def user() -> None:
 
 @user.command()
 @click.argument("name")
-@click.option("--role", type=click.Choice([role.name.lower() for role in Role], case_sensitive=False), required=True)
+@click.option(
+    "--role",
+    type=click.Choice([role.name.lower() for role in Role], case_sensitive=False),
+    required=True,
+    help="An observer reads. An operator also writes inputs and runs models. An engineer also records and swaps them.",
+)
 @click.option("--password-stdin", is_flag=True, help="Read the password from standard input instead of asking.")
 @config_option
 def add(name: str, role: str, password_stdin: bool, path: Path) -> None:

@@ -101,8 +101,9 @@ def test_check_reports_two_builds_installed_over_each_other(tmp_path):
     assert "pip uninstall -y onnxruntime onnxruntime-cann" in result.stderr
 
 
-def test_check_reports_a_runtime_that_was_partly_removed(tmp_path):
+@pytest.mark.parametrize("argument", ["check", "--help"])
+def test_a_runtime_that_was_partly_removed_is_reported(tmp_path, argument):
     (tmp_path / "onnxruntime").mkdir()
     (tmp_path / "onnxruntime" / "__init__.py").touch()
-    result = run_command("check", env=os.environ | {"PYTHONPATH": str(tmp_path)})
+    result = run_command(argument, env=os.environ | {"PYTHONPATH": str(tmp_path)})
     assert (result.returncode, "partly removed" in result.stderr, "Traceback" in result.stderr) == (2, True, False)

@@ -48,6 +48,13 @@ async def test_browse_gives_addresses_to_paste(plc, tmp_path):
     assert (done.returncode, "refuses the connection" in done.stderr, "Traceback" in done.stderr) == (2, True, False)
 
 
+async def test_browse_names_a_missing_password_instead_of_trying_an_empty_one(plc, doubler, tmp_path):
+    security = {"mode": "None", "user": "ml", "passwordEnv": "NO_SUCH_VARIABLE"}
+    path, _ = write_config(tmp_path, {"M": doubler()}, plcs={"P": {"endpoint": plc.url, "security": security}})
+    done = await asyncio.to_thread(run_command, "browse", "P", "-c", path)
+    assert (done.returncode, "NO_SUCH_VARIABLE is not set" in done.stderr) == (2, True)
+
+
 @pytest.mark.parametrize(
     ("changes", "cause"),
     [
