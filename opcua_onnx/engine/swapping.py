@@ -2,17 +2,21 @@
 
 import asyncio
 import contextlib
+import ctypes
 import dataclasses
 import logging
+import sys
+import threading
 from collections import deque
 from collections.abc import Callable
 from pathlib import Path
 
+from opcua_onnx.config import schema
 from opcua_onnx.config.faults import Report, UnusableError
 from opcua_onnx.config.loader import Config
 from opcua_onnx.engine.loading import Loaded, load_file, load_models, load_remote
 from opcua_onnx.engine.off_loop import off_loop
-from opcua_onnx.engine.planning import changed_node
+from opcua_onnx.engine.planning import changed_node, try_out
 from opcua_onnx.engine.probe import HarmfulError, probe
 from opcua_onnx.engine.runner import BusyError, Runner
 from opcua_onnx.engine.versions import KEPT, UNCOPIED, Versions, fingerprint
@@ -22,8 +26,8 @@ _SHUTDOWN = "the server is shutting down", "Look at Info.Digest after its start.
 log = logging.getLogger(__name__)
 
 
-class NoEarlierVersionError(UnusableError):
-    pass
+class StateError(UnusableError):
+    """A refusal that is no fault of a file."""
 
 
 class Swapper:
@@ -54,7 +58,7 @@ class Swapper:
                     "%s: serves version %.12s, since %s was rolled back or failed its trial; Reload tries it again"
                 )
                 log.warning(message, name, versions.history[-1], path)
-                return versions.path(versions.history[-1])
+                return versions.path(versions.checked(versions.history[-1]))
             if doomed:  # the port may be in use by a server that owns this folder
                 return path
             try:
@@ -80,14 +84,15 @@ class Swapper:
     def swap(self, runner: Runner, back: bool, done: Callable[[UnusableError | None], None]) -> None:
         """Start a Reload or, with `back`, a Rollback. It goes on even if its caller does not."""
         if self._stopped:
-            done(UnusableError(*_SHUTDOWN))
+            done(StateError(*_SHUTDOWN))
             return
         if runner.name in self._swaps:
             raise BusyError
 
         def ended(task: asyncio.Task[UnusableError | None]) -> None:
             del self._swaps[runner.name]
-            done(UnusableError(*_SHUTDOWN) if task.cancelled() else task.result())
+            threading.Thread(target=_return_memory, daemon=True).start()
+            done(StateError(*_SHUTDOWN) if task.cancelled() else task.result())
 
         self._swaps[runner.name] = asyncio.create_task(self._attempt(runner, back))
         self._swaps[runner.name].add_done_callback(ended)
@@ -124,15 +129,17 @@ class Swapper:
         versions, source = self._versions[runner.name], self._config.resolve(settings.file)
         proven = self._proven.setdefault(runner.name, deque(versions.history[-1:], maxlen=2 * KEPT))
         if back and len(versions.history) < 2:
-            raise NoEarlierVersionError("there is no earlier version", "Rollback undoes a Reload.")
-        key = versions.history[-2] if back else await off_loop(lambda: versions.store(source))
+            raise StateError("there is no earlier version", "Rollback undoes a Reload.")
+        key = await off_loop(lambda: versions.checked(versions.history[-2]) if back else versions.store(source))
+        path, report = versions.path(key), Report(self._config.path)
         try:
-            path, report = await off_loop(lambda: versions.path(key)), Report(self._config.path)
             if key not in proven:
                 await probe(path, settings, max_bytes, report)
             loaded = None if report.faults else await off_loop(lambda: load_file(path, settings, max_bytes, report))
             _name_the_original(report, path, source)
-            loaded = _fitting(runner, loaded, report)
+            fitting = _fitting(runner, loaded, report)
+            if not back and fitting.seconds > settings.timeout:
+                await off_loop(lambda: _require_speed(fitting, settings))
             await off_loop(lambda: versions.record_rollback(source) if back else versions.record(key))
         except Exception as error:  # not on a cancellation, which leaves a thread at work in that folder
             if isinstance(error, HarmfulError) and not back:
@@ -144,17 +151,31 @@ class Swapper:
             proven.append(key)
         if not back:
             await off_loop(versions.prune)
-        return loaded
+        return fitting
 
     async def _load_remote(self, runner: Runner, back: bool) -> Loaded:
         if back:
-            raise NoEarlierVersionError("the versions of a remote model are its server's", "Roll it back there.")
+            raise StateError("the versions of a remote model are its server's", "Roll it back there.")
         report = Report(self._config.path)
         return _fitting(runner, await off_loop(lambda: load_remote(self._config, runner.name, report)), report)
 
 
+def _return_memory() -> None:
+    """glibc keeps what a replaced model has freed, in pieces that the next one fails to use."""
+    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
+        trim(0)
+
+
 def _name_the_original(report: Report, copy: Path, original: Path) -> None:
     report.faults = [dataclasses.replace(f, cause=f.cause.replace(str(copy), str(original))) for f in report.faults]
+
+
+def _require_speed(loaded: Loaded, settings: schema.Model) -> None:
+    """Timed afresh: a first run is slower, and by far where a provider compiles."""
+    _, seconds = try_out(loaded.backend, loaded.plan.inputs, loaded.plan.fetched, settings.timeout)
+    if seconds > settings.timeout:
+        cause = f"a run of {settings.file} takes {seconds:.2g} s, and `timeout` is {settings.timeout:g} s"
+        raise UnusableError(cause, "Raise `timeout` or `threads`, and restart.")
 
 
 def _fitting(runner: Runner, loaded: Loaded | None, report: Report) -> Loaded:

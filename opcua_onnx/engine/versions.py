@@ -87,19 +87,21 @@ class Versions:
         self._saved = self.history, self.passed_over
 
     def path(self, key: str) -> Path:
-        """The stored model, checked against its key."""
-        path = self.folder / key / _MODEL
-        if fingerprint(path) != key:
+        return self.folder / key / _MODEL
+
+    def checked(self, key: str) -> str:
+        """The key, if its copy is still sound."""
+        if fingerprint(self.path(key)) != key:
             raise UnusableError(
-                f"the stored version {path} is missing or damaged", f"Delete {self._index}, and restart."
+                f"the stored version {self.path(key)} is missing or damaged", f"Delete {self._index}, and restart."
             )
-        return path
+        return key
 
     def store(self, source: Path) -> str:
         """Copy a model with its external data, and give its key. It joins the history only by `record`."""
         external = _external(source)
         key = _key(source, external)
-        if (self.folder / key).is_dir() and fingerprint(self.folder / key / _MODEL) == key:
+        if fingerprint(self.path(key)) == key:
             return key
         incoming = self.folder / _INCOMING
         shutil.rmtree(incoming, ignore_errors=True)

@@ -12,7 +12,7 @@ from opcua_onnx.core.predict import Parameter
 from opcua_onnx.core.quality import BAD, ErrorCode, Verdict
 from opcua_onnx.engine.access.users import Role
 from opcua_onnx.engine.runner import BusyError, Runner
-from opcua_onnx.engine.swapping import NoEarlierVersionError, Swapper
+from opcua_onnx.engine.swapping import StateError, Swapper
 from opcua_onnx.ua.stack import binary
 from opcua_onnx.ua.stack.guarded import ServiceError
 from opcua_onnx.ua.stack.instances import Builder
@@ -100,11 +100,10 @@ def bind_swaps(runner: Runner, swapper: Swapper, builder: Builder) -> None:
         def answer(failure: UnusableError | None) -> None:
             if failure is None:
                 call.answer()
+            elif isinstance(failure, StateError):
+                call.refuse(StatusCodes.BadInvalidState, str(failure))
             else:
-                nothing_there = isinstance(failure, NoEarlierVersionError)
-                call.refuse(
-                    StatusCodes.BadInvalidState if nothing_there else StatusCodes.BadConfigurationError, str(failure)
-                )
+                call.refuse(StatusCodes.BadConfigurationError, str(failure))
 
         try:
             swapper.swap(runner, back, answer)

@@ -27,6 +27,13 @@ def digest(file):
     return hashlib.sha256(file.read_bytes()).hexdigest()
 
 
+def looping(file, turns):
+    text = """g (float[2] x) => (float[2] y) <int64 turns = {%d}, bool go = {1}> {
+        y = Loop(turns, go, x) <body = turn (int64 i, bool on, float[2] a) => (bool again, float[2] b) {
+            again = Identity(on)  b = Identity(a) }> }"""
+    graphs.write_graph(file, text % turns)
+
+
 async def factor(served):
     assert (await served.cycle("M", A=1.0, B=1.0))[0] == "Good"
     return await served.value("M.Outputs.X")
@@ -129,15 +136,18 @@ async def test_whatever_is_wrong_with_the_new_file_the_old_model_serves_on(serve
     }
 
 
+async def test_a_model_whose_every_run_would_time_out_is_refused(serve, file, quick_probe):
+    served, old = await serve({"M": graphs.pair(str(file), timeout="1ms")}), digest(file)
+    looping(file, turns=50_000)
+    status, reason = await refusal(served, "Reload")
+    assert (status, "`timeout` is 0.001 s" in reason) == ("BadConfigurationError", True)
+    assert await served.value("M.Info.Digest") == old
+
+
 async def test_a_file_that_hangs_the_loader_harms_nothing(serve, file, monkeypatch):
     served = await serve({"M": graphs.pair(str(file))})
     monkeypatch.setattr(probe, "LOAD_SECONDS", 3)
-    graphs.write_graph(
-        file,
-        """g (float[2] x) => (float[2] y) <int64 turns = {1000000000000000}, bool go = {1}> {
-            y = Loop(turns, go, x) <body = turn (int64 i, bool on, float[2] a) => (bool again, float[2] b) {
-                again = Identity(on)  b = Identity(a) }> }""",
-    )
+    looping(file, turns=10**15)
     reload = asyncio.create_task(refusal(served, "Reload"))
     while not reload.done():
         assert await factor(served) == 2

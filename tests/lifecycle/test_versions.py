@@ -1,6 +1,7 @@
 """Which version is served after a full disk, a crash of the loader, or a stop in the middle of a swap."""
 
 import asyncio
+import contextlib
 import errno
 import os
 import sys
@@ -14,6 +15,7 @@ from opcua_onnx.config.faults import FaultError
 from opcua_onnx.engine import probe, swapping, versions
 from tests.lifecycle.test_swapping import GOOD, REFUSED, factor, refusal
 from tests.support import graphs
+from tests.support.clients import visit
 from tests.support.servers import serve_in_process
 from tests.support.waiting import until
 
@@ -101,14 +103,15 @@ async def test_a_stop_while_the_history_is_written_loses_no_version(start, file,
         stopped.wait()
         write(*arguments)
 
-    async with start() as served:
+    async with contextlib.AsyncExitStack() as outlasting, start() as served:
         monkeypatch.setattr(versions, "write_atomically", write_slowly)
         graphs.times(file, 3)
-        reload = asyncio.create_task(served.call("M.Reload"))
+        engineer = await outlasting.enter_async_context(visit(served.url))
+        outlasting.push_async_callback(asyncio.wait, [reload := asyncio.create_task(engineer.call("M.Reload"))])
         await until(writing.is_set)
         folder = served.app.config.data_dir / "versions" / "M"
     stopped.set()
-    await asyncio.gather(reload, return_exceptions=True)
+    assert reload.result() == ("BadInvalidState", [])
     await until(lambda: len(versions.Versions(folder).history) == 2)
     graphs.times(file, 4)
     async with start() as served:
