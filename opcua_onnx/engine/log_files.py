@@ -33,9 +33,12 @@ class LogFolder:
         self.listeners: list[Callable[[], None]] = []  # told when a log has been completed
         self.writers: list[LogWriter] = []
 
-    def finished(self) -> list[Path]:
+    def finished(self) -> list[str]:
         try:
-            return sorted(path for path in self.path.glob("*.csv") if path.name.isprintable() and path.is_file())
+            with os.scandir(self.path) as found:  # on the loop: for thousands of logs, `glob` is too slow
+                return sorted(e.name for e in found if e.name.endswith(".csv") and e.name.isprintable() and e.is_file())
+        except (FileNotFoundError, NotADirectoryError):
+            return []
         except OSError as error:
             log.error("cannot list the logs in %s: %s", self.path, error.strerror)
             return []

@@ -15,6 +15,7 @@ from opcua_onnx.core.plan import InputKind, InputPlan
 
 FIXED_COLUMNS = ["timestamp", "quality"]
 
+_CELLS_AT_ONCE = 512  # numpy formats without letting go of the interpreter lock, which the event loop needs
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 # What a spreadsheet would take for a formula. Empty text is marked too, since an empty cell is a bad sample.
 _NEEDS_MARK = re.compile(r"\s*[=+\-@]|['\t\r]|$")
@@ -54,11 +55,15 @@ def header(plan: InputPlan) -> bytes:
 
 
 def row(plan: InputPlan, stamp: int, quality: int, columns: Columns) -> bytes:
-    cells = [
-        [""] * plan.rows if values is None else format_values(values, point.data_type)
-        for point, values in zip(plan.datapoints, columns, strict=True)
-    ]
-    return _line([iso_time(stamp), str(quality), *(cell for across in zip(*cells, strict=True) for cell in across)])
+    pieces, step = [f"{iso_time(stamp)},{quality}".encode()], _CELLS_AT_ONCE // len(columns) + 1
+    for start in range(0, plan.rows, step):
+        end = min(start + step, plan.rows)
+        cells = [
+            [""] * (end - start) if values is None else format_values(values[start:end], point.data_type)
+            for point, values in zip(plan.datapoints, columns, strict=True)
+        ]
+        pieces.append(_line(["", *(cell for across in zip(*cells, strict=True) for cell in across)])[:-2])
+    return b"".join([*pieces, b"\r\n"])
 
 
 def format_values(values: Sequence[Any], data_type: DataType) -> list[str]:

@@ -29,15 +29,15 @@ class LogNodes:
             self.update()
 
     def update(self) -> None:
-        files = {file.name: file for file in self._runner.logs.finished()[-MAX_SHOWN:]}
-        for name in self._shown.keys() - files.keys():
+        names = self._runner.logs.finished()[-MAX_SHOWN:]
+        for name in self._shown.keys() - names:
             gone = self._shown.pop(name)
             gone.close_all()
             self._builder.space.remove(gone.node)
-        for name, file in files.items():
+        for name in names:
             if name not in self._shown:
                 with contextlib.suppress(OSError):  # it has gone meanwhile
-                    self._add(file)
+                    self._add(self._runner.logs.path / name)
 
     def _add(self, file: Path) -> None:
         name, builder = self._runner.name, self._builder

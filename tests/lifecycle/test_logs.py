@@ -8,8 +8,10 @@ import types
 import numpy as np
 import pytest
 from asyncua import ua
+from asyncua.client.ua_file_transfer import UaFile
 
 from opcua_onnx.engine import log_files
+from opcua_onnx.ua.stack.files import MAX_READ
 from opcua_onnx.ua.stack.limits import Limits
 from tests.support import graphs
 from tests.support.clients import visit
@@ -44,13 +46,14 @@ async def test_node_opcua_downloads_a_log_byte_for_byte(serve, tmp_path, folder)
     served = await serve(
         {"M": {"file": graphs.times(tmp_path / "m.onnx", shape="4000"), "inputs": inputs, "outputs": ["X"]}}
     )
-    await record(served, *({"Wärme": wave.tolist()} for wave in np.random.default_rng(0).normal(size=(8, 4000))))
+    waves = np.random.default_rng(0).standard_normal((8, 4000), np.float32)
+    await record(served, *({"Wärme": wave.tolist()} for wave in waves))
     (copies := tmp_path / "copies").mkdir()
     await asyncio.to_thread(
         subprocess.run, [*node_script("download.js"), served.url, "M", copies], check=True, capture_output=True
     )
     (log,) = folder.iterdir()
-    assert log.stat().st_size > 300_000
+    assert np.array_equal(np.array([row[2:] for row in rows(log)[1:]], np.float32), waves)
     assert (copies / log.name).read_bytes() == log.read_bytes()
 
 
@@ -175,9 +178,7 @@ async def test_odd_entries_stop_no_log_and_an_edited_one_downloads_whole(serve, 
     await record(served, {"A": 1.0, "B": 2.0})
     (log,) = folder.glob("*_x.csv")
     assert len(await served.node("M.Logs").get_children()) == 1
-    log.write_bytes(content := log.read_bytes() * 2)
+    log.write_bytes(content := log.read_bytes() + b"\n" * MAX_READ)
     file = f"M.Logs.{log.name}"
-    (handle,) = (await served.call(f"{file}.Open", ua.Variant(1, ua.VariantType.Byte)))[1]
-    arguments = ua.Variant(handle, ua.VariantType.UInt32), ua.Variant(1000, ua.VariantType.Int32)
-    assert await served.call(f"{file}.Read", *arguments) == ("Good", [content])
-    assert await served.value(f"{file}.Size") == len(content)
+    async with UaFile(served.node(file), ua.OpenFileMode.Read) as opened:
+        assert await opened.read() == content  # one Read of Size bytes

@@ -17,7 +17,7 @@ from opcua_onnx.ua.stack.methods import Call
 from opcua_onnx.ua.stack.nodes import HAS_COMPONENT, Argument, Node
 from opcua_onnx.ua.stack.sessions import Session
 
-MAX_READ = 2**20
+MAX_READ = 2**20  # a longer answer holds up the other clients
 
 _READ_MODE = 1
 _HANDLE = Argument("FileHandle", binary.UINT32, "")
@@ -109,8 +109,9 @@ class FileObject:
         opening, wanted = self._opening(call), call.arguments[1]
         if wanted <= 0:
             raise ServiceError(StatusCodes.BadInvalidArgument, "the length must be positive")
-        start = opening.position
-        length = min(wanted, MAX_READ, max(call.room - 64, 1), self._size - start)
+        start, room = opening.position, max(call.room - 64, 1)
+        # asyncua's client makes one Read, and takes what it gets for the whole file.
+        length = min(wanted, self._size - start, room if self._size <= room else min(room, MAX_READ))
         opening.position += length
 
         def from_disk() -> bytes:
