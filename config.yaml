@@ -2,6 +2,7 @@
 #
 # The demo: three small models on a simulated pump. `opcua-onnx demo` serves this file, and starts the pump beside it
 # as an OPC UA server of its own, in the place of a PLC. docs/configuration.md has every key.
+# `opcua-onnx serve` starts no pump. For a plant, begin in another folder with `opcua-onnx init MODEL.onnx`.
 
 server:
   endpoint: opc.tcp://127.0.0.1:4840    # any address but loopback needs a `security` section
