@@ -43,7 +43,7 @@ class Swapper:
 
     def load_models(self) -> dict[str, Loaded]:
         """As `loading.load_models`, from stored copies, and with any rollback still in force."""
-        report, picked = self._config.report, {}
+        report, picked, held_back = self._config.report, {}, []
         doomed = bool(report.faults)
 
         def do_without(name: str, key: str, error: OSError) -> None:
@@ -58,7 +58,9 @@ class Swapper:
                     "%s: serves version %.12s, since %s was rolled back or failed its trial; Reload tries it again"
                 )
                 log.warning(message, name, versions.history[-1], path)
-                return versions.path(versions.checked(versions.history[-1]))
+                key = versions.checked(versions.history[-1])
+                held_back.append(name)
+                return versions.path(key)
             if doomed:  # the port may be in use by a server that owns this folder
                 return path
             try:
@@ -70,6 +72,11 @@ class Swapper:
             return copy
 
         loaded = load_models(self._config, pick)
+        for name in held_back:
+            if name not in loaded:  # `check` loads the configured file, and may find nothing wrong
+                cause = f"what is said of {name} is about the earlier version that is served in place of this file"
+                remedy = f"To serve the file itself, delete {self._versions[name].index}."
+                report.fault(self._config.models[name].line("file"), cause, remedy)
         for _, copy, path in picked.values():
             _name_the_original(report, copy, path)
         for name, (key, _, _) in picked.items():

@@ -71,9 +71,9 @@ class Versions:
         self.folder = folder
         self.history: list[str] = []  # the one being served is last
         self.passed_over: str | None = None  # the fingerprint of a configured file that a start is not to serve
-        self._index = folder / "history.json"
+        self.index = folder / "history.json"
         try:
-            stored = json.loads(self._index.read_bytes())
+            stored = json.loads(self.index.read_bytes())
             if stored["format"] != FORMAT or not all(map(_KEY.fullmatch, stored["history"])):
                 raise ValueError("unknown format")
             self.history, self.passed_over = list(stored["history"]), stored["passedOver"]
@@ -82,7 +82,7 @@ class Versions:
         except (OSError, ValueError, KeyError, TypeError) as error:
             # It may hold a rollback, and so serving the configured file could bring back what was rejected.
             raise UnusableError(
-                f"{self._index} is unreadable ({error})", "Delete it to serve the configured file."
+                f"{self.index} is unreadable ({error})", "Delete it to serve the configured file."
             ) from None
         self._saved = self.history, self.passed_over
 
@@ -93,7 +93,7 @@ class Versions:
         """The key, if its copy is still sound."""
         if fingerprint(self.path(key)) != key:
             raise UnusableError(
-                f"the stored version {self.path(key)} is missing or damaged", f"Delete {self._index}, and restart."
+                f"the stored version {self.path(key)} is missing or damaged", f"Delete {self.index}, and restart."
             )
         return key
 
@@ -155,10 +155,10 @@ class Versions:
             stored = {"format": FORMAT, "history": copied, "passedOver": passed_over}
             data, reserve = json.dumps(stored, indent=2).encode(), self.folder / "reserve"
             try:
-                write_atomically(self._index, data)
+                write_atomically(self.index, data)
             except OSError:  # logs may have filled the disk, and a Rollback must still be possible
                 reserve.unlink(missing_ok=True)
-                write_atomically(self._index, data)
+                write_atomically(self.index, data)
             with contextlib.suppress(OSError):
                 reserve.write_bytes(bytes(_RESERVE_BYTES))
             _sync(self.folder)

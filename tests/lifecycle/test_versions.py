@@ -73,6 +73,14 @@ async def test_an_unreadable_copy_does_not_bring_back_what_was_rolled_back(start
             pass
 
 
+async def test_a_start_that_fails_on_a_rolled_back_version_names_the_way_out(start, two_versions, file, tmp_path):
+    async with start() as served:
+        assert await served.call("M.Rollback") == GOOD
+    with pytest.raises(FaultError, match=r"To serve the file itself, delete .*history\.json"):
+        async with serve_in_process(tmp_path, {"M": graphs.pair(str(file), inputs=[{"dataPoints": ["A"]}])}):
+            pass
+
+
 @pytest.mark.skipif(sys.platform == "win32", reason="sends POSIX signals")
 @pytest.mark.parametrize(("name", "then"), [("SIGKILL", 2), ("SIGTERM", 3)])
 async def test_a_start_passes_over_a_file_that_crashed_the_loader(start, file, monkeypatch, name, then):
