@@ -14,10 +14,14 @@ def _hand_to_folder_owner(path: Path) -> None:
             os.chown(path, folder.st_uid, folder.st_gid)
 
 
-def write_atomically(path: Path, data: bytes, private: bool = False) -> None:
-    for folder in reversed([folder for folder in path.parents if not folder.exists()]):
+def make_folder(path: Path) -> None:
+    for folder in reversed([folder for folder in (path, *path.parents) if not folder.is_dir()]):
         folder.mkdir(exist_ok=True)
         _hand_to_folder_owner(folder)
+
+
+def write_atomically(path: Path, data: bytes, private: bool = False) -> None:
+    make_folder(path.parent)
     descriptor, name = tempfile.mkstemp(dir=path.parent, prefix=".")  # readable by its owner alone
     temporary = Path(name)
     try:

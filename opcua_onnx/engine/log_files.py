@@ -17,6 +17,7 @@ from pathlib import Path
 from opcua_onnx.core.buffers import Columns
 from opcua_onnx.core.plan import InputPlan
 from opcua_onnx.engine import log_format
+from opcua_onnx.engine.atomic import make_folder
 
 UNFINISHED = ".part"
 MAX_QUEUED_VALUES = 8_000_000  # waiting for a slow disk; a single row may be larger
@@ -160,7 +161,7 @@ class LogWriter:
 
     def _create(self) -> None:
         folder = self.folder.path
-        folder.mkdir(parents=True, exist_ok=True)
+        make_folder(folder)
         self._room = self.folder.max_bytes - sum(map(_size, folder.glob("*.csv*")))
         milliseconds = self._start // 1_000_000
         while True:

@@ -14,7 +14,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from opcua_onnx.config.faults import UnusableError
-from opcua_onnx.engine.atomic import write_atomically
+from opcua_onnx.engine.atomic import make_folder, write_atomically
 from opcua_onnx.engine.model_file import read_model_file
 
 KEPT = 5  # the one being served among them
@@ -107,7 +107,7 @@ class Versions:
         shutil.rmtree(incoming, ignore_errors=True)
         try:
             for name, original in {**{name: source.parent / name for name in external}, _MODEL: source}.items():
-                (incoming / name).parent.mkdir(parents=True, exist_ok=True)
+                make_folder((incoming / name).parent)
                 with original.open("rb") as reading, (incoming / name).open("xb") as writing:
                     shutil.copyfileobj(reading, writing)
                     writing.flush()

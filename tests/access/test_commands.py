@@ -127,3 +127,12 @@ def test_what_root_adds_belongs_to_the_owner_of_the_folder(tmp_path, models, dat
     invoke("user", "add", "anna", "--role", "observer", "--password-stdin", "-c", path, input="secret")
     assert [file.stat().st_uid for file in (data_dir, data_dir / "users")] == [4321, 4321]
     assert (data_dir / "users").stat().st_mode & 0o777 == 0o600
+
+
+@pytest.mark.skipif(os.name != "posix" or os.geteuid() != 0, reason="needs root")
+async def test_a_start_as_root_leaves_the_key_and_every_folder_to_the_service(serve, tmp_path, models, data_dir):
+    os.chown(tmp_path, 4321, 4321)
+    await serve(models, server={"security": {"anonymous": "observer"}})
+    needed = [path for path in data_dir.rglob("*") if path.is_dir() or path.suffix == ".pem"]
+    assert {"rejected", "versions", "key.pem"} <= {path.name for path in needed}
+    assert {path.stat().st_uid for path in needed} == {4321}

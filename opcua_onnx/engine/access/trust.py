@@ -10,6 +10,7 @@ from cryptography.exceptions import InvalidSignature
 from cryptography.hazmat.primitives.asymmetric import rsa
 
 from opcua_onnx.engine.access.certificates import KEY_BITS, MALFORMED, MAX_CHAIN, der, parse_certificates, thumbprint
+from opcua_onnx.engine.atomic import make_folder
 
 MAX_REJECTED = 100
 FOLDERS = ("trusted", "issuers", "rejected")
@@ -33,7 +34,7 @@ class TrustList:
 
     def create_folders(self) -> None:
         for folder in FOLDERS:
-            (self.root / folder).mkdir(parents=True, exist_ok=True)
+            make_folder(self.root / folder)
 
     def files(self, folder: str) -> list[Path]:
         return sorted(path for path in (self.root / folder).rglob("[!.]*") if path.is_file())
