@@ -2,7 +2,7 @@ import signal
 
 from tests.support.clients import visit
 from tests.support.plcs import link
-from tests.support.servers import serve_as_command, write_config
+from tests.support.servers import serve_as_command, serve_in_process, write_config
 from tests.support.waiting import until
 
 RESULTS = ["M.Outputs.X", "M.Outputs.Y", "M.Quality", "M.ErrorCode", "M.RunCount"]
@@ -157,3 +157,14 @@ async def test_no_write_reads_and_writes_nothing_and_sigterm_tells_the_plc(plc, 
         assert await server.wait() == 0
     assert plc.get("Quality", "ErrorCode") == [0, 10]
     assert not plc.server.sessions
+    assert "could not be told" not in path.with_name("server.log").read_text()
+
+
+async def test_a_plc_that_does_not_hear_of_the_stop_is_named_in_the_log(plc, doubler, tmp_path, caplog):
+    model = doubler(collect={"every": "20ms"}, run={"everyCollects": 1})
+    async with serve_in_process(tmp_path, {"M": model}, plcs={"P": link(plc, HANDSHAKE[0][:2], RESULTS)}):
+        await until(lambda: plc.get("Quality") == [192])
+        for channel in plc.server.channels:
+            channel._transport.pause_reading()
+    assert plc.get("Quality") == [192]
+    assert "P could not be told of the stop" in caplog.text

@@ -56,7 +56,7 @@ class Link:
         ]
         self._heartbeat = settings.heartbeat and Heartbeat(settings.heartbeat, plant.clock, self._go_down)
         self._read_wanted, self._write_wanted = asyncio.Event(), asyncio.Event()
-        self._was_up = self._stopping = False
+        self._was_up = self._stopping = self._told_of_stop = False
         self._outage = ""
         self._changes = 0  # of Connected. A Read or a pass of Writes that spans one is dropped
         self._task: asyncio.Task[None] | None = None
@@ -81,6 +81,8 @@ class Link:
         if self._task:
             with contextlib.suppress(TimeoutError):
                 await asyncio.wait_for(self._task, STOP_SECONDS)
+        if self._outbound and self._was_up and not self._told_of_stop:
+            log.warning("%s could not be told of the stop, and may still hold a good Quality", self.name)
 
     def fetch(self, inbound: Inbound, then: Callable[[Verdict], None]) -> None:
         """Call back after a Read that begins later than now."""
@@ -125,6 +127,7 @@ class Link:
             for task in done:
                 task.result()
             await tasks[0]  # we are stopping, and the last writes matter
+            self._told_of_stop = True
         finally:
             if self._heartbeat:
                 self._heartbeat.forget()
@@ -202,7 +205,7 @@ class Link:
         more = f" (and {len(complaints) - 1} more tags)" if len(complaints) > 1 else ""
         error = self._outage or "".join(complaints[:1]) + more
         if error and error != self.error.value and not quietly:
-            log.warning("%s: %s", self.name, error.removeprefix(f"{self.name} "))
+            log.warning("%s%s", self.name, error.removeprefix(self.name) if self._outage else f": {error}")
         self.error.update(error, self._clock.wall())
 
     async def _reconcile(self, connection: Connection) -> None:
