@@ -11,13 +11,15 @@ import pytest
 from asyncua import ua
 from asyncua.ua.ua_binary import struct_from_binary
 
+from benchmarks.networks import write_network
+from benchmarks.processes import megabytes
 from opcua_onnx.config.faults import FaultError
 from opcua_onnx.engine import probe
 from opcua_onnx.engine.local import LocalBackend
 from opcua_onnx.engine.versions import KEPT
 from tests.support import graphs
-from tests.support.clients import node_id
-from tests.support.servers import serve_in_process
+from tests.support.clients import node_id, visit
+from tests.support.servers import serve_as_command, serve_in_process, write_config
 from tests.support.waiting import until
 
 GOOD, REFUSED = ("Good", []), ("BadConfigurationError", [])
@@ -220,3 +222,14 @@ async def test_a_hundred_swaps_under_continuous_runs_lose_no_call_and_keep_no_ol
     gc.collect()
     assert sum(isinstance(each, LocalBackend) and each.info.file == str(file) for each in gc.get_objects()) == 1
     assert len(list((tmp_path / "data/versions/M").iterdir())) == KEPT + 2
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+async def test_the_memory_of_replaced_models_goes_back_to_the_system(file, tmp_path):
+    write_network(file, [2], [*[1000] * 8, 2])
+    path, url = write_config(tmp_path, {"M": graphs.pair(str(file))})
+    async with serve_as_command(path) as server, visit(url) as visitor:
+        allowed = megabytes(server.pid) + 3.5 * file.stat().st_size / 1e6  # left to itself, glibc keeps about 7 copies
+        for _ in range(6):
+            assert await visitor.call("M.Reload") == GOOD
+        await until(lambda: megabytes(server.pid) < allowed)
