@@ -154,4 +154,4 @@ def start_logging(as_json: bool = False, level: int = logging.INFO, queued: bool
     handler.addFilter(limit)
     logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
     logging.getLogger("opcua_onnx").setLevel(level)
-    logging.getLogger("asyncua").setLevel(logging.CRITICAL)  # what matters of it reaches us as exceptions
+    logging.getLogger("asyncua").setLevel(logging.CRITICAL + 1)  # what matters of it reaches us as exceptions

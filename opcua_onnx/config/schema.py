@@ -220,7 +220,7 @@ class Plc(Section):
     security: PlcSecurity
     timeout: Duration = 1
     poll: Period = 0.05
-    """How often linked commands and inputs are read between collects."""
+    """How often commands, an `onChange` datapoint and the heartbeat are read."""
     heartbeat: Heartbeat | None = None
     read: dict[str, Name] = Field(default_factory=dict)
     """Our variables, by path, and the PLC's nodes that they follow."""

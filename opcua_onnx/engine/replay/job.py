@@ -137,7 +137,7 @@ def _check_plot(path: Path | None) -> None:
     if path and path.suffix[1:].lower() not in _PICTURES:
         raise _misuse("--plot", f"{path} is not the name of a picture", "End it in .png, .svg or .pdf.")
     if path and not importlib.util.find_spec("matplotlib"):
-        raise _misuse("--plot", "matplotlib is not installed", "Install the extra: pip install 'opcua-onnx[plot]'.")
+        raise _misuse("--plot", "matplotlib is not installed", "Install it: pip install matplotlib.")
 
 
 def _load(job: Job, config: Config, notes: Notes) -> tuple[str, schema.Model, list[Loaded]]:
