@@ -10,9 +10,10 @@ import click
 
 from opcua_onnx.app import make_credentials
 from opcua_onnx.cli.options import server_config
-from opcua_onnx.config.faults import Fault, FaultError
+from opcua_onnx.config.faults import Fault, FaultError, Report
 from opcua_onnx.config.fields import address
 from opcua_onnx.config.schema import Mode
+from opcua_onnx.config.wiring import check_login
 from opcua_onnx.logs import start_logging
 from opcua_onnx.ua.plc.connection import Connection, PeerError, Target, connect
 from opcua_onnx.ua.plc.link import target_of
@@ -37,12 +38,12 @@ async def visiting(endpoint: str | None, path: Path, user: str | None, mode: str
     config = server_config(path) if endpoint is None or path.exists() else None
     password = user and (os.environ.get(PASSWORD_VARIABLE) or click.prompt("Password", hide_input=True, err=True))
     plcs = config.plcs if config else {}
-    plc = next((plc for name, plc in plcs.items() if endpoint in (name, plc.endpoint.url)), None)
+    name = next((name for name, plc in plcs.items() if endpoint in (name, plc.endpoint.url)), "")
+    plc = plcs.get(name)
     if plc and not user and not mode:
+        check_login(name, plc.security, report := Report(path))  # a PLC may count failed logins
+        report.raise_faults()
         target = target_of(plc)
-        if (variable := plc.security.password_env) and target.password is None:  # a PLC may count failed logins
-            cause, line = f"the environment variable {variable} is not set", plc.security.line("passwordEnv")
-            raise FaultError(Fault(str(path), line, cause, "Set it to the PLC's password, or give --user."))
     elif config and endpoint is None:
         own = config.server.endpoint
         host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(own.host, own.host)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from urllib.parse import unquote
 
 from opcua_onnx.config import schema
-from opcua_onnx.config.faults import suggest
+from opcua_onnx.config.faults import Report, suggest
 from opcua_onnx.config.loader import Config
 from opcua_onnx.config.rules import datapoints
 from opcua_onnx.core.operand import DataType
@@ -120,14 +120,18 @@ def _check_address(text: str, line: int, config: Config) -> None:
         config.report.fault(line, f"`{text}` is not the address of a node", remedy)
 
 
-def _check_plc(name: str, plc: schema.Plc, config: Config) -> None:
-    report, security = config.report, plc.security
+def check_login(name: str, security: schema.PlcSecurity, report: Report) -> None:
     if (security.user is None) != (security.password_env is None):
         remedy = "Give both: `passwordEnv` names the environment variable that holds the password."
         report.fault(security.line(), "`user` and `passwordEnv` belong together", remedy)
     elif security.password_env and security.password_env not in os.environ:
         cause = f"the environment variable {security.password_env} is not set"
         report.fault(security.line("passwordEnv"), cause, f"Set it to the password of {security.user} on {name}.")
+
+
+def _check_plc(name: str, plc: schema.Plc, config: Config) -> None:
+    report = config.report
+    check_login(name, plc.security, report)
     if plc.heartbeat is None:
         cause = f"{name} has no `heartbeat`, so a stopped PLC that still serves its last values would go unnoticed"
         report.warn(plc.line(), cause, "Add `heartbeat: {node: ..., maxAge: 2s}` with a counter of its program.")
