@@ -182,3 +182,13 @@ async def test_odd_entries_stop_no_log_and_an_edited_one_downloads_whole(serve, 
     file = f"M.Logs.{log.name}"
     async with UaFile(served.node(file), ua.OpenFileMode.Read) as opened:
         assert await opened.read() == content  # one Read of Size bytes
+
+
+async def test_a_log_larger_than_a_message_comes_in_bounded_reads(serve, tmp_path, folder):
+    folder.mkdir(parents=True)
+    (folder / "large.csv").write_bytes(content := np.random.default_rng(0).bytes(Limits().message_size + 1))
+    served, pieces = await serve({"M": graphs.pair(graphs.times(tmp_path / "m.onnx"))}), []
+    async with UaFile(served.node("M.Logs.large.csv"), ua.OpenFileMode.Read) as opened:
+        while piece := await opened.read():
+            pieces.append(piece)
+    assert (max(map(len, pieces)), b"".join(pieces) == content) == (MAX_READ, True)
