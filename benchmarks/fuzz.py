@@ -23,8 +23,8 @@ for decoder in (ua_binary.nodeid_from_binary, ua_binary.variant_from_binary, ua_
 with atheris.instrument_imports(include=["opcua_onnx"]):
     from opcua_onnx.app import assemble
     from opcua_onnx.config.loader import load_config
-    from opcua_onnx.engine.loading import load_models
-    from opcua_onnx.ua.stack.channel import Channel
+    from opcua_onnx.loading.models import load_models
+    from opcua_onnx.ua.stack.transport.channel import Channel
     from tests.support import graphs
     from tests.support.sample_requests import sample_requests
     from tests.support.servers import write_config

@@ -20,7 +20,7 @@ from benchmarks.networks import OUTPUTS
 from benchmarks.processes import our_server
 from benchmarks.wire import FLOAT, Wire
 from benchmarks.workloads import MODELS, checked, measure, summary, write_networks
-from opcua_onnx.engine.access.certificates import own_identity
+from opcua_onnx.access.certificates import own_identity
 from tests.support import graphs
 
 SECONDS, SUBSCRIBERS = 2, 20

@@ -19,10 +19,10 @@ import numpy as np
 import onnx
 from onnx.backend.test.loader import load_model_tests
 
+from opcua_onnx.backends.local import ort  # with its telemetry off
 from opcua_onnx.config.loader import load_config
-from opcua_onnx.core.operand import DataType
-from opcua_onnx.engine.loading import load_models
-from opcua_onnx.engine.local import ort  # with its telemetry off
+from opcua_onnx.core.tensors.operand import DataType
+from opcua_onnx.loading.models import load_models
 from tests.support.servers import serve_in_process, write_config
 
 PASSED = "passed"

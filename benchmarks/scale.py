@@ -16,7 +16,7 @@ from benchmarks.processes import cpu_percent, cpu_seconds, megabytes, our_server
 from benchmarks.wire import FLOAT, Wire
 from opcua_onnx.app import assemble
 from opcua_onnx.config.loader import load_config
-from opcua_onnx.engine.loading import load_models
+from opcua_onnx.loading.models import load_models
 from tests.support import graphs
 from tests.support.servers import write_config
 

@@ -19,7 +19,7 @@ from pathlib import Path
 import numpy as np
 from asyncua import ua
 
-from opcua_onnx.ua.stack.binary import Reader
+from opcua_onnx.ua.stack.encoding.binary import Reader
 from opcua_onnx.ua.stack.limits import Limits
 from tests.support import graphs
 from tests.support.servers import serve_as_command, write_config

@@ -16,7 +16,7 @@ from asyncua.common.utils import Buffer
 from asyncua.crypto.security_policies import SecurityPolicyNone
 from asyncua.ua.ua_binary import header_from_binary, struct_from_binary, struct_to_binary
 
-from opcua_onnx.engine.access.certificates import default_application_uri
+from opcua_onnx.access.certificates import default_application_uri
 
 FLOAT, VALUE = ua.VariantType.Float, ua.AttributeIds.Value
 

@@ -10,7 +10,7 @@ import numpy as np
 import onnx
 from onnx import numpy_helper
 
-from opcua_onnx.engine import pump
+from opcua_onnx.demo import pump
 
 RANDOM = np.random.default_rng(1)
 SAMPLES, HELD_OUT, WINDOW = 4000, 500, 20

@@ -9,26 +9,26 @@ import ssl
 from collections.abc import AsyncIterator
 from dataclasses import dataclass
 
+from opcua_onnx.access.certificates import own_identity
+from opcua_onnx.access.logins import Logins
+from opcua_onnx.access.trust import TrustList
+from opcua_onnx.access.users import Users
 from opcua_onnx.config.faults import Fault, FaultError
 from opcua_onnx.config.loader import Config
 from opcua_onnx.config.rules import is_loopback
 from opcua_onnx.core.tag import Clock
-from opcua_onnx.engine.access.certificates import own_identity
-from opcua_onnx.engine.access.logins import Logins
-from opcua_onnx.engine.access.trust import TrustList
-from opcua_onnx.engine.access.users import Users
-from opcua_onnx.engine.listening import listen
-from opcua_onnx.engine.loading import Loaded
-from opcua_onnx.engine.off_loop import off_loop
 from opcua_onnx.engine.plant import Plant
 from opcua_onnx.engine.swapping import Swapper
-from opcua_onnx.engine.timers import SYSTEM_CLOCK, Ticker
-from opcua_onnx.ua.model_server import build_server, limits_for
-from opcua_onnx.ua.plc.link import Link
-from opcua_onnx.ua.plc.links import make_links
+from opcua_onnx.loading.models import Loaded
+from opcua_onnx.system.listening import listen
+from opcua_onnx.system.off_loop import off_loop
+from opcua_onnx.system.timers import SYSTEM_CLOCK, Ticker
+from opcua_onnx.ua.links.link import Link
+from opcua_onnx.ua.links.links import make_links
+from opcua_onnx.ua.server import build_server, limits_for
 from opcua_onnx.ua.stack.limits import Limits
-from opcua_onnx.ua.stack.security import MODES, Credentials
 from opcua_onnx.ua.stack.server import Server
+from opcua_onnx.ua.stack.transport.security import MODES, Credentials
 
 DAY = 24 * 3600
 

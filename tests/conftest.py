@@ -9,6 +9,8 @@ from hypothesis import HealthCheck, settings
 from opcua_onnx.cli.process import new_event_loop
 from tests.support.servers import serve_in_process
 
+pytest_plugins = ["tests.support.fixtures"]
+
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
 )

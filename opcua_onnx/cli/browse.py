@@ -6,7 +6,7 @@ import click
 
 from opcua_onnx.cli.options import config_option, console, json_option, print_json, table
 from opcua_onnx.cli.peers import login_options, visiting
-from opcua_onnx.ua.plc.browsing import Found, variables
+from opcua_onnx.ua.client.browsing import Found, variables
 
 
 @click.command()

@@ -4,11 +4,11 @@ from pathlib import Path
 import click
 from cryptography import x509
 
+from opcua_onnx.access.certificates import application_uris, der, parse_certificates, read_identity, thumbprint
+from opcua_onnx.access.trust import FOLDERS, TrustList, UntrustedError
 from opcua_onnx.cli.options import config_option, console, json_option, print_json, server_config, table
 from opcua_onnx.config.faults import Fault, FaultError
-from opcua_onnx.engine.access.certificates import application_uris, der, parse_certificates, read_identity, thumbprint
-from opcua_onnx.engine.access.trust import FOLDERS, TrustList, UntrustedError
-from opcua_onnx.engine.atomic import write_atomically
+from opcua_onnx.system.atomic import write_atomically
 
 
 @click.group()

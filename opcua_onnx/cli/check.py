@@ -5,16 +5,16 @@ from typing import Any
 
 import click
 
+from opcua_onnx.access.certificates import read_identity
+from opcua_onnx.access.users import Users
+from opcua_onnx.backends.remote.client import UnreachableError
 from opcua_onnx.cli.options import config_option, console, json_option, print_json, table
 from opcua_onnx.config.faults import FaultError, Report
 from opcua_onnx.config.loader import Config, load_config
-from opcua_onnx.core.operand import show_shape
 from opcua_onnx.core.quality import RefusedError
-from opcua_onnx.engine.access.certificates import read_identity
-from opcua_onnx.engine.access.users import Users
-from opcua_onnx.engine.loading import UNREACHABLE_REMEDY, Loaded, ask_remote, load_models
-from opcua_onnx.engine.remote.client import UnreachableError
-from opcua_onnx.logs import start_logging
+from opcua_onnx.core.tensors.operand import show_shape
+from opcua_onnx.loading.models import UNREACHABLE_REMEDY, Loaded, ask_remote, load_models
+from opcua_onnx.system.logs import start_logging
 
 
 @click.command()
@@ -73,7 +73,7 @@ def check(connect: bool, path: Path, as_json: bool) -> None:
 
 async def _try_links(config: Config, loaded: dict[str, Loaded]) -> dict[str, dict[str, int]]:
     from opcua_onnx.app import assemble, needed_credentials  # late: asyncua takes half a second to import
-    from opcua_onnx.ua.plc.links import try_link
+    from opcua_onnx.ua.links.links import try_link
 
     start_logging()
     credentials = needed_credentials(config)

@@ -10,15 +10,15 @@ from rich.console import Group
 from rich.live import Live
 
 from opcua_onnx.app import App, serving, settle_memory, web_url
-from opcua_onnx.bundle import BUNDLE
 from opcua_onnx.cli.options import console, table
 from opcua_onnx.cli.process import run_until_stopped
 from opcua_onnx.config.faults import Fault, FaultError
 from opcua_onnx.config.fields import Address
 from opcua_onnx.config.loader import Config, load_config
-from opcua_onnx.engine.listening import listen
-from opcua_onnx.logs import start_logging
-from opcua_onnx.ua.pump_server import serving_pump
+from opcua_onnx.demo.pump_server import serving_pump
+from opcua_onnx.system.bundle import BUNDLE
+from opcua_onnx.system.listening import listen
+from opcua_onnx.system.logs import start_logging
 
 
 @click.command()

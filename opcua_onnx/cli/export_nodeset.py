@@ -5,7 +5,7 @@ import click
 from opcua_onnx.app import assemble
 from opcua_onnx.cli.options import config_option
 from opcua_onnx.config.loader import load_config
-from opcua_onnx.engine.loading import load_models, load_remote
+from opcua_onnx.loading.models import load_models, load_remote
 from opcua_onnx.ua import nodeset_export
 
 

@@ -4,14 +4,14 @@ from pathlib import Path
 
 import click
 
-from opcua_onnx.bundle import BUNDLE
 from opcua_onnx.cli.options import config_option
 from opcua_onnx.config.faults import Fault, FaultError
 from opcua_onnx.config.loader import load_config
-from opcua_onnx.engine.input_planning import MisfitError, require_form
-from opcua_onnx.engine.planning import make_plan
-from opcua_onnx.engine.proposal import FILL_IN, propose
-from opcua_onnx.engine.survey import Survey, survey_model
+from opcua_onnx.loading.input_planning import MisfitError, require_form
+from opcua_onnx.loading.planning import make_plan
+from opcua_onnx.scaffold.proposal import FILL_IN, propose
+from opcua_onnx.scaffold.survey import Survey, survey_model
+from opcua_onnx.system.bundle import BUNDLE
 
 
 @click.command()

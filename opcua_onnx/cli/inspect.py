@@ -6,12 +6,12 @@ from typing import Any
 
 import click
 
+from opcua_onnx.backends.backend import TensorInfo
 from opcua_onnx.cli.options import console, json_option, print_json, table
-from opcua_onnx.core.operand import Operand, show_shape
 from opcua_onnx.core.quality import RefusedError
-from opcua_onnx.engine.backend import TensorInfo
-from opcua_onnx.engine.planning import try_out
-from opcua_onnx.engine.survey import Survey, survey_model
+from opcua_onnx.core.tensors.operand import Operand, show_shape
+from opcua_onnx.loading.planning import try_out
+from opcua_onnx.scaffold.survey import Survey, survey_model
 
 _TIMED_RUNS, _TIMING_SECONDS = 50, 1
 

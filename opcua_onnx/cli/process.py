@@ -10,8 +10,8 @@ import threading
 from collections.abc import Awaitable, Callable
 
 from opcua_onnx.app import App
-from opcua_onnx.engine.off_loop import is_at_work
-from opcua_onnx.logs import drain_log
+from opcua_onnx.system.logs import drain_log
+from opcua_onnx.system.off_loop import is_at_work
 
 if sys.platform == "win32":
     new_event_loop = asyncio.new_event_loop

@@ -13,9 +13,9 @@ from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, T
 from opcua_onnx.cli.options import config_option, console, json_option, print_json, table
 from opcua_onnx.config.fields import Duration
 from opcua_onnx.config.loader import load_config
-from opcua_onnx.engine.replay.job import Job, run_job
-from opcua_onnx.engine.replay.reading import Form
-from opcua_onnx.engine.replay.times import ORDERS, UNITS
+from opcua_onnx.replay.csv.reading import Form
+from opcua_onnx.replay.csv.times import ORDERS, UNITS
+from opcua_onnx.replay.job import Job, run_job
 
 _FILE = click.Path(path_type=Path, readable=False)
 _MARKS = {"point": ".", "comma": ",", ".": ".", ",": ","}

@@ -8,8 +8,8 @@ from opcua_onnx.app import App, serving, settle_memory
 from opcua_onnx.cli.options import config_option
 from opcua_onnx.cli.process import leave_on, run_until_stopped
 from opcua_onnx.config.loader import load_config
-from opcua_onnx.engine.supervisor import supervised
-from opcua_onnx.logs import start_logging
+from opcua_onnx.system.logs import start_logging
+from opcua_onnx.system.supervisor import supervised
 
 log = logging.getLogger(__name__)
 

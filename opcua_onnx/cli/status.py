@@ -10,7 +10,7 @@ from opcua_onnx.cli.peers import login_options, visiting
 from opcua_onnx.config import schema
 from opcua_onnx.core.advice import ADVICE, grade
 from opcua_onnx.core.quality import ErrorCode
-from opcua_onnx.ua.status_reading import Status, read_status
+from opcua_onnx.ua.client.status_reading import Status, read_status
 
 
 @click.command()

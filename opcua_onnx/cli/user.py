@@ -3,10 +3,10 @@ from pathlib import Path
 
 import click
 
+from opcua_onnx.access.logins import MAX_NAME_LENGTH
+from opcua_onnx.access.users import Role, User, Users, hash_password
 from opcua_onnx.cli.options import config_option, console, json_option, print_json, server_config, table
 from opcua_onnx.config.faults import Fault, FaultError, suggest
-from opcua_onnx.engine.access.logins import MAX_NAME_LENGTH
-from opcua_onnx.engine.access.users import Role, User, Users, hash_password
 
 MAX_PASSWORD_BYTES = 128  # with the nonce, it must fit one RSA block: many clients encrypt no more
 

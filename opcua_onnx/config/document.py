@@ -10,7 +10,7 @@ from typing import Any
 import yaml
 
 from opcua_onnx.config.faults import Report
-from opcua_onnx.text_files import detect_encoding
+from opcua_onnx.config.text_files import detect_encoding
 
 MAX_NODES = 2_000_000  # aliases of aliases multiply
 _PASTED = re.compile("^```|^[ -]*\xa0|^[^#\n]*:\xa0", re.MULTILINE)  # what comes along from a web page

@@ -23,7 +23,7 @@ from pydantic_core import PydanticCustomError
 
 from opcua_onnx.config.document import Block, Text
 from opcua_onnx.config.faults import suggest
-from opcua_onnx.core.operand import DataType
+from opcua_onnx.core.tensors.operand import DataType
 
 _DURATION = r"^(\d+\.?\d*(?:[eE][-+]?\d+)?|\.\d+) ?(ns|us|µs|μs|ms|s|m|h)$"
 _SECONDS = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "\u03bcs": 1e-6, "ms": 1e-3, "s": 1, "m": 60, "h": 3600}

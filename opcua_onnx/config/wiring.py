@@ -12,7 +12,7 @@ from opcua_onnx.config import schema
 from opcua_onnx.config.faults import Report, suggest
 from opcua_onnx.config.loader import Config
 from opcua_onnx.config.rules import datapoints
-from opcua_onnx.core.operand import DataType
+from opcua_onnx.core.tensors.operand import DataType
 
 # The tags of a model that a link can read or write, and their types. None is a time.
 READABLE = {

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Protocol
 
-from opcua_onnx.core.buffers import Columns
+from opcua_onnx.core.collect.buffers import Columns
 from opcua_onnx.core.tag import Clock, Tag
 
 

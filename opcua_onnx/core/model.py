@@ -5,14 +5,14 @@ from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from opcua_onnx.core.inputs import Inputs, Snapshot
+from opcua_onnx.core.collect.inputs import Inputs, Snapshot
 from opcua_onnx.core.logger import Logger, OpenLog
-from opcua_onnx.core.operand import Tensors
 from opcua_onnx.core.outputs import Output, evaluate
 from opcua_onnx.core.plan import Plan, Policy
 from opcua_onnx.core.publisher import Failure, HasRun, Publisher, Result
 from opcua_onnx.core.quality import FINE, ErrorCode, RefusedError, Verdict, worse
 from opcua_onnx.core.tag import Clock
+from opcua_onnx.core.tensors.operand import Tensors
 
 SPARE_DELAYED_RUNS = 1000  # beyond one for each collect of the compute delay
 

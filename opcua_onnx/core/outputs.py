@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from opcua_onnx.core.casts import CastError, Conversion, cast, require_finite
-from opcua_onnx.core.operand import Array, DataType, Shape, Tensors
 from opcua_onnx.core.plan import OutputPlan, Transform
 from opcua_onnx.core.quality import FINE, ErrorCode, Verdict, worse
 from opcua_onnx.core.tag import Tag, same
+from opcua_onnx.core.tensors.casts import CastError, Conversion, cast, require_finite
+from opcua_onnx.core.tensors.operand import Array, DataType, Shape, Tensors
 
 
 def class_axis(shape: Shape) -> int:

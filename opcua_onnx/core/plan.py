@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from opcua_onnx.core.casts import Conversion
-from opcua_onnx.core.fitting import channels_first
-from opcua_onnx.core.operand import Array, DataType, Operand, Shape
+from opcua_onnx.core.tensors.casts import Conversion
+from opcua_onnx.core.tensors.fitting import channels_first
+from opcua_onnx.core.tensors.operand import Array, DataType, Operand, Shape
 
 
 class InputKind(enum.StrEnum):

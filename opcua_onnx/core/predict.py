@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from opcua_onnx.core.casts import CastError
-from opcua_onnx.core.datapoint import judge
-from opcua_onnx.core.operand import DataType, Tensors
+from opcua_onnx.core.collect.datapoint import judge
 from opcua_onnx.core.outputs import Output
 from opcua_onnx.core.plan import DatapointPlan, InputKind, InputPlan, Plan
 from opcua_onnx.core.quality import FINE, ErrorCode, RefusedError, Verdict, worse
+from opcua_onnx.core.tensors.casts import CastError
+from opcua_onnx.core.tensors.operand import DataType, Tensors
 
 
 @dataclass(frozen=True, slots=True)

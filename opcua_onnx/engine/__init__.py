@@ -1,1 +1,1 @@
-"""Threads, timers, files and inference back ends around the core. No OPC UA."""
+"""The running plant: runners, workers, chains and swaps. No OPC UA."""

@@ -8,13 +8,13 @@ import numpy as np
 
 from opcua_onnx.config.rules import datapoints
 from opcua_onnx.config.wiring import split_source
-from opcua_onnx.core.casts import CastError, cast
-from opcua_onnx.core.datapoint import Datapoint
-from opcua_onnx.core.operand import Array, DataType
+from opcua_onnx.core.collect.datapoint import Datapoint
 from opcua_onnx.core.quality import BAD, FINE, ErrorCode, Verdict
 from opcua_onnx.core.tag import Clock
+from opcua_onnx.core.tensors.casts import CastError, cast
+from opcua_onnx.core.tensors.operand import Array, DataType
 from opcua_onnx.engine.runner import Runner
-from opcua_onnx.engine.sources import mismatch
+from opcua_onnx.loading.sources import mismatch
 
 
 def take_value(point: Datapoint, values: Array, status: int, source_time: int, clock: Clock, origin: str) -> None:

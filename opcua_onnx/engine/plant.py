@@ -7,10 +7,10 @@ import time
 from opcua_onnx.config.loader import Config
 from opcua_onnx.core.tag import Clock, Tag
 from opcua_onnx.engine.chain import connect_chains
-from opcua_onnx.engine.loading import Loaded
-from opcua_onnx.engine.remote.watch import Watch
+from opcua_onnx.engine.remote_watch import Watch
 from opcua_onnx.engine.runner import Runner
-from opcua_onnx.engine.timers import Ticker
+from opcua_onnx.loading.models import Loaded
+from opcua_onnx.system.timers import Ticker
 
 STOP_SECONDS = 2
 

@@ -10,17 +10,17 @@ from typing import Any
 from opcua_onnx.config import schema
 from opcua_onnx.core.handshake import Handshake
 from opcua_onnx.core.model import Model, Request
-from opcua_onnx.core.operand import Tensors
 from opcua_onnx.core.outputs import evaluate
 from opcua_onnx.core.predict import Predictor
 from opcua_onnx.core.publisher import Event, Failure, ModelChanged
 from opcua_onnx.core.quality import FINE, ErrorCode, RefusedError, Verdict, worse
 from opcua_onnx.core.tag import Clock, Tag
-from opcua_onnx.engine.lane import Lane
-from opcua_onnx.engine.loading import Loaded
-from opcua_onnx.engine.log_files import MAX_OPEN_LOGS, LogFolder, LogWriter
-from opcua_onnx.engine.planning import make_policy
-from opcua_onnx.engine.timers import Alarm, Ticker
+from opcua_onnx.core.tensors.operand import Tensors
+from opcua_onnx.engine.worker import Lane
+from opcua_onnx.loading.models import Loaded
+from opcua_onnx.loading.planning import make_policy
+from opcua_onnx.storage.log_files import MAX_OPEN_LOGS, LogFolder, LogWriter
+from opcua_onnx.system.timers import Alarm, Ticker
 
 MAX_QUEUED_PREDICTS = 64
 # Hundreds of models due at one instant would hold up every client. But each further instant wakes a cold processor.

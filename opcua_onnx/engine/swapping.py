@@ -14,12 +14,12 @@ from pathlib import Path
 from opcua_onnx.config import schema
 from opcua_onnx.config.faults import Report, UnusableError
 from opcua_onnx.config.loader import Config
-from opcua_onnx.engine.loading import Loaded, load_file, load_models, load_remote
-from opcua_onnx.engine.off_loop import off_loop
-from opcua_onnx.engine.planning import changed_node, try_out
-from opcua_onnx.engine.probe import HarmfulError, probe
 from opcua_onnx.engine.runner import BusyError, Runner
-from opcua_onnx.engine.versions import KEPT, UNCOPIED, Versions, fingerprint
+from opcua_onnx.loading.models import Loaded, load_file, load_models, load_remote
+from opcua_onnx.loading.planning import changed_node, try_out
+from opcua_onnx.loading.probe import HarmfulError, probe
+from opcua_onnx.loading.versions import KEPT, UNCOPIED, Versions, fingerprint
+from opcua_onnx.system.off_loop import off_loop
 
 _SHUTDOWN = "the server is shutting down", "Look at Info.Digest after its start."
 

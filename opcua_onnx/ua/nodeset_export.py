@@ -8,10 +8,10 @@ from xml.etree.ElementTree import Element, SubElement
 
 from asyncua import ua
 
-from opcua_onnx.engine.access.users import Role
-from opcua_onnx.ua.stack.attributes import access_level
-from opcua_onnx.ua.stack.binary import NodeId, to_asyncua
-from opcua_onnx.ua.stack.nodes import AGGREGATING, AddressSpace, Method, Node, Variable
+from opcua_onnx.access.users import Role
+from opcua_onnx.ua.stack.encoding.binary import NodeId, to_asyncua
+from opcua_onnx.ua.stack.services.attributes import access_level
+from opcua_onnx.ua.stack.space.nodes import AGGREGATING, AddressSpace, Method, Node, Variable
 from opcua_onnx.ua.type_model import MODELS, MODELS_URI, NODESET
 
 _NODESET_XMLNS = "http://opcfoundation.org/UA/2011/03/UANodeSet.xsd"

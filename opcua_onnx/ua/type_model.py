@@ -1,10 +1,10 @@
 """Our two namespaces, the types in the NodeSet file, and how the core's data types travel."""
 
-from opcua_onnx.bundle import BUNDLE
-from opcua_onnx.core.operand import DataType
-from opcua_onnx.ua.stack import binary
-from opcua_onnx.ua.stack.nodes import OBJECT_TYPE, AddressSpace, Node
-from opcua_onnx.ua.stack.nodeset import load_nodeset
+from opcua_onnx.core.tensors.operand import DataType
+from opcua_onnx.system.bundle import BUNDLE
+from opcua_onnx.ua.stack.encoding import binary
+from opcua_onnx.ua.stack.space.nodes import OBJECT_TYPE, AddressSpace, Node
+from opcua_onnx.ua.stack.space.nodeset import load_nodeset
 
 TYPES_URI, TYPES = "urn:opcua-onnx:types", 2
 MODELS_URI, MODELS = "urn:opcua-onnx:models", 3

@@ -11,13 +11,13 @@ from urllib.parse import urlsplit
 from aiohttp import hdrs, web
 from cryptography.hazmat.primitives.serialization import Encoding
 
+from opcua_onnx.access.certificates import Identity
+from opcua_onnx.access.logins import Logins, TooManyLoginsError
+from opcua_onnx.access.users import User
 from opcua_onnx.config import schema
 from opcua_onnx.config.rules import is_loopback
 from opcua_onnx.core.tag import Clock
-from opcua_onnx.engine.access.certificates import Identity
-from opcua_onnx.engine.access.logins import Logins, TooManyLoginsError
-from opcua_onnx.engine.access.users import User
-from opcua_onnx.engine.atomic import write_atomically
+from opcua_onnx.system.atomic import write_atomically
 
 MAX_REMEMBERED = 256
 FORGET_AFTER = 600  # seconds without a request

@@ -12,14 +12,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from opcua_onnx.core.advice import ADVICE, grade
-from opcua_onnx.core.operand import Array, DataType
 from opcua_onnx.core.outputs import Output
 from opcua_onnx.core.publisher import Event, Failure, HasRun, ModelChanged
 from opcua_onnx.core.quality import ErrorCode
 from opcua_onnx.core.tag import Clock, Tag
+from opcua_onnx.core.tensors.operand import Array, DataType
 from opcua_onnx.engine.plant import Plant
 from opcua_onnx.engine.runner import Runner
-from opcua_onnx.engine.timers import Ticker
+from opcua_onnx.system.timers import Ticker
 from opcua_onnx.web.views import LinkView
 
 TREND_SECONDS = 300  # one sample a second

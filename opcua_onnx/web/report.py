@@ -12,11 +12,11 @@ import numpy as np
 
 from opcua_onnx import __version__
 from opcua_onnx.core.advice import ADVICE, STATUS_WORDS, grade
-from opcua_onnx.core.datapoint import Datapoint
-from opcua_onnx.core.operand import Array, DataType
+from opcua_onnx.core.collect.datapoint import Datapoint
 from opcua_onnx.core.outputs import Output
 from opcua_onnx.core.plan import InputKind, SignalPlan
 from opcua_onnx.core.quality import BAD, FINE, UNCERTAIN, ErrorCode
+from opcua_onnx.core.tensors.operand import Array, DataType
 from opcua_onnx.engine.runner import Runner
 from opcua_onnx.web.history import History, ModelHistory
 from opcua_onnx.web.views import ServerView

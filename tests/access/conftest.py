@@ -11,7 +11,7 @@ from asyncua.crypto.permission_rules import User, UserRole
 from asyncua.crypto.validator import CertificateValidator
 
 from opcua_onnx.core.tag import Clock
-from opcua_onnx.engine.timers import SYSTEM_CLOCK
+from opcua_onnx.system.timers import SYSTEM_CLOCK
 from tests.access.wire import Tcp, Wire
 from tests.support import graphs
 from tests.support.clients import node_id

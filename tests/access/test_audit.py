@@ -7,8 +7,8 @@ import threading
 
 from asyncua import ua
 
-from opcua_onnx.engine.access import logins
-from opcua_onnx.engine.access.users import Role, User, Users, hash_password, password_matches
+from opcua_onnx.access import logins
+from opcua_onnx.access.users import Role, User, Users, hash_password, password_matches
 from tests.access.wire import outcome
 from tests.support.secured import PASSWORD, party
 from tests.support.waiting import until

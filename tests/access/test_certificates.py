@@ -7,9 +7,9 @@ import socket
 import pytest
 from cryptography import x509
 
+from opcua_onnx.access.certificates import own_identity, read_identity
+from opcua_onnx.access.trust import MAX_REJECTED, TrustList, UntrustedError
 from opcua_onnx.config.faults import FaultError
-from opcua_onnx.engine.access.certificates import own_identity, read_identity
-from opcua_onnx.engine.access.trust import MAX_REJECTED, TrustList, UntrustedError
 from tests.access.wire import outcome
 from tests.support.secured import POLICIES, add_users, login, party, put, secure, trust
 from tests.support.waiting import until

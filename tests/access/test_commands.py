@@ -7,10 +7,10 @@ import os
 import pytest
 from click.testing import CliRunner
 
+from opcua_onnx.access.certificates import read_identity
+from opcua_onnx.access.users import Users
 from opcua_onnx.cli import main
 from opcua_onnx.config.faults import FaultError
-from opcua_onnx.engine.access.certificates import read_identity
-from opcua_onnx.engine.access.users import Users
 from tests.access.wire import outcome
 from tests.support.secured import PASSWORD, login, party, put, secure
 from tests.support.servers import run_command, serve_as_command, write_config

@@ -6,8 +6,8 @@ import itertools
 
 from asyncua import ua
 
-from opcua_onnx.ua.stack.channel import MAX_LINGERING
 from opcua_onnx.ua.stack.limits import Limits
+from opcua_onnx.ua.stack.transport.channel import MAX_LINGERING
 from tests.access.wire import outcome
 from tests.support.waiting import until
 
@@ -116,7 +116,7 @@ async def test_whatever_is_left_unfinished_times_out(locked, wire, tcp, skipping
 
 
 async def test_logins_that_wait_are_bounded_and_end_with_their_connections(locked, wire, monkeypatch):
-    monkeypatch.setattr("opcua_onnx.engine.access.logins.MAX_PENDING_PER_ADDRESS", 2)
+    monkeypatch.setattr("opcua_onnx.access.logins.MAX_PENDING_PER_ADDRESS", 2)
     served = await locked()
     logins = served.app.server.security.credentials.logins
     async with bystander(wire, served):

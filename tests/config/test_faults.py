@@ -5,7 +5,7 @@ import pytest
 
 from opcua_onnx.config.faults import FaultError
 from opcua_onnx.config.loader import load_config
-from opcua_onnx.engine.loading import load_models
+from opcua_onnx.loading.models import load_models
 from tests.support import graphs
 from tests.support.servers import run_command
 

@@ -8,8 +8,8 @@ import pytest
 from opcua_onnx.config import schema
 from opcua_onnx.config.fields import Section
 from opcua_onnx.config.loader import load_config
-from opcua_onnx.core.operand import DataType
 from opcua_onnx.core.plan import InputKind
+from opcua_onnx.core.tensors.operand import DataType
 from tests.support.needs import ROOT
 
 SAMPLE = """\

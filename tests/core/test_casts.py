@@ -11,8 +11,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import from_dtype
 
-from opcua_onnx.core.casts import CastError, Conversion, can_cast, cast, parse
-from opcua_onnx.core.operand import DataType
+from opcua_onnx.core.tensors.casts import CastError, Conversion, can_cast, cast, parse
+from opcua_onnx.core.tensors.operand import DataType
 
 NUMERIC = [kind for kind in DataType if kind is not DataType.STRING]
 INTEGERS = [kind for kind in DataType if kind.is_integer]

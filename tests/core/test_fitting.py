@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from opcua_onnx.core.fitting import alike, fit, squeezed, transposed, undo_channels_first
+from opcua_onnx.core.tensors.fitting import alike, fit, squeezed, transposed, undo_channels_first
 
 SHAPES = st.lists(st.integers(1, 4), max_size=5).map(tuple)
 

@@ -3,11 +3,11 @@ import math
 import numpy as np
 import pytest
 
-from opcua_onnx.core.casts import CastError
-from opcua_onnx.core.operand import DataType
 from opcua_onnx.core.outputs import Output, evaluate
 from opcua_onnx.core.plan import OutputPlan, Transform
 from opcua_onnx.core.quality import ErrorCode
+from opcua_onnx.core.tensors.casts import CastError
+from opcua_onnx.core.tensors.operand import DataType
 
 
 def output(data_type="FLOAT", tensor_type="FLOAT", name="Y", **options):

@@ -11,9 +11,9 @@ import pytest
 from matplotlib.image import imread
 
 from opcua_onnx.config.loader import load_config
-from opcua_onnx.engine.replay.job import Job, run_job
-from opcua_onnx.engine.replay.plot import BINS, Envelope
-from tests.remote.stand_in import StandIn
+from opcua_onnx.replay.job import Job, run_job
+from opcua_onnx.replay.plot import BINS, Envelope
+from tests.backends.remote.stand_in import StandIn
 from tests.support import graphs
 from tests.support.servers import COMMAND, write_config
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from asyncua import ua
 
-from opcua_onnx.engine.log_format import unmark_text
+from opcua_onnx.storage.log_format import unmark_text
 from tests.support import graphs
 
 MIXED = """g (float[4,2] trend, float[3] wave, double[2] now, float[1] memory)

@@ -8,16 +8,16 @@ import socket
 import numpy as np
 from asyncua import ua
 
+from opcua_onnx.access.users import Role
 from opcua_onnx.core.tag import Tag
-from opcua_onnx.engine.access.users import Role
-from opcua_onnx.engine.timers import SYSTEM_CLOCK
-from opcua_onnx.ua.stack.binary import node_id
-from opcua_onnx.ua.stack.guarded import ServiceError
-from opcua_onnx.ua.stack.instances import Builder, path_of
+from opcua_onnx.system.timers import SYSTEM_CLOCK
+from opcua_onnx.ua.stack.encoding.binary import node_id
+from opcua_onnx.ua.stack.encoding.guarded import ServiceError
 from opcua_onnx.ua.stack.limits import Limits
-from opcua_onnx.ua.stack.nodes import DATA_TYPE, HAS_SUBTYPE, ORGANIZES, Node, Writable
-from opcua_onnx.ua.stack.security import Security
 from opcua_onnx.ua.stack.server import Product, Server
+from opcua_onnx.ua.stack.space.instances import Builder, path_of
+from opcua_onnx.ua.stack.space.nodes import DATA_TYPE, HAS_SUBTYPE, ORGANIZES, Node, Writable
+from opcua_onnx.ua.stack.transport.security import Security
 from tests.support.needs import node_script
 from tests.support.servers import free_port
 

@@ -2,11 +2,11 @@
 
 from opcua_onnx.core.handshake import Handshake
 from opcua_onnx.core.model import Model, Request
-from opcua_onnx.core.operand import DataType, Operand
 from opcua_onnx.core.plan import DatapointPlan, InputKind, InputPlan, OutputPlan, Plan, Policy
 from opcua_onnx.core.publisher import Failure, HasRun
 from opcua_onnx.core.quality import FINE, GOOD
 from opcua_onnx.core.tag import Clock
+from opcua_onnx.core.tensors.operand import DataType, Operand
 
 FLOAT = DataType.FLOAT
 

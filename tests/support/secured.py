@@ -13,7 +13,7 @@ from cryptography.hazmat.primitives.asymmetric import rsa
 from cryptography.hazmat.primitives.kdf.argon2 import Argon2id
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
-from opcua_onnx.engine.access.users import Role, User, Users
+from opcua_onnx.access.users import Role, User, Users
 from tests.support.clients import Visitor
 
 POLICIES = {

@@ -8,10 +8,10 @@ import aiohttp
 import pytest
 
 from opcua_onnx import app
+from opcua_onnx.access import logins
+from opcua_onnx.access.users import Users
 from opcua_onnx.cli.process import new_event_loop
 from opcua_onnx.config.loader import load_config
-from opcua_onnx.engine.access import logins
-from opcua_onnx.engine.access.users import Users
 from opcua_onnx.web.connections import MAX_CONNECTIONS
 from tests.support import graphs
 from tests.support.secured import PASSWORD, login, secure

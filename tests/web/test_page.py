@@ -4,7 +4,7 @@ import math
 from asyncua import ua
 
 from opcua_onnx import __version__
-from opcua_onnx.engine.access.users import Users
+from opcua_onnx.access.users import Users
 from opcua_onnx.web import server
 from tests.support import graphs
 from tests.support.browser import browser_page

@@ -15,9 +15,9 @@ from opcua_onnx.config.loader import load_config
 from opcua_onnx.core.advice import ADVICE
 from opcua_onnx.core.publisher import ModelChanged
 from opcua_onnx.core.quality import ErrorCode
-from opcua_onnx.engine.loading import load_models
+from opcua_onnx.loading.models import load_models
 from opcua_onnx.web.history import MAX_EVENTS, TREND_SECONDS, History
-from tests.remote.stand_in import StandIn
+from tests.backends.remote.stand_in import StandIn
 from tests.support import graphs
 from tests.support.plcs import QuickPlc, link
 from tests.support.servers import write_config

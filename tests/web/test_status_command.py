@@ -6,9 +6,9 @@ import os
 import pytest
 from click.testing import CliRunner
 
+from opcua_onnx.access.trust import TrustList, UntrustedError
 from opcua_onnx.cli import main, peers
-from opcua_onnx.engine.access.trust import TrustList, UntrustedError
-from opcua_onnx.ua.plc.connection import PeerError
+from opcua_onnx.ua.client.connection import PeerError
 from tests.support import graphs
 from tests.support.plcs import QuickPlc, link
 from tests.support.secured import PASSWORD, party, secure

@@ -9,13 +9,13 @@ from pathlib import Path
 from asyncua.ua.object_ids import ObjectIds
 from asyncua.ua.status_codes import StatusCodes
 
-from opcua_onnx.engine.access.users import Role
-from opcua_onnx.ua.stack import binary
-from opcua_onnx.ua.stack.guarded import ServiceError
-from opcua_onnx.ua.stack.instances import Builder, path_of
-from opcua_onnx.ua.stack.methods import Call
-from opcua_onnx.ua.stack.nodes import HAS_COMPONENT, Argument, Node
-from opcua_onnx.ua.stack.sessions import Session
+from opcua_onnx.access.users import Role
+from opcua_onnx.ua.stack.encoding import binary
+from opcua_onnx.ua.stack.encoding.guarded import ServiceError
+from opcua_onnx.ua.stack.services.methods import Call
+from opcua_onnx.ua.stack.services.sessions import Session
+from opcua_onnx.ua.stack.space.instances import Builder, path_of
+from opcua_onnx.ua.stack.space.nodes import HAS_COMPONENT, Argument, Node
 
 MAX_READ = 2**20  # a longer answer holds up the other clients
 

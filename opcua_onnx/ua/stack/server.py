@@ -12,20 +12,21 @@ from dataclasses import dataclass
 from asyncua.ua.object_ids import ObjectIdNames, ObjectIds
 from asyncua.ua.status_codes import StatusCodes
 
+from opcua_onnx.access.trust import UntrustedError
 from opcua_onnx.core.tag import Clock
-from opcua_onnx.engine.access.trust import UntrustedError
-from opcua_onnx.engine.timers import Ticker
-from opcua_onnx.ua.stack import attributes, audit, discovery, methods, monitored_items, sessions, subscriptions, view
-from opcua_onnx.ua.stack.binary import NodeId, Reader, node_id, to_asyncua
-from opcua_onnx.ua.stack.channel import Channel
-from opcua_onnx.ua.stack.guarded import ServiceError
+from opcua_onnx.system.timers import Ticker
+from opcua_onnx.ua.stack import audit
+from opcua_onnx.ua.stack.encoding.binary import NodeId, Reader, node_id, to_asyncua
+from opcua_onnx.ua.stack.encoding.guarded import ServiceError
 from opcua_onnx.ua.stack.limits import Limits
-from opcua_onnx.ua.stack.nodes import AddressSpace
-from opcua_onnx.ua.stack.request import Request
-from opcua_onnx.ua.stack.security import Security
 from opcua_onnx.ua.stack.server_object import fill_server_object
-from opcua_onnx.ua.stack.standard import load_standard_nodes
-from opcua_onnx.ua.stack.subscription import Subscription
+from opcua_onnx.ua.stack.services import attributes, discovery, methods, monitored_items, sessions, subscriptions, view
+from opcua_onnx.ua.stack.services.request import Request
+from opcua_onnx.ua.stack.space.nodes import AddressSpace
+from opcua_onnx.ua.stack.space.standard import load_standard_nodes
+from opcua_onnx.ua.stack.subscriptions.subscription import Subscription
+from opcua_onnx.ua.stack.transport.channel import Channel
+from opcua_onnx.ua.stack.transport.security import Security
 
 # What a service needs before it is served: nothing, a channel of an offered mode, a session, an activated one.
 _NOTHING, _CHANNEL, _SESSION, _USER = range(4)

@@ -9,12 +9,12 @@ from asyncua import ua
 from asyncua.ua.object_ids import ObjectIds
 from asyncua.ua.status_codes import StatusCodes
 
-from opcua_onnx.engine.access.users import Role
-from opcua_onnx.ua.stack import binary
-from opcua_onnx.ua.stack.guarded import ServiceError
-from opcua_onnx.ua.stack.methods import Call
-from opcua_onnx.ua.stack.nodes import AGGREGATING, Argument, Method, Node, Variable
-from opcua_onnx.ua.stack.subscription import Subscription
+from opcua_onnx.access.users import Role
+from opcua_onnx.ua.stack.encoding import binary
+from opcua_onnx.ua.stack.encoding.guarded import ServiceError
+from opcua_onnx.ua.stack.services.methods import Call
+from opcua_onnx.ua.stack.space.nodes import AGGREGATING, Argument, Method, Node, Variable
+from opcua_onnx.ua.stack.subscriptions.subscription import Subscription
 
 if TYPE_CHECKING:
     from opcua_onnx.ua.stack.server import Server

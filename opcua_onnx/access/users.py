@@ -1,0 +1,99 @@
+"""The accounts in <dataDir>/users: one `name:role:hash` to a line, the hash Argon2id in PHC form."""
+
+import enum
+import logging
+import os
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from cryptography.exceptions import InvalidKey
+from cryptography.hazmat.primitives.kdf.argon2 import Argon2id
+
+from opcua_onnx.config.faults import Fault, FaultError
+from opcua_onnx.system.atomic import write_atomically
+
+_HEADER = "# opcua-onnx users, format 1. Change this file with `opcua-onnx user`.\n"
+
+log = logging.getLogger(__name__)
+
+
+class Role(enum.IntEnum):
+    """Each may do all that those before it may."""
+
+    OBSERVER = 1
+    OPERATOR = 2
+    ENGINEER = 3
+
+
+@dataclass(frozen=True, slots=True)
+class User:
+    name: str | None  # None: anonymous
+    role: Role
+    password_hash: str = field(default="", repr=False)
+
+    def __str__(self) -> str:
+        return "anonymous" if self.name is None else repr(self.name)
+
+
+def hash_password(password: bytes) -> str:
+    # OWASP's minimum for Argon2id, so that a login stays quick on an edge PC.
+    kdf = Argon2id(salt=os.urandom(16), length=32, iterations=2, lanes=1, memory_cost=19 * 1024)
+    return kdf.derive_phc_encoded(password)
+
+
+def password_matches(user: User | None, password: bytes) -> bool:
+    if user is None:
+        hash_password(password)  # takes as long, so that the time does not tell which names exist
+        return False
+    try:
+        Argon2id.verify_phc_encoded(password, user.password_hash)
+    except (InvalidKey, ValueError):
+        return False
+    return True
+
+
+class Users:
+    def __init__(self, data_dir: Path) -> None:
+        self.path = data_dir / "users"
+        self._stamp: object = None
+        self._known: dict[str, User] = {}
+
+    def read(self) -> dict[str, User]:
+        try:
+            lines = self.path.read_text("utf-8-sig", "replace").splitlines()
+        except FileNotFoundError:
+            return {}
+        except OSError as error:
+            raise FaultError(
+                Fault(str(self.path), None, error.strerror or "", "Run this as the server's user.")
+            ) from None
+        users = {}
+        for number, line in enumerate(lines, 1):
+            if line.strip() and not line.startswith("#"):
+                try:
+                    name, role, password_hash = line.strip().rsplit(":", 2)
+                    users[name] = User(name, Role[role.upper()], password_hash)
+                except (ValueError, KeyError):
+                    remedy = "Delete the line, and add the user again with `opcua-onnx user add`."
+                    raise FaultError(Fault(str(self.path), number, "this is not `name:role:hash`", remedy)) from None
+        return users
+
+    def write(self, users: dict[str, User]) -> None:
+        lines = [f"{user.name}:{user.role.name.lower()}:{user.password_hash}\n" for user in users.values()]
+        write_atomically(self.path, (_HEADER + "".join(lines)).encode(), private=True)
+
+    def current(self) -> dict[str, User]:
+        """The accounts as the file has them now. Nobody gets in while it is unreadable."""
+        try:
+            status = self.path.stat()
+            stamp = (status.st_mtime_ns, status.st_ctime_ns, status.st_size, status.st_ino)
+        except OSError:
+            stamp = None
+        if stamp != self._stamp:
+            self._stamp, self._known = stamp, {}
+            try:
+                self._known = self.read()
+            except FaultError as error:
+                self._stamp = error  # equals no stamp, so that a passing fault does not lock everyone out for good
+                log.error("nobody can log in: %s", error)
+        return self._known

@@ -1,0 +1,1 @@
+"""What runs an inference: ONNX Runtime in this process, or a remote inference server."""

@@ -1,0 +1,83 @@
+"""What the engine needs from something that can run a model."""
+
+import contextlib
+import threading
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import Protocol
+
+from opcua_onnx.core.tensors.fitting import Declared
+from opcua_onnx.core.tensors.operand import DataType, Tensors, show_shape
+
+REMOTE = "Remote"  # how the provider of a remote model begins
+
+
+@dataclass(frozen=True, slots=True)
+class TensorInfo:
+    """An input or output as the model declares it."""
+
+    name: str
+    data_type: DataType | None  # None if it has no OPC UA form
+    shape: Declared | None  # None if even the rank is open
+    onnx_type: str = ""
+    classes: tuple[str | int, ...] | None = None  # of a ZipMap
+
+    @property
+    def is_dynamic(self) -> bool:
+        return any(not isinstance(axis, int) for axis in self.shape or ())
+
+    def __str__(self) -> str:
+        kind = self.data_type.name if self.data_type else self.onnx_type
+        return f"{kind} {'of any shape' if self.shape is None else show_shape(self.shape)}"
+
+
+@dataclass(frozen=True, slots=True)
+class ModelInfo:
+    file: str
+    digest: str
+    provider: str
+    inputs: dict[str, TensorInfo]
+    outputs: dict[str, TensorInfo]
+    metadata: dict[str, str] = field(default_factory=dict)
+    categories: dict[tuple[str, int], str | int] = field(
+        default_factory=dict
+    )  # by input and column, a value it accepts
+
+
+class Attempt:
+    """Lets one thread give up an inference that another is in."""
+
+    def __init__(self) -> None:
+        self.abandoned = False
+        self._stop: Callable[[], None] | None = None
+
+    def stop_with(self, stop: Callable[[], None]) -> None:
+        self._stop = stop
+        if self.abandoned:
+            stop()
+
+    def abandon(self) -> None:
+        self.abandoned = True
+        if self._stop:
+            self._stop()
+
+
+@contextlib.contextmanager
+def limited(seconds: float) -> Iterator[Attempt]:
+    """An attempt that is given up after this long, for callers off the event loop."""
+    attempt = Attempt()
+    watchdog = threading.Timer(seconds, attempt.abandon)
+    watchdog.daemon = True
+    watchdog.start()
+    try:
+        yield attempt
+    finally:
+        watchdog.cancel()
+
+
+class Backend(Protocol):
+    info: ModelInfo
+    steady: bool  # it works on the calling thread alone, for a time that does not depend on the data
+
+    def run(self, feeds: Tensors, fetched: list[str], attempt: Attempt | None = None) -> Tensors:
+        """Block until the tensors named in `fetched` are there. Raises RefusedError."""

@@ -1,0 +1,99 @@
+"""What an .onnx file says about itself that ONNX Runtime does not tell."""
+
+import hashlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from opcua_onnx.backends.categories import Column, first_categories
+from opcua_onnx.backends.steadiness import is_steady
+from opcua_onnx.config.faults import UnusableError
+
+
+@dataclass(frozen=True, slots=True)
+class ModelFile:
+    path: Path
+    digest: str
+    producer: str
+    ir_version: int
+    opsets: dict[str, int]
+    external: dict[str, str]  # each data file, relative to the model's, and a tensor that is in it
+    unranked: frozenset[str]  # ONNX Runtime shows these with the shape of a scalar
+    classes: dict[str, tuple[str | int, ...]]  # of each ZipMap output, in the order of its probabilities
+    categories: dict[Column, str | int]
+    steady: bool
+
+
+def read_model_file(path: Path) -> ModelFile:
+    import onnx  # late: it takes a quarter of a second, and most commands never need it
+    from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
+
+    try:
+        data = path.read_bytes()
+    except OSError as error:
+        remedy = "Check the path. In a configuration it is relative to that file."
+        raise UnusableError(f"cannot read the model {path}: {error.strerror}", remedy) from None
+    try:
+        model = onnx.ModelProto.FromString(data)
+    except DecodeError:
+        model = onnx.ModelProto()
+    if not model.graph.output or not model.opset_import:
+        if data.startswith(b"version https://git-lfs"):
+            raise UnusableError(f"{path} is a Git LFS pointer, not a model", "Fetch the model with `git lfs pull`.")
+        cause = f"{path} ({len(data):,} bytes) is not an ONNX model, or is truncated or corrupt"
+        raise UnusableError(cause, "Copy it again in binary mode, and compare its size with the original's.")
+    graph = model.graph
+    return ModelFile(
+        path=path,
+        digest=hashlib.sha256(data).hexdigest(),
+        producer=f"{model.producer_name} {model.producer_version}".strip(),
+        ir_version=model.ir_version,
+        opsets={entry.domain or "ai.onnx": entry.version for entry in model.opset_import},
+        external=_external_data(path, model),
+        unranked=frozenset(v.name for v in (*graph.input, *graph.output) if not v.type.tensor_type.HasField("shape")),
+        classes=_zipmap_classes(graph),
+        categories=first_categories(graph),
+        steady=is_steady(graph),
+    )
+
+
+def _tensors(graph: Any) -> Iterator[Any]:
+    yield from getattr(graph, "initializer", ())
+    for node in graph.node:
+        for attribute in node.attribute:
+            yield from (attribute.t, *attribute.tensors)
+            for subgraph in (*([attribute.g] if attribute.HasField("g") else []), *attribute.graphs):
+                yield from _tensors(subgraph)
+
+
+def _external_data(path: Path, model: Any) -> dict[str, str]:
+    files: dict[str, str] = {}
+    for tensor in (tensor for graph in (model.graph, *model.functions) for tensor in _tensors(graph)):
+        if tensor.data_location != tensor.EXTERNAL:
+            continue
+        entries = {entry.key: entry.value for entry in tensor.external_data}
+        location = Path(entries.get("location", ""))
+        file, subject = path.parent / location, f"{path} keeps the tensor `{tensor.name}` in {location}"
+        if location.is_absolute() or ".." in location.parts:
+            raise UnusableError(f"{subject}, outside its own folder", "Have it saved again, with its data beside it.")
+        if not file.is_file():
+            raise UnusableError(
+                f"{subject}, which is missing", "Copy that file into the model's folder, under that name."
+            )
+        extent = [entries.get(key, "0") for key in ("offset", "length")]
+        if not all(map(str.isdecimal, extent)) or file.stat().st_size < sum(map(int, extent)):
+            raise UnusableError(f"{subject}, which is truncated", "Copy that file again.")
+        files.setdefault(str(location), tensor.name)
+    return files
+
+
+def _zipmap_classes(graph: Any) -> dict[str, tuple[str | int, ...]]:
+    classes: dict[str, tuple[str | int, ...]] = {}
+    for node in graph.node:
+        if node.op_type == "ZipMap":
+            texts = [text.decode(errors="replace") for attribute in node.attribute for text in attribute.strings]
+            classes[node.output[0]] = (*texts, *(number for attribute in node.attribute for number in attribute.ints))
+        elif node.op_type == "Identity" and node.input and node.input[0] in classes:
+            classes[node.output[0]] = classes[node.input[0]]
+    return classes

@@ -1,0 +1,146 @@
+"""What Collect fills and Run reads: a latch for scalar, array and tensor inputs, a window for a time series."""
+
+from collections import deque
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from opcua_onnx.core.collect.datapoint import Datapoint
+from opcua_onnx.core.plan import InputKind, InputPlan
+from opcua_onnx.core.quality import FINE, ErrorCode, Verdict, worse
+from opcua_onnx.core.tensors.casts import Conversion
+from opcua_onnx.core.tensors.operand import Array
+
+Columns = list[Any]  # for each datapoint, its own values in the buffer: a sequence, or None for a bad array
+
+
+def _first(conversion: Conversion, count: int) -> Callable[[Array], Array]:
+    return lambda values: conversion.array(values[:count])
+
+
+def _stage(plan: InputPlan, points: list[Datapoint]) -> Array:
+    """An array that the datapoints keep up to date, in the tensor's type, so that a collect is one copy."""
+    kind = plan.formed.data_type
+    scalars = points[0].plan.length is None
+    staging = np.zeros(len(points) if scalars else (plan.rows, len(points)), kind.dtype)
+    for column, point in enumerate(points):
+        conversion = point.plan.conversion(kind)
+        if scalars:
+            point.slots.append((staging, column, conversion.scalar()))
+        else:
+            point.slots.append((staging, (slice(None), column), _first(conversion, plan.rows)))
+    return staging
+
+
+class Latch:
+    """The values of the last collect."""
+
+    size = 1
+
+    def __init__(self, plan: InputPlan, points: list[Datapoint]) -> None:
+        self.points = points
+        self._rows = plan.rows
+        self._staging = _stage(plan, points)
+        self.clear()
+
+    def clear(self) -> None:
+        self.fill = 0
+        self.verdict = FINE
+
+    def collect(self, verdict: Verdict) -> None:
+        self._values = self._staging.copy()
+        self._own = [point.value if verdict is FINE else point.sample for point in self.points]
+        self.verdict = verdict
+        self.fill = 1
+
+    def spoil(self, verdict: Verdict) -> None:
+        self.verdict = verdict
+
+    def values(self) -> Array:
+        return self._values
+
+    def columns(self) -> Columns:
+        if self._staging.ndim == 1:
+            return [[value] for value in self._own]
+        return [None if values is None else values[: self._rows] for values in self._own]
+
+
+class Window:
+    """The last `size` collects, in a ring, so that a collect costs the same at any size."""
+
+    def __init__(self, plan: InputPlan, points: list[Datapoint], tolerate_missed: float) -> None:
+        self.points = points
+        self.size = plan.rows
+        self._name = plan.name
+        self._tolerated = round(tolerate_missed * self.size, 6)  # in floats, 0.29 x 100 is below 29
+        self._staging = _stage(plan, points)
+        self._ring = np.zeros((self.size, len(points)), self._staging.dtype)
+        kind = plan.formed.data_type
+        unconverted = kind.is_float and all(
+            p.plan.data_type is kind and not p.plan.conversion(kind).scales for p in points
+        )
+        # The log needs the datapoints' own values. They are kept apart only where the ring does not hold them.
+        self._own: deque[list[Any]] | None = None if unconverted else deque(maxlen=self.size)
+        self.clear()
+
+    def clear(self) -> None:
+        self.fill = 0
+        self._count = 0
+        self._flaws: dict[ErrorCode, tuple[int, Verdict]] = {}  # of each kind, the newest and its row
+        self._repeated: deque[int] = deque(maxlen=self.size)
+
+    def collect(self, verdict: Verdict) -> None:
+        self._push(self._staging)
+        if self._own is not None:
+            self._own.append([point.sample for point in self.points])
+        if verdict is not FINE:
+            self.spoil(verdict)
+
+    def repeat(self) -> None:
+        """Fill a missed tick with the last row, flaws included."""
+        if not self.fill:
+            return
+        flaws = [verdict for row, verdict in self._flaws.values() if row == self._count]
+        self._push(self._ring[(self._count - 1) % self.size])
+        if self._own is not None:
+            self._own.append(self._own[-1])
+        self._repeated.append(self._count)
+        for verdict in flaws:
+            self.spoil(verdict)
+
+    def spoil(self, verdict: Verdict) -> None:
+        """Hold this against the window until its newest row slides out."""
+        if self.fill:
+            self._flaws[verdict.code] = self._count, verdict
+
+    @property
+    def verdict(self) -> Verdict:
+        found = FINE
+        gone = self._count - self.size
+        for row, verdict in self._flaws.values():
+            if row > gone:
+                found = worse(found, verdict)
+        while self._repeated and self._repeated[0] <= gone:
+            self._repeated.popleft()
+        if len(self._repeated) > self._tolerated:
+            reason = f"the window of {self._name} holds rows that stand in for missed collects"
+            found = worse(found, Verdict(ErrorCode.UNCERTAIN_INPUT, reason))
+        return found
+
+    def values(self) -> Array:
+        oldest = self._count % self.size
+        return np.concatenate((self._ring[oldest:], self._ring[:oldest]))
+
+    def columns(self) -> Columns:
+        return list(self.values().T if self._own is None else zip(*self._own, strict=True))
+
+    def _push(self, row: Array) -> None:
+        self._ring[self._count % self.size] = row
+        self._count += 1
+        if self.fill < self.size:
+            self.fill += 1
+
+
+def make_buffer(plan: InputPlan, points: list[Datapoint], tolerate_missed: float) -> Latch | Window:
+    return Window(plan, points, tolerate_missed) if plan.kind is InputKind.TIME_SERIES else Latch(plan, points)

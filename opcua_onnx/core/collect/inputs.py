@@ -1,0 +1,151 @@
+"""A model's input side: its datapoints, their buffers, its constants and its recurrent state."""
+
+import math
+from dataclasses import dataclass
+
+from opcua_onnx.core.collect.buffers import Columns, Latch, Window, make_buffer
+from opcua_onnx.core.collect.datapoint import Datapoint
+from opcua_onnx.core.plan import InputPlan, Policy
+from opcua_onnx.core.quality import FINE, GOOD, ErrorCode, RefusedError, Verdict, worse
+from opcua_onnx.core.tag import Clock, Tag
+from opcua_onnx.core.tensors.casts import CastError, require_finite
+from opcua_onnx.core.tensors.operand import Array, Tensors
+
+
+@dataclass(slots=True)
+class Snapshot:
+    """The buffers at one moment."""
+
+    values: list[Array]  # one for each input that has datapoints
+    verdict: Verdict
+    stamp: int  # wall time of the newest collect
+    collected: float  # monotonic time from which its age counts
+
+
+class Inputs:
+    def __init__(self, plans: tuple[InputPlan, ...], policy: Policy, clock: Clock) -> None:
+        self._clock = clock
+        self._flawed: dict[Datapoint, None] = {}
+        points = {point.name: point for plan in plans for point in plan.datapoints}
+        self.datapoints = {name: Datapoint(point, self._flawed, clock) for name, point in points.items()}
+        self.fill_tags = [Tag(0 if plan.datapoints else 1, clock.wall()) for plan in plans]
+        self.fed_tags = [Tag(None, clock.wall()) for _ in plans]
+        self._buffers: list[tuple[Latch | Window, int]] = [
+            (make_buffer(plan, [self.datapoints[p.name] for p in plan.datapoints], policy.tolerate_missed), position)
+            for position, plan in enumerate(plans)
+            if plan.datapoints
+        ]
+        self.windows = [buffer for buffer, _ in self._buffers if isinstance(buffer, Window)]
+        self._aging = [point for point in self.datapoints.values() if point.plan.max_age]
+        self._stamp, self._collected = 0, -math.inf
+        self.full = False
+        self.replan(plans)
+        for point in self.datapoints.values():
+            point.start(clock)
+
+    def replan(self, plans: tuple[InputPlan, ...]) -> None:
+        """Feed another model file from the same buffers."""
+        self.plans = plans
+        self._states = [plan for plan in plans if plan.state_from]
+        self.reset_state()
+
+    def reset_state(self) -> None:
+        self._standing = {
+            plan.name: plan.fed.filled(0) if plan.value is None else plan.value
+            for plan in self.plans
+            if not plan.datapoints
+        }
+
+    def clear(self) -> None:
+        for buffer, position in self._buffers:
+            buffer.clear()
+            self.fill_tags[position].update(0, self._clock.wall())
+        self.full = False
+        self.reset_state()
+
+    def spoil(self, verdict: Verdict) -> None:
+        """Keep what the buffers hold now from ever giving a result."""
+        for buffer, _ in self._buffers:
+            buffer.spoil(verdict)
+
+    @property
+    def deadline(self) -> float:
+        """When the next datapoint grows too old."""
+        return min((point.deadline for point in self._aging), default=math.inf)
+
+    def expire(self) -> None:
+        for point in self._aging:
+            if point.deadline < self._clock.monotonic():
+                point.expire(self._clock.wall())
+
+    def collect(self, now: int, windows: bool = True, flaw: Verdict = FINE) -> bool:
+        """Copy every datapoint in one step. False, with nothing stored, while one has never had a value."""
+        if self._aging:
+            self.expire()
+        if self._flawed and self._unset():
+            return False
+        for buffer, position in self._buffers:
+            if windows or isinstance(buffer, Latch):
+                verdict = flaw
+                if self._flawed:
+                    for point in buffer.points:
+                        verdict = worse(verdict, point.verdict)
+                buffer.collect(verdict)
+                self._stamp = now
+                if not self.full:
+                    self.fill_tags[position].update(buffer.fill, now)
+        if windows or not self.windows:  # fresh scalars do not make an old window young
+            self._stamp, self._collected = now, self._clock.monotonic()
+        self.full = self.full or all(buffer.fill == buffer.size for buffer, _ in self._buffers)
+        return True
+
+    def lack(self) -> str:
+        """What a run is waiting for."""
+        if unset := self._unset():
+            others = f" ({len(unset)} datapoints have none)" if len(unset) > 1 else ""
+            return unset[0].verdict.reason + others
+        for buffer, position in self._buffers:
+            if isinstance(buffer, Window) and buffer.fill < buffer.size:
+                return f"the window of {self.plans[position].name} has {buffer.fill} of {buffer.size} rows"
+        return "no run yet" if self.full else "nothing has been collected yet"
+
+    def snapshot(self) -> Snapshot:
+        verdict = FINE
+        values = []
+        for buffer, _ in self._buffers:
+            values.append(buffer.values())
+            if (found := buffer.verdict) is not FINE:
+                verdict = worse(verdict, found)
+        return Snapshot(values, verdict, self._stamp, self._collected)
+
+    def columns(self) -> list[Columns]:
+        """The datapoints' own values in each buffer, for the log."""
+        return [buffer.columns() for buffer, _ in self._buffers]
+
+    def feed(self, snapshot: Snapshot, now: int) -> Tensors:
+        """The tensors for a run. State joins only now, since the run before may have ended after the snapshot."""
+        feeds = self._standing.copy()
+        for values, (_, position) in zip(snapshot.values, self._buffers, strict=True):
+            plan = self.plans[position]
+            feeds[plan.name] = plan.arrange(values)
+        for plan, tag in zip(self.plans, self.fed_tags, strict=True):
+            tag.set(feeds[plan.name], GOOD, now, now)
+        return feeds
+
+    def advance_state(self, results: Tensors) -> None:
+        """Take all of the new state, or raise and keep all of the old."""
+        state = {}
+        for plan in self._states:
+            assert plan.state_from
+            tensor = results[plan.state_from]
+            if tensor.size != plan.fed.size:
+                raise RefusedError(ErrorCode.RUN_FAILED, f"the state {plan.state_from} has changed its size")
+            try:
+                require_finite(tensor)
+            except CastError as error:
+                raise RefusedError(ErrorCode.OUTPUT_RANGE, f"the state {plan.state_from} {error}") from None
+            state[plan.name] = tensor.reshape(plan.fed.shape)
+        self._standing.update(state)
+
+    def _unset(self) -> list[Datapoint]:
+        return [point for point in self._flawed if point.verdict.code is ErrorCode.NO_DATA]

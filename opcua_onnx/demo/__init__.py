@@ -1,0 +1,1 @@
+"""The simulated pump, and the server that stands in for its PLC."""

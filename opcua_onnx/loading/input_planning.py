@@ -1,0 +1,272 @@
+"""Holds the configured inputs against the model's, and settles every type and shape."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from opcua_onnx.backends.backend import ModelInfo, TensorInfo
+from opcua_onnx.config import schema
+from opcua_onnx.config.faults import Report, suggest
+from opcua_onnx.config.rules import datapoints
+from opcua_onnx.core.plan import DatapointPlan, InputKind, InputPlan
+from opcua_onnx.core.tensors.casts import CastError, can_cast, parse
+from opcua_onnx.core.tensors.fitting import fit, is_batch, smallest, squeezed, transposed, undo_channels_first
+from opcua_onnx.core.tensors.operand import Array, DataType, Operand, Shape, show_shape
+
+
+class MisfitError(Exception):
+    """Its arguments are a line, a cause and a remedy."""
+
+
+def require_form(tensor: TensorInfo, info: ModelInfo, line: int) -> DataType:
+    if tensor.data_type is None:
+        cause = f"the tensor `{tensor.name}` of {info.file} is a {tensor.onnx_type}, which has no OPC UA form"
+        raise MisfitError(line, cause, "Have the model exported with a plain tensor there, of FLOAT for instance.")
+    return tensor.data_type
+
+
+def signal_settings(signal: schema.Signal, data_type: DataType) -> dict[str, Any]:
+    """The fields of a SignalPlan."""
+    for key in ("unit", "range") if data_type in (DataType.STRING, DataType.BOOL) else ():
+        if key in signal.given():
+            raise MisfitError(
+                signal.line(key), f"`{signal.name}` is a {data_type.name}, which has no {key}", "Remove it."
+            )
+    settings = {key: getattr(signal, key) for key in ("name", "scale", "offset", "unit", "range", "description")}
+    return settings | {"data_type": data_type, "clamp": signal.overflow is schema.Overflow.CLAMP}
+
+
+def require_cast(signal: schema.Signal, source: DataType, target: DataType) -> None:
+    if not can_cast(source, target):
+        cause = f"`{signal.name}` would turn {source.name} into {target.name}, and text and numbers do not convert"
+        raise MisfitError(signal.line("dataType"), cause, "Remove `dataType` to take the tensor's own.")
+    if source is DataType.STRING and (signal.scale != 1 or signal.offset != 0):
+        raise MisfitError(
+            signal.line("scale"), f"`{signal.name}` is text, which cannot be scaled", "Remove scale and offset."
+        )
+
+
+class InputPlanner:
+    def __init__(self, settings: schema.Model, info: ModelInfo, max_bytes: int, report: Report) -> None:
+        self._settings, self._info, self._max_bytes, self._report = settings, info, max_bytes, report
+        self._points = datapoints(settings)
+
+    def plan(self) -> tuple[InputPlan, ...] | None:
+        """None if a fault was reported."""
+        before = len(self._report.faults)
+        formed: dict[str, tuple[schema.Input, Operand, Operand]] = {}
+        named: set[str] = set()
+        for block in self._settings.inputs:
+            try:
+                tensor = self._tensor(block, named)
+                formed[tensor.name] = block, *self._operands(block, tensor)
+            except MisfitError as misfit:
+                self._report.fault(*misfit.args)
+        if len(named) == len(self._settings.inputs):
+            for name in [name for name in self._info.inputs if name not in named]:
+                cause = f"nothing feeds the input `{name}` ({self._info.inputs[name]}) of {self._info.file}"
+                remedy = f"Add `- name: {name}` under `inputs`, with datapoints or as a constant or a state."
+                self._report.fault(self._settings.line("inputs"), cause, remedy)
+        uses: dict[str, list[tuple[schema.Input, Operand]]] = {}
+        for block, operand, _ in formed.values():
+            for point in block.data_points:
+                uses.setdefault(point.name, []).append((block, operand))
+        points = {}
+        for name, used in uses.items():
+            try:
+                points[name] = _plan_datapoint(self._points[name], used)
+            except MisfitError as misfit:
+                self._report.fault(*misfit.args)
+        plans = []
+        for name, (block, operand, fed) in formed.items():
+            try:
+                value = None if block.value is None else _literal(block.value, fed, block.line("value"), "`value`")
+            except MisfitError as misfit:
+                self._report.fault(*misfit.args)
+                continue
+            plans.append(
+                InputPlan(
+                    name=name,
+                    kind=block.type,
+                    formed=operand,
+                    fed=fed,
+                    datapoints=tuple(plan for point in block.data_points if (plan := points.get(point.name))),
+                    channels_first=block.layout is schema.Layout.CHANNELS_FIRST,
+                    value=value,
+                    state_from=block.state_from,
+                )
+            )
+        return tuple(plans) if len(self._report.faults) == before else None
+
+    def _tensor(self, block: schema.Input, named: set[str]) -> TensorInfo:
+        inputs, file, line = self._info.inputs, self._info.file, block.line("name")
+        if block.name is None and len(inputs) != 1:
+            raise MisfitError(
+                line, f"{file} has {len(inputs)} inputs", f"Add `name:` with one of: {', '.join(inputs)}."
+            )
+        name = block.name or next(iter(inputs))
+        if name not in inputs:
+            raise MisfitError(line, f"{file} has no input `{name}`", suggest(name, inputs))
+        if name in named:
+            raise MisfitError(line, f"the input `{name}` is fed twice", "Keep one block for it.")
+        named.add(name)
+        return inputs[name]
+
+    def _operands(self, block: schema.Input, tensor: TensorInfo) -> tuple[Operand, Operand]:
+        """The tensor as the datapoints form it, and as the model gets it."""
+        data_type = require_form(tensor, self._info, block.line())
+        if block.data_type not in (None, data_type):
+            remedy = f"Write {data_type.name}. For a variable of another type, set `dataType` on the datapoint."
+            raise MisfitError(
+                block.line("dataType"), f"the input `{tensor.name}` of {self._info.file} is {tensor}", remedy
+            )
+        formed = Operand(data_type, _formed_shape(block, tensor))
+        line = block.line("size" if "size" in block.given() else "shape" if block.shape else "dataPoints")
+        if not formed.size:
+            raise MisfitError(
+                line, f"the input `{tensor.name}` is {tensor}, which is empty", "Dimensions must be positive."
+            )
+        if formed.nbytes > self._max_bytes:
+            cause = f"the input `{tensor.name}` would be {formed}, which takes {formed.nbytes:,} bytes"
+            raise MisfitError(
+                line, cause, f"Make it smaller, or raise `server.maxTensorBytes` from {self._max_bytes:,}."
+            )
+        shape = transposed(formed.shape) if block.layout is schema.Layout.CHANNELS_FIRST else formed.shape
+        if block.reshape is not None:
+            if math.prod(block.reshape) != formed.size:
+                cause = f"{show_shape(shape)} cannot be reshaped to {show_shape(block.reshape)}"
+                raise MisfitError(block.line("reshape"), cause, f"Give a shape of {formed.size} elements.")
+            shape, line = tuple(block.reshape), block.line("reshape")
+        # A layout can move a leading 1 inward, so a shape that went through one is no longer the user's own.
+        moved = block.layout is schema.Layout.CHANNELS_FIRST and len(shape) != 4
+        spelled_out = block.reshape is not None or block.value is not None or (block.shape is not None and not moved)
+        fitted = fit(shape, tensor.shape, spelled_out)
+        if fitted is None:
+            cause = f"this forms {show_shape(shape)}, but the input `{tensor.name}` of {self._info.file} is {tensor}"
+            raise MisfitError(line, cause, _remedy(block, formed, tensor))
+        if block.state_from:
+            if block.state_from not in self._info.outputs:
+                cause = f"{self._info.file} has no output `{block.state_from}`"
+                raise MisfitError(block.line("from"), cause, suggest(block.state_from, self._info.outputs))
+            require_form(self._info.outputs[block.state_from], self._info, block.line("from"))
+        windowed = block.type in (InputKind.ARRAY, InputKind.TIME_SERIES)
+        if windowed and block.layout is None and block.size == len(block.data_points) > 1:
+            cause = f"the input `{tensor.name}` is square ({show_shape(shape)}), so a transposition would go unnoticed"
+            remedy = "Add `layout: channelsLast` if the model wants time first, else `layout: channelsFirst`."
+            self._report.warn(line, cause, remedy)
+        elif windowed and not spelled_out and _lands_on_batch(shape, fitted, tensor):
+            cause = f"the input `{tensor.name}` is fed as {show_shape(fitted)}, but its first axis looks like a batch"
+            remedy = f"Check `layout`. If that shape is meant, add `reshape: {show_shape(fitted)}`."
+            self._report.warn(line, cause, remedy)
+        return formed, Operand(data_type, fitted)
+
+
+def _lands_on_batch(shape: Shape, fitted: Shape, tensor: TensorInfo) -> bool:
+    """[100, 3] fits [?, 3, ?] as 100 windows of one row each, where one window of 100 rows was meant."""
+    declared = tensor.shape or ()
+    if len(declared) <= len(shape) or isinstance(declared[0], int) or any(map(is_batch, declared)):
+        return False
+    return fitted[0] > 1 and fitted[-1] == 1 and not isinstance(declared[-1], int)
+
+
+def _formed_shape(block: schema.Input, tensor: TensorInfo) -> Shape:
+    if block.type is InputKind.SCALAR:
+        return (len(block.data_points),)
+    if block.size is not None:
+        return block.size, len(block.data_points)
+    if block.shape is not None:
+        return tuple(block.shape)
+    shape = smallest(tensor.shape or ())
+    if isinstance(block.value, list) and tensor.shape is None:
+        return (len(block.value),)
+    if isinstance(block.value, list) and tensor.shape and tensor.is_dynamic and math.prod(shape):
+        last = max(place for place, axis in enumerate(tensor.shape) if not isinstance(axis, int))
+        return *shape[:last], max(len(block.value) // math.prod(shape), 1), *shape[last + 1 :]
+    return undo_channels_first(shape) if block.layout is schema.Layout.CHANNELS_FIRST else shape
+
+
+def _remedy(block: schema.Input, formed: Operand, tensor: TensorInfo) -> str:
+    """The line that would make it fit."""
+    assert tensor.shape is not None
+    wanted = smallest(tensor.shape)
+    if block.reshape is None and block.data_points:
+        if block.layout is schema.Layout.CHANNELS_FIRST and fit(formed.shape, tensor.shape):
+            return "Write `layout: channelsLast`."
+        if block.layout is not schema.Layout.CHANNELS_FIRST and fit(transposed(formed.shape), tensor.shape):
+            return "Add `layout: channelsFirst`."
+    free = [place for place, axis in enumerate(tensor.shape) if not isinstance(axis, int) and not is_batch(axis)]
+    if free and formed.size % math.prod(wanted) == 0:
+        wanted = tuple(formed.size // math.prod(wanted) if place == free[-1] else n for place, n in enumerate(wanted))
+    if not block.data_points:
+        return f"Write `shape: {show_shape(wanted)}`."
+    if formed.size == math.prod(wanted):
+        return f"Add `reshape: {show_shape(wanted)}`, if the model wants the same elements in the same order."
+    sizes = squeezed(wanted) or (1,)
+    if block.type is InputKind.TENSOR:
+        return f"Write `shape: {show_shape(wanted)}`."
+    several = ""
+    if tensor.shape and is_batch(tensor.shape[0]) and formed.size % math.prod(wanted) == 0:
+        batch = show_shape((formed.size // math.prod(wanted), *wanted[1:]))
+        several = f" To feed a batch of several samples, add `reshape: {batch}`."
+    if block.type is InputKind.SCALAR:
+        if len(sizes) > 1:
+            return "Use `type: timeSeries`, `array` or `tensor`."
+        return f"Name {sizes[0]} datapoint{'s' * (sizes[0] > 1)}.{several}"
+    if not free and math.prod(sizes) % len(block.data_points) == 0:
+        size = math.prod(sizes) // len(block.data_points)
+        return f"Write `size: {size}`, or change the number of datapoints.{several}"
+    return "Change `size` or the number of datapoints: they form [size, datapoints]."
+
+
+def _plan_datapoint(point: schema.Datapoint, uses: list[tuple[schema.Input, Operand]]) -> DatapointPlan:
+    data_type = point.data_type or uses[0][1].data_type
+    for _, operand in uses:
+        require_cast(point, data_type, operand.data_type)
+    lengths = [_length(block, operand) for block, operand in uses]
+    shapes = [operand.shape for block, operand in uses if block.type is InputKind.TENSOR and operand.shape]
+    length = None if None in lengths else max(filter(None, lengths))
+    if (length is None and any(lengths)) or any(math.prod(shape) != length for shape in shapes):
+        cause = f"the inputs that name `{point.name}` need values of different shapes"
+        raise MisfitError(point.line(), cause, "A datapoint is one variable: give each of them its own.")
+    key, given = ("initial", point.initial) if point.constant is None else ("constant", point.constant)
+    initial = None
+    if given is not None:
+        held = DataType.FLOAT if data_type is DataType.FLOAT16 else data_type
+        values = _literal(given, Operand(held, (length or 1,)), point.line(key), f"`{key}` of `{point.name}`")
+        initial = values if length else values.item()
+    plan = DatapointPlan(
+        **signal_settings(point, data_type),
+        length=length,
+        shape=shapes[0] if shapes else None,
+        max_age=point.max_age,
+        initial=initial,
+        constant=point.constant is not None,
+        source=point.source,
+    )
+    for _, operand in uses if given is not None else ():
+        try:
+            plan.conversion(operand.data_type).array(values)
+        except CastError as error:
+            remedy = "Give a value that the model's tensor can hold."
+            raise MisfitError(point.line(key), f"`{key}` of `{point.name}` {error}", remedy) from None
+    return plan
+
+
+def _length(block: schema.Input, formed: Operand) -> int | None:
+    """The elements that an input takes from each of its datapoints; None for a scalar."""
+    if block.type is InputKind.TENSOR:
+        return formed.size if formed.shape else None
+    return block.size if block.type is InputKind.ARRAY else None
+
+
+def _literal(given: str | list[str], operand: Operand, line: int, subject: str) -> Array:
+    kind = operand.data_type
+    if isinstance(given, list) and len(given) != operand.size:
+        raise MisfitError(line, f"{subject} has {len(given)} elements", f"Give {operand.size}, or one value for all.")
+    try:
+        if isinstance(given, list):
+            return np.array([parse(text, kind) for text in given], kind.dtype).reshape(operand.shape)
+        return np.full(operand.shape, parse(given, kind), kind.dtype)
+    except CastError as error:
+        raise MisfitError(line, f"{subject} {error}", f"Give a finite {kind.name} value.") from None

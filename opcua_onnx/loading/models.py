@@ -1,0 +1,159 @@
+"""From a configuration to loaded, planned and warm models, with every fault reported."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from opcua_onnx.backends import providers
+from opcua_onnx.backends.backend import Backend
+from opcua_onnx.backends.local import LocalBackend
+from opcua_onnx.backends.model_file import read_model_file
+from opcua_onnx.backends.remote.backend import RemoteBackend
+from opcua_onnx.backends.remote.cache import RecordedTrial, cache_path, read_entry
+from opcua_onnx.backends.remote.client import make_client
+from opcua_onnx.backends.remote.protocol import MalformedError
+from opcua_onnx.config import schema
+from opcua_onnx.config.document import Block
+from opcua_onnx.config.faults import Report, UnusableError
+from opcua_onnx.config.loader import Config
+from opcua_onnx.config.wiring import check_wiring
+from opcua_onnx.core.plan import Plan
+from opcua_onnx.core.quality import ErrorCode, RefusedError
+from opcua_onnx.loading.planning import make_plan, try_out
+from opcua_onnx.loading.sources import check_sources
+
+UNREACHABLE_REMEDY = "See that the inference server runs and has the model ready, and check `remote`."
+_WORTH_TIMING_AGAIN = 0.25  # seconds; a model that is slower than this is slow whether warm or not
+
+
+@dataclass(frozen=True, slots=True)
+class Loaded:
+    backend: Backend
+    plan: Plan
+    seconds: float  # of a warm run
+
+
+def load_models(
+    config: Config,
+    pick: Callable[[str, Path], Path] | None = None,
+    remote: Callable[[Config, str, Report], Loaded | None] | None = None,
+) -> dict[str, Loaded]:
+    """The models that loaded. `config.report` says why the others did not.
+
+    `pick` names the file to load in place of a local model's configured path. It may raise UnusableError.
+    `remote` loads a remote model. Without it they come from the cache or are left out, so that none holds up a start.
+    """
+    try:
+        providers.check_install()
+    except UnusableError as error:
+        config.report.fault(None, error.cause, error.remedy)
+        return {}
+    check_wiring(config)
+    for block in config.unsound.values():
+        if isinstance(block, Block) and isinstance(block.get("file"), str):
+            try:
+                read_model_file(config.resolve(Path(block["file"])))
+            except UnusableError as error:
+                config.report.fault(block.lines["file"], error.cause, error.remedy)
+    models = {}
+    for name, settings in config.models.items():
+        if settings.file:
+            path = config.resolve(settings.file)
+            try:
+                path = pick(name, path) if pick else path
+            except UnusableError as error:
+                config.report.fault(settings.line("file"), error.cause, error.remedy)
+                continue
+            if loaded := load_file(path, settings, config.server.max_tensor_bytes, config.report):
+                models[name] = loaded
+        elif loaded := (remote or recall_remote)(config, name, config.report):
+            models[name] = loaded
+    # A cache that is out of date must not stop a start.
+    check_sources(config, {name: each.plan for name, each in models.items() if remote or config.models[name].file})
+    return models
+
+
+def load_file(path: Path, settings: schema.Model, max_bytes: int, report: Report) -> Loaded | None:
+    key = "file"
+    try:
+        file = read_model_file(path)
+        key = "providers"
+        providers.available(settings.providers)
+        key = "file"
+        backend = LocalBackend(file, settings, str(settings.file))
+    except UnusableError as error:
+        report.fault(settings.line(key), error.cause, error.remedy)
+        return None
+    wanted = settings.providers[0].name
+    if backend.info.provider != providers.full_name(wanted):
+        cause, remedy = providers.explain_missing(wanted)
+        report.warn(
+            settings.line("providers"), f"{cause}; {backend.info.provider} runs the model", remedy.split(", or add")[0]
+        )
+    return prepare(backend, settings, max_bytes, report)
+
+
+def load_remote(config: Config, name: str, report: Report) -> Loaded | None:
+    """Ask a remote model's server afresh, and block until it has answered. Being unreachable is a fault."""
+    try:
+        return ask_remote(config, name, report)
+    except RefusedError as refusal:
+        report.fault(config.models[name].line("remote"), str(refusal), UNREACHABLE_REMEDY)
+        return None
+
+
+def ask_remote(config: Config, name: str, report: Report) -> Loaded | None:
+    """Like `load_remote`, but being unreachable raises RefusedError."""
+    settings, max_bytes = config.models[name], config.server.max_tensor_bytes
+    if not (client := make_client(config, name, report)):
+        return None
+    try:
+        model = client.model_metadata()
+        if not model.inputs or not model.outputs:
+            remedy = "Declare `inputs` and `outputs` on the inference server: for MLServer, in model-settings.json."
+            report.fault(settings.line("remote"), f"the metadata of {client.url} lacks its tensors", remedy)
+            return None
+        return prepare(RemoteBackend(client, client.server_metadata(), model, max_bytes), settings, max_bytes, report)
+    finally:
+        client.pool.close()
+
+
+def recall_remote(config: Config, name: str, report: Report) -> Loaded | None:
+    """A remote model as it last was, with no word to its server. None, and no fault, if that is not known."""
+    settings, max_bytes, path = config.models[name], config.server.max_tensor_bytes, cache_path(config.data_dir, name)
+    if not (client := make_client(config, name, report)):
+        return None
+    try:
+        if not (entry := read_entry(path)):
+            return None
+        backend = RemoteBackend(client, entry.server, entry.model, max_bytes)
+        if entry.url == client.url and (
+            plan := make_plan(settings, RecordedTrial(entry, backend.info), max_bytes, Report(config.path))
+        ):
+            return Loaded(backend, plan, 0)
+        why = "it was made for another configuration"
+    except OSError as error:
+        why = error.strerror or "it cannot be read"
+    except MalformedError as error:
+        why = f"it is damaged, or from another version ({error})"
+    remedy = "The model gets its inputs and outputs, and the file is replaced, when its server answers."
+    report.warn(settings.line("remote"), f"{path} is ignored: {why}", remedy)
+    return None
+
+
+def prepare(backend: Backend, settings: schema.Model, max_bytes: int, report: Report) -> Loaded | None:
+    start = time.perf_counter()
+    plan = make_plan(settings, backend, max_bytes, report)
+    seconds = time.perf_counter() - start
+    if plan is None:
+        return None
+    if seconds < _WORTH_TIMING_AGAIN:
+        try:
+            _, seconds = try_out(backend, plan.inputs, plan.fetched, settings.timeout)
+        except RefusedError as refusal:
+            if refusal.verdict.code is not ErrorCode.RUN_FAILED:
+                raise
+            report.fault(settings.line("inputs"), f"a second trial run failed: {refusal}", "Have the model checked.")
+            return None
+    return Loaded(backend, plan, seconds)

@@ -1,0 +1,67 @@
+"""Tries a model file in a process of its own, so that one which crashes or hangs the loader cannot harm the server."""
+
+import asyncio
+import contextlib
+import faulthandler
+import json
+import os
+import pickle
+import signal
+import sys
+from pathlib import Path
+
+from opcua_onnx.backends.providers import CPU, full_name
+from opcua_onnx.config import schema
+from opcua_onnx.config.faults import Report, UnusableError
+from opcua_onnx.loading.models import load_file
+from opcua_onnx.loading.planning import COMPILING_TRIAL_SECONDS
+
+LOAD_SECONDS = 120
+COMMAND = [sys.executable, "-P", "-m", __name__]  # -P: nothing is imported from the working directory
+
+# Ctrl-C and a service manager's stop reach this process too. The last is what Windows makes of Ctrl-C.
+_STOPPED = (-signal.SIGINT, -signal.SIGTERM, -getattr(signal, "SIGHUP", signal.SIGTERM), 0xC000_013A)
+
+
+class HarmfulError(UnusableError):
+    """Loading this file would end or hang the server."""
+
+
+async def probe(path: Path, settings: schema.Model, max_bytes: int, report: Report) -> None:
+    """Returns if loading and a trial run come to an end. If the report then has a fault, do not load the file."""
+    on_cpu = full_name(settings.providers[0].name) == CPU
+    limit = LOAD_SECONDS if on_cpu else COMPILING_TRIAL_SECONDS
+    pipe, nowhere = asyncio.subprocess.PIPE, asyncio.subprocess.DEVNULL
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))}
+    child = await asyncio.create_subprocess_exec(*COMMAND, stdin=pipe, stdout=pipe, stderr=nowhere, env=environment)
+    try:
+        faults, _ = await asyncio.wait_for(child.communicate(pickle.dumps((path, settings, max_bytes, limit))), limit)
+    except TimeoutError:
+        raise HarmfulError(f"{settings.file} had not loaded after {limit:g} s", "Have the model checked.") from None
+    finally:
+        if child.returncode is None:
+            with contextlib.suppress(ProcessLookupError):
+                child.kill()
+            await child.wait()
+    if child.returncode in _STOPPED:
+        raise UnusableError(f"the trial of {settings.file} was stopped", "Try again.")
+    if child.returncode:
+        raise HarmfulError(f"{settings.file} crashed the loader (status {child.returncode})", "Have it exported again.")
+    if on_cpu:  # an accelerator may have failed it only because the server holds the device
+        for line, cause, remedy in json.loads(faults or "[]"):
+            report.fault(line, cause, remedy)
+
+
+def _load() -> None:
+    with contextlib.suppress(OSError):  # if memory runs out, Linux is to end this process and not the server
+        Path("/proc/self/oom_score_adj").write_text("1000")
+    path, settings, max_bytes, limit = pickle.load(sys.stdin.buffer)
+    faulthandler.dump_traceback_later(limit + 1, exit=True)  # in case the server has been killed meanwhile
+    with os.fdopen(os.dup(1), "w") as answer:
+        os.dup2(2, 1)  # some providers print
+        load_file(path, settings, max_bytes, report := Report(path))
+        json.dump([(fault.line, fault.cause, fault.remedy) for fault in report.faults], answer)
+
+
+if __name__ == "__main__":
+    _load()

@@ -1,0 +1,1 @@
+"""Reads the logger's files, and exports as plants save them."""

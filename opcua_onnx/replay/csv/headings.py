@@ -1,0 +1,152 @@
+"""Which column, or which tag of a long-form file, belongs to which datapoint."""
+
+import difflib
+import functools
+import re
+import unicodedata
+from collections.abc import Sequence
+
+from opcua_onnx.config.faults import UnusableError
+from opcua_onnx.replay.csv.reading import Signal, quote
+
+_UNIT = re.compile(r"\s*(\[[^\[\]]*[^\d\[\]][^\[\]]*\]|\([^()]*[^\d()][^()]*\)|\n.*| / \S+| ValueY|\.Value)$", re.S)
+_ELEMENT = re.compile(r"(.*?)[\s_.]*(?:\[(\d{1,9})\]|\((\d{1,9})\)|(?<!\d)(\d{1,9}))", re.S)
+
+
+@functools.lru_cache(4096)
+def key(name: str) -> str:
+    """A name without its case and spacing. Digits stay apart: T1.1 is not T11."""
+    text = unicodedata.normalize("NFKC", name).casefold().lstrip("#'")
+    return re.sub(r"(?<!\d)_|_(?!\d)", "", re.sub(r"[\s_.\-\u200b]+", "_", text))
+
+
+def without_unit(heading: str) -> str:
+    return _UNIT.sub("", heading) if len(heading) < 300 else heading
+
+
+def _element(heading: str) -> tuple[str, int] | None:
+    found = _ELEMENT.fullmatch(without_unit(heading)) if len(heading) < 300 else None
+    return (found[1], int(found[2] or found[3] or found[4])) if found else None
+
+
+class Wanted:
+    """Tells whether a cell names one of the signals."""
+
+    def __init__(self, signals: Sequence[Signal]) -> None:
+        self._whole = {key(signal.column) for signal in signals}
+        self._split = {key(signal.column) for signal in signals if signal.length or signal.window}
+        self.named = functools.lru_cache(4096)(self._named)
+
+    def among(self, cells: Sequence[str]) -> dict[str, int]:
+        """The names in a row, each with its place."""
+        return {name: place for place, cell in enumerate(cells) if cell and (name := self.named(cell))}
+
+    def _named(self, cell: str) -> str | None:
+        for name in (key(cell), key(without_unit(cell))):
+            if name in self._whole:
+                return name
+        element = _element(cell) if self._split else None
+        return key(element[0]) if element and key(element[0]) in self._split else None
+
+
+class Index:
+    """A header, for looking names up. A log of wide windows has many thousands of columns."""
+
+    def __init__(self, headings: Sequence[str]) -> None:
+        self._count = len(headings)
+        self._spellings: list[dict[str, list[int]]] = [{}, {}, {}]
+        self.elements: dict[str, list[tuple[str, int, int]]] = {}  # the name as written, the number and the column
+        for column, heading in enumerate(headings):
+            names = (heading, key(heading), key(without_unit(heading))) if heading else ()
+            for spelling, name in zip(self._spellings, names, strict=False):
+                spelling.setdefault(name, []).append(column)
+            if element := _element(heading):
+                self.elements.setdefault(key(element[0]), []).append((*element, column))
+
+    def find(self, name: str) -> list[int]:
+        """The closest matches: as written, then whatever the case and spacing, then without a unit."""
+        for spelling, wanted in zip(self._spellings, (name, key(name), key(name)), strict=True):
+            if wanted in spelling:
+                return spelling[wanted]
+        number = re.fullmatch(r"#([1-9]\d{0,8})", name)
+        return [int(number[1]) - 1] if number and int(number[1]) <= self._count else []
+
+
+def find(name: str, headings: Sequence[str]) -> list[int]:
+    return Index(headings).find(name)
+
+
+def named_by(option: str, name: str, headings: Sequence[str]) -> int:
+    found = find(name, headings)
+    if len(found) != 1:
+        cause = f"{option} names {quote(name)}, and {len(found) or 'no'} columns are called that"
+        raise UnusableError(cause, f"{listing(headings, 'columns')} A column's number, such as '#3', will do too.")
+    return found[0]
+
+
+def listing(headings: Sequence[str], what: str) -> str:
+    names = [quote(heading) for heading in headings if heading]
+    return (
+        f"The {what} are {', '.join(names[:20])}{', ...' * (len(names) > 20)}." if names else f"No {what} have names."
+    )
+
+
+def bind(signals: Sequence[Signal], headings: Sequence[str], what: str) -> dict[Signal, int | list[int]]:
+    """Each signal's column; for an array or a whole window, its columns in order."""
+    bound: dict[Signal, int | list[int]] = {}
+    owners: dict[int, Signal] = {}
+    missing, known = [], Index(headings)
+    for signal in signals:
+        found = known.find(signal.column)
+        if len(found) > 1:
+            places = " and ".join(f"#{index + 1} {quote(headings[index])}" for index in found[:5])
+            choice = f"#{found[0] + 1}" if what == "column" else headings[found[0]]
+            cause = f"{len(found)} {what}s could be {signal.column}: {places}"
+            raise UnusableError(cause, f"Choose one, as in {_option(signal)} '{signal.name}={choice}'.")
+        if found and (signal.length or 1) == 1:
+            bound[signal] = found if signal.length else found[0]
+            if not signal.is_truth and signal.column == signal.name:
+                other = owners.setdefault(found[0], signal)
+                if other.name != signal.name:
+                    cause = f"the {what} {quote(headings[found[0]])} could be {other.name} or {signal.name}"
+                    raise UnusableError(cause, f"Give each its {what} with --map DATAPOINT={what.upper()}.")
+        elif (signal.length or signal.window) and (elements := _elements(signal, known, headings, what)):
+            bound[signal] = elements
+        elif not signal.optional or signal.column != signal.name:
+            missing.append(signal)
+    if missing:
+        raise _explain_missing(missing, headings, what)
+    return bound
+
+
+def _option(signal: Signal) -> str:
+    return "--truth" if signal.is_truth else "--map"
+
+
+def _elements(signal: Signal, known: Index, headings: Sequence[str], what: str) -> list[int]:
+    # T1 and T2 are two sensors far more often than they are a window of T.
+    found = [each for each in known.elements.get(key(signal.column), ()) if signal.length or "[" in headings[each[2]]]
+    found = sorted([each for each in found if each[0] == signal.column] or found, key=lambda each: each[1])
+    if not found:
+        return []
+    count, numbers = signal.length or signal.window or 0, [number for _, number, _ in found]
+    if len(found) < count or numbers[0] > 1 or numbers != list(range(numbers[0], numbers[0] + len(found))):
+        cause = f"{signal.name} needs {count} elements in a row, and has {len(found)} {what}s"
+        cause += f", numbered {numbers[0]} to {numbers[-1]}"
+        raise UnusableError(
+            cause, f"Give it the {what}s {signal.column}[0] to {signal.column}[{count - 1}], once each."
+        )
+    columns = [index for _, _, index in found]
+    return columns[:count] if signal.length else columns[-count:]
+
+
+def _explain_missing(missing: list[Signal], headings: Sequence[str], what: str) -> UnusableError:
+    first, names = missing[0], list(dict.fromkeys(signal.column for signal in missing))
+    cause = f"there is no {what} for {', '.join(names[:12])}{', ...' * (len(names) > 12)}"
+    if first.length and first.length > 1:
+        remedy = f"It is an array, so each row needs {first.column}[0] to {first.column}[{first.length - 1}]."
+        return UnusableError(f"there are no {what}s for the elements of {first.column}", remedy)
+    near = [heading for heading in headings if key(first.column) in key(heading)]
+    near = near or difflib.get_close_matches(first.column, headings[:1000], n=1)
+    example = f"{_option(first)} '{first.name}={near[0] if near else what.upper()}'"
+    return UnusableError(cause, f"Name it, as in {example}. {listing(headings, what + 's')}")

@@ -1,0 +1,114 @@
+"""Plays samples into the server's own state machine, as a client would: write, collect, run."""
+
+import dataclasses
+import math
+import threading
+from typing import Any, NamedTuple
+
+from opcua_onnx.backends.backend import Attempt
+from opcua_onnx.config import schema
+from opcua_onnx.core.logger import LogSink
+from opcua_onnx.core.model import Model, Request
+from opcua_onnx.core.quality import BAD, FINE, GOOD, UNCERTAIN, ErrorCode, RefusedError, Verdict
+from opcua_onnx.core.tag import Clock
+from opcua_onnx.loading.models import Loaded
+from opcua_onnx.loading.planning import make_policy
+from opcua_onnx.replay.csv.reading import Bad, Sample
+
+_LOGGED = {
+    0: Verdict(ErrorCode.BAD_INPUT, "the log has this row as bad"),
+    64: Verdict(ErrorCode.UNCERTAIN_INPUT, "the log has this row as uncertain"),
+}
+
+
+class Outcome(NamedTuple):
+    verdict: Verdict
+    values: list[Any]  # None for an output that has none
+
+
+def _no_log(_: object) -> LogSink:
+    raise AssertionError("a replay never sets SampleCount")
+
+
+class Player:
+    def __init__(self, settings: schema.Model, loaded: Loaded, snapshots: bool, collects_per_run: int) -> None:
+        """With `snapshots`, each sample holds whole windows."""
+        self._backend, self._fetched, self._timeout = loaded.backend, loaded.plan.fetched, settings.timeout
+        self._snapshots, self._collects_per_run, self._collects = snapshots, collects_per_run, 0
+        self._now = 0.0  # it stands still, since a result is read at the moment of its row
+        # A compute delay moves the moment of a request, not the window that ends at a row.
+        policy = dataclasses.replace(make_policy(settings), compute_delay=0)
+        self.model = Model(policy, Clock(lambda: self._now, lambda: 0), self._infer, _no_log)
+        self.model.adopt(loaded.plan)
+        self._points = self.model.inputs.datapoints
+
+    def reset(self) -> None:
+        self._collects = 0
+        self.model.reset()
+
+    def play(self, sample: Sample) -> Outcome | None:
+        """None where the row only collects."""
+        model = self.model
+        if self._snapshots:
+            self._fill(sample)
+        else:
+            for signal, value in sample.values.items():
+                if not signal.is_truth:
+                    if sample.logged == 0 and value.__class__ is not Bad:
+                        value = Bad("is in a row that the log has as bad")
+                    self._write(signal.name, value, signal in sample.uncertain or sample.logged == 64)
+            model.collect()
+        self._collects += 1
+        if self._collects_per_run > 1 and (self._collects < self._collects_per_run or not model.inputs.full):
+            return None
+        self._collects = 0
+        model.run(Request(flaw=self._logged_flaw(sample.logged)))
+        self._now = 0
+        return Outcome(model.publisher.verdict, [output.value for output in model.publisher.outputs])
+
+    def _fill(self, sample: Sample) -> None:
+        windows = [(signal, rows) for signal, rows in sample.values.items() if signal.window]
+        others = [(signal, value) for signal, value in sample.values.items() if not (signal.window or signal.is_truth)]
+        for signal, value in others if windows else ():  # a collect stores nothing while one has no value
+            self._write(signal.name, value, signal in sample.uncertain)
+        for age in range(max((window.size for window in self.model.inputs.windows), default=0), 0, -1):
+            for signal, rows in windows:  # what a shorter window gets before its first row slides out again
+                self._write(signal.name, rows[max(len(rows) - age, 0)], signal in sample.uncertain)
+            self.model.collect()
+        for signal, value in others:  # after a handshake, these are newer than the windows' last row
+            self._write(signal.name, value, signal in sample.uncertain)
+        self.model.collect(windows=False)
+
+    def _write(self, name: str, value: Any, uncertain: bool) -> None:
+        if value.__class__ is Bad:
+            self._points[name].write(None, BAD, 0, 0, math.inf, value.why)
+        else:
+            self._points[name].write(value, UNCERTAIN if uncertain else GOOD, 0, 0, math.inf)
+
+    def _logged_flaw(self, quality: int | None) -> Verdict:
+        """What the log knows and the values do not show."""
+        if quality is None or quality == 192 or self.model.inputs.snapshot().verdict.code.quality <= quality:
+            return FINE
+        if quality == 0 and self._snapshots and self.model.policy.max_age:
+            self._now = 2 * self.model.policy.max_age  # sound values with quality 0 were Overdue
+            return FINE
+        return _LOGGED[quality]
+
+    def _infer(self, request: Request) -> None:
+        assert request.feeds is not None
+        attempt = watchdog = None
+        if not self._backend.steady:  # only a model whose time depends on the data can hang on one row
+            attempt = Attempt()
+            watchdog = threading.Timer(self._timeout, attempt.abandon)
+            watchdog.daemon = True
+            watchdog.start()
+        try:
+            results = self._backend.run(request.feeds, self._fetched, attempt)
+        except RefusedError as refusal:
+            late = Verdict(ErrorCode.TIMEOUT, f"the inference took longer than its timeout of {self._timeout:g} s")
+            self.model.fail(request, late if attempt and attempt.abandoned else refusal.verdict)
+        else:
+            self.model.finish(request, results, 0)
+        finally:
+            if watchdog:
+                watchdog.cancel()

@@ -1,0 +1,1 @@
+"""What the server keeps under dataDir while it runs."""

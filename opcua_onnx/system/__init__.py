@@ -1,0 +1,1 @@
+"""The process and its machine: logging, timers, threads, sockets and atomic files."""

@@ -1,0 +1,1 @@
+"""This program as a client of another OPC UA server."""

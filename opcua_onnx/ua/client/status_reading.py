@@ -1,0 +1,54 @@
+"""Reads the status tags of a running opcua-onnx server, as any client could."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from asyncua import ua
+
+from opcua_onnx.config.wiring import NodeAddress
+from opcua_onnx.ua.client.connection import Connection, PeerError, batches
+from opcua_onnx.ua.stack.audit import status_name
+from opcua_onnx.ua.type_model import MODELS_URI
+
+_MODEL_TAGS = ("Quality", "ErrorCode", "Error", "UpdateTime", "RunCount", "ErrorCount", "RunDuration", "Info.Digest")
+_LINK_TAGS = ("Connected", "Error", "ReconnectCount")
+
+
+@dataclass(frozen=True, slots=True)
+class Status:
+    """Each model's and each link's tags, by their names."""
+
+    time: datetime  # by the server's clock
+    models: dict[str, dict[str, Any]]
+    links: dict[str, dict[str, Any]]
+
+
+async def read_status(connection: Connection) -> Status:
+    if MODELS_URI not in connection.namespaces:
+        raise PeerError("is not an opcua-onnx server")
+    models = await _members(connection, "Models", _MODEL_TAGS)
+    if not models:
+        raise PeerError("shows no models")
+    links = await _members(connection, "Plcs", _LINK_TAGS)
+    (time,) = await connection.read([ua.NodeId(ua.ObjectIds.Server_ServerStatus_CurrentTime)])
+    return Status(time.Value.Value, models, links)
+
+
+async def _members(connection: Connection, folder: str, tags: tuple[str, ...]) -> dict[str, dict[str, Any]]:
+    def node(path: str) -> Any:
+        return connection.node_id(NodeAddress(MODELS_URI, path))
+
+    members = await connection.children(node(folder), ua.ObjectIds.Organizes)
+    found = {}
+    # A model's tags stay in one request, so that they are of one run.
+    for batch in batches(members, max(1, connection.max_read // len(tags))):
+        paths = [f"{member.NodeId.Identifier}.{tag}" for member in batch for tag in tags]
+        results = await connection.read([node(path) for path in paths])
+        for path, result in zip(paths, results, strict=True):
+            if not result.StatusCode.is_good():
+                raise PeerError(f"answers {status_name(result.StatusCode.value)} for {path}")
+        values = (result.Value.Value for result in results)
+        for member in batch:
+            found[member.BrowseName.Name] = {tag: next(values) for tag in tags}
+    return found

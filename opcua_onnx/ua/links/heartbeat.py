@@ -1,0 +1,50 @@
+"""Whether a PLC's program runs, judged by a tag that it keeps changing."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+from opcua_onnx.config import schema
+from opcua_onnx.core.quality import BAD
+from opcua_onnx.core.tag import Clock
+from opcua_onnx.system.timers import Alarm
+from opcua_onnx.ua.links.remote_tag import RemoteTag
+from opcua_onnx.ua.stack.audit import status_name
+
+CHANGES_TO_LIVE = 2  # one is no proof: a download resets the tag of a PLC that stays stopped
+
+
+class Heartbeat:
+    def __init__(self, settings: schema.Heartbeat, clock: Clock, stopped: Callable[[str], None]) -> None:
+        self.tag = RemoteTag("the heartbeat", settings.node, None)
+        self._max_age, self._clock, self._stopped = settings.max_age, clock, stopped
+        self._alarm = Alarm(lambda: self._deadline, self._check, clock)
+        self._value: str | None = None
+        self._changes = 0
+        self._deadline = math.inf
+
+    @property
+    def is_alive(self) -> bool:
+        return self._changes >= CHANGES_TO_LIVE
+
+    def forget(self) -> None:
+        self._value, self._changes, self._deadline = None, 0, math.inf
+        self._alarm.cancel()
+
+    def take(self, result: Any) -> None:
+        """A DataValue, or None if the tag has not been found."""
+        tag = self.tag
+        if result is not None:
+            tag.fault = f"answers {status_name(result.StatusCode.value)}" if result.StatusCode.value >= BAD else ""
+        if result is None or tag.fault:
+            self.forget()
+            self._stopped(f"has a heartbeat at {tag.address} that {tag.fault or 'was missing'}")
+        elif (value := repr(result.Value.Value)) != self._value:  # as text, so that NaN equals NaN
+            self._changes += self._value is not None
+            self._value, self._deadline = value, self._clock.monotonic() + self._max_age
+            self._alarm.arm()
+
+    def _check(self) -> None:
+        if self._clock.monotonic() >= self._deadline:
+            self._changes, self._deadline = 0, math.inf
+            self._stopped("has a heartbeat that stands still: is it stopped?")

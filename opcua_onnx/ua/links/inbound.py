@@ -1,0 +1,147 @@
+"""The variables of one model that follow one PLC."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+from asyncua import ua
+
+from opcua_onnx.config.wiring import READABLE
+from opcua_onnx.core.quality import BAD, BAD_NO_COMMUNICATION, FINE, ErrorCode, Verdict
+from opcua_onnx.core.tensors.casts import CastError, cast
+from opcua_onnx.core.tensors.operand import Array, DataType
+from opcua_onnx.engine.chain import take_value
+from opcua_onnx.engine.runner import Runner
+from opcua_onnx.ua.links.remote_tag import RemoteTag
+from opcua_onnx.ua.stack.audit import status_name
+from opcua_onnx.ua.stack.encoding.binary import TICKS_AT_1970
+
+
+class Inbound:
+    def __init__(self, plc: str, runner: Runner, addresses: dict[str, str]) -> None:
+        """`addresses` has the PLC's node for each path below the model."""
+        self._plc, self.runner, self._addresses = plc, runner, addresses
+        self.commands = [
+            RemoteTag(f"{runner.name}.{m}", addresses[m], kind) for m, kind in READABLE.items() if m in addresses
+        ]
+        self.has_inputs = len(addresses) > len(self.commands)
+        self.inputs: list[RemoteTag] = []
+        self.waiters: list[Callable[[Verdict], None]] = []  # collects that wait for the next Read
+        self.read_at = -math.inf
+        self._followed: set[RemoteTag] = set()  # the commands whose value has been known without a break
+        self._asked = self._changed = False  # whether the next Read is for a Request, or for an `onChange`
+        self._on_change = runner.settings.collect and runner.settings.collect.on_change
+        runner.linked.update(addresses)
+        runner.load_listeners.append(self._find_inputs)
+        self._find_inputs()
+
+    @property
+    def watched(self) -> list[RemoteTag]:
+        """The tags whose change starts something, and which every poll therefore reads."""
+        return self._watched_inputs + self.commands
+
+    def take_data(self, results: dict[RemoteTag, Any]) -> None:
+        """`results` has a DataValue for each tag that was read, and None for each that could not be."""
+        clock, points = self.runner.clock, self.runner.model.inputs.datapoints
+        for tag in self.inputs:
+            if tag in results:
+                point, result = points[tag.member.removeprefix("Inputs.")], results[tag]
+                stamp = result and result.SourceTimestamp and ua.datetime_to_win_epoch(result.SourceTimestamp)
+                source_time = (stamp - TICKS_AT_1970) * 100 if stamp else clock.wall()
+                if (values := _values(tag, result)) is not None:
+                    take_value(point, values, result.StatusCode.value, source_time, clock, self._plc)
+                else:
+                    why = f"is linked to {tag.address} on {self._plc}, which {tag.fault}"
+                    point.write(None, tag.fault_status, source_time, clock.wall(), clock.monotonic(), why)
+
+    def take_commands(self, results: dict[RemoteTag, Any], served: int) -> None:
+        """Call this once all the data is in place. The Read began after the first `served` collects were asked for."""
+        runner = self.runner
+        values = {tag: _command_value(tag, results[tag]) for tag in self.commands if tag in results}
+        for tag, value in values.items():
+            if self._asked and tag.member == "Commands.Request" and value != runner.handshake.request.value:
+                runner.command("Request", 0)  # these inputs are a later request's, so the earlier one gets no Ack
+        if self._changed:
+            self._take_change()  # the collect that was asked for has the newest value, and so no second one is due
+        self.release(served)
+        waiting = len(self.waiters)
+        runner.collect_if_changed()
+        self._changed, self._asked = len(self.waiters) > waiting, False
+        runner.model.explain_wait()
+        found: dict[str, Any] = {}
+        for tag, value in values.items():
+            name, waiting = tag.member.removeprefix("Commands."), len(self.waiters)
+            if value is None:
+                self._unfollow(tag)
+            elif tag in self._followed:
+                runner.command(name, value)
+                self._asked |= name == "Request" and len(self.waiters) > waiting
+            else:
+                self._followed.add(tag)
+                found[name] = value
+        if found:
+            runner.resume_commands(
+                found, Verdict(ErrorCode.INTERRUPTED, f"the request was pending when {self._plc} connected")
+            )
+
+    def release(self, count: int) -> None:
+        """Let the oldest collects go ahead."""
+        waiters, self.waiters = self.waiters[:count], self.waiters[count:]
+        for then in waiters:
+            then(FINE)
+
+    def lose(self, reason: str) -> None:
+        """The link is down: nothing that came over it may be used, or acknowledged."""
+        runner, now = self.runner, self.runner.clock.wall()
+        for tag in self.commands:
+            self._unfollow(tag)
+        self._asked = self._changed = False
+        self.read_at = -math.inf
+        for tag in self.inputs:
+            point = runner.model.inputs.datapoints[tag.member.removeprefix("Inputs.")]
+            if point.status != BAD_NO_COMMUNICATION:
+                point.write(None, BAD_NO_COMMUNICATION, now, now, math.inf, f"was cut off from {self._plc}")
+        self._take_change()  # so that the value's return is a change
+        if self.has_inputs:
+            runner.model.set_outage(self._plc, reason)
+
+    def _unfollow(self, tag: RemoteTag) -> None:
+        """A command that cannot be seen counts as idle, since the PLC may have taken its request back."""
+        if tag in self._followed:
+            self._followed.remove(tag)
+            self.runner.command(tag.member.removeprefix("Commands."), False if tag.data_type is DataType.BOOL else 0)
+
+    def _take_change(self) -> None:
+        if self._on_change and self._watched_inputs:
+            self.runner.model.inputs.datapoints[self._on_change].take_change()
+
+    def _find_inputs(self) -> None:
+        """A remote model may get its datapoints only after the start."""
+        self.inputs = self.inputs or [
+            RemoteTag(f"{self.runner.name}.Inputs.{name}", address, point.plan.data_type, point.plan.length is not None)
+            for name, point in self.runner.model.inputs.datapoints.items()
+            if (address := self._addresses.get(f"Inputs.{name}"))
+        ]
+        self._watched_inputs = [tag for tag in self.inputs if self._on_change == tag.member.removeprefix("Inputs.")]
+
+
+def _command_value(tag: RemoteTag, result: Any) -> Any:
+    assert tag.data_type
+    try:
+        values = _values(tag, result)
+        return None if values is None else cast(values, tag.data_type).item()
+    except CastError as error:
+        tag.fault = str(error)
+        return None
+
+
+def _values(tag: RemoteTag, result: Any) -> Array | None:
+    """None, with the tag's fault set, if there is nothing usable."""
+    if result is None:
+        tag.fault = tag.fault or "was missing"  # it has been found since the Read began
+        return None
+    tag.fault = ""
+    if (status := result.StatusCode.value) >= BAD:
+        tag.fault, tag.fault_status = f"answers {status_name(status)}", status
+        return None
+    return tag.values(result.Value)

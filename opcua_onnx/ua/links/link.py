@@ -1,0 +1,277 @@
+"""One PLC link: it connects for as long as it takes, polls, watches the heartbeat, and writes."""
+
+import asyncio
+import contextlib
+import logging
+import os
+from collections.abc import Callable
+from typing import Any
+
+from opcua_onnx.config import schema
+from opcua_onnx.core.quality import FINE, ErrorCode, Verdict
+from opcua_onnx.core.tag import Tag
+from opcua_onnx.engine.plant import Plant
+from opcua_onnx.ua.client.connection import Connection, PeerError, Target, batches, connect
+from opcua_onnx.ua.links.heartbeat import Heartbeat
+from opcua_onnx.ua.links.inbound import Inbound
+from opcua_onnx.ua.links.outbound import Outbound, Steps, Writes
+from opcua_onnx.ua.links.remote_tag import RemoteTag, resolve
+from opcua_onnx.ua.stack.transport.security import Credentials
+
+REFRESH_SECONDS = 0.5  # inputs that no collect has read for this long are read anyway, to be seen
+RECONCILE_SECONDS = 1  # between looks at the namespaces, and for tags that are missing
+FIRST_RETRY, LONGEST_RETRY, RETRY_AFTER_REFUSAL = 0.1, 2, 5
+MAX_WAITING_COLLECTS = 1000
+STOP_SECONDS = 1.5
+
+log = logging.getLogger(__name__)
+
+
+def _by_model(links: dict[str, str]) -> dict[str, dict[str, str]]:
+    grouped: dict[str, dict[str, str]] = {}
+    for path, address in links.items():
+        model, _, member = path.partition(".")
+        grouped.setdefault(model, {})[member] = address
+    return grouped
+
+
+def target_of(settings: schema.Plc) -> Target:
+    security = settings.security
+    return Target(
+        settings.endpoint, security.mode, security.user, os.environ.get(security.password_env or ""), settings.timeout
+    )
+
+
+class Link:
+    def __init__(
+        self, name: str, settings: schema.Plc, plant: Plant, credentials: Credentials | None, writes: bool
+    ) -> None:
+        self.name, self.settings, self._credentials, self._clock = name, settings, credentials, plant.clock
+        now = plant.clock.wall()
+        self.connected, self.error, self.reconnect_count = Tag(False, now), Tag("", now), Tag(0, now)
+        self.inbound = [Inbound(name, plant.runners[model], links) for model, links in _by_model(settings.read).items()]
+        written = _by_model(settings.write) if writes else {}
+        self._outbound = [
+            Outbound(name, plant.runners[model], links, plant.heartbeat) for model, links in written.items()
+        ]
+        self._heartbeat = settings.heartbeat and Heartbeat(settings.heartbeat, plant.clock, self._go_down)
+        self._read_wanted, self._write_wanted = asyncio.Event(), asyncio.Event()
+        self._was_up = self._stopping = self._told_of_stop = False
+        self._outage = ""
+        self._changes = 0  # of Connected. A Read or a pass of Writes that spans one is dropped
+        self._task: asyncio.Task[None] | None = None
+
+    @property
+    def tags(self) -> list[RemoteTag]:
+        read = [tag for each in self.inbound for tag in (*each.inputs, *each.commands)]
+        written = [tag for each in self._outbound for tag in each.tags]
+        return ([self._heartbeat.tag] if self._heartbeat else []) + read + written
+
+    def start(self) -> None:
+        for outbound in self._outbound:
+            outbound.watch(self._write_wanted.set)
+        self._go_down("has not been reached yet", quietly=True)
+        self._task = asyncio.create_task(self._keep_connected())
+
+    async def stop(self) -> None:
+        """Write what the models last published, and close the session."""
+        self._stopping = True
+        self._read_wanted.set()
+        self._write_wanted.set()
+        if self._task:
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(self._task, STOP_SECONDS)
+        if self._outbound and self._was_up and not self._told_of_stop:
+            log.warning("%s could not be told of the stop, and may still hold a good Quality", self.name)
+
+    def fetch(self, inbound: Inbound, then: Callable[[Verdict], None]) -> None:
+        """Call back after a Read that begins later than now."""
+        if not self.connected.value:
+            then(FINE)  # the inputs are bad, and say why
+        elif len(inbound.waiters) >= MAX_WAITING_COLLECTS:
+            then(Verdict(ErrorCode.BAD_INPUT, f"collects come faster than {self.name} answers"))
+        else:
+            inbound.waiters.append(then)
+            self._read_wanted.set()
+
+    async def _keep_connected(self) -> None:
+        delay: float = FIRST_RETRY
+        while not self._stopping:
+            changes = self._changes
+            try:
+                async with connect(target_of(self.settings), lambda: self._credentials) as connection:
+                    await self._serve(connection)
+                return
+            except PeerError as error:
+                self._go_down(str(error))
+                delay = min(2 * delay, LONGEST_RETRY) if changes == self._changes else FIRST_RETRY
+                delay = RETRY_AFTER_REFUSAL if error.refused else delay
+            except Exception as error:  # the link must outlive whatever a PLC sends
+                log.exception("%s: the link failed", self.name)
+                self._go_down(f"could not be served: {error!r:.200}")
+                delay = RETRY_AFTER_REFUSAL
+            self._read_wanted.clear()
+            await _wait(self._read_wanted, 0 if self._stopping else delay)
+
+    async def _serve(self, connection: Connection) -> None:
+        for tag in self.tags:
+            tag.forget()
+        await resolve(connection, self.tags)
+        for outbound in self._outbound:
+            outbound.begin_anew(online=False)
+        tasks: list[asyncio.Task[None]] = []
+        try:
+            await self._read(connection, polling=True)
+            tasks += [asyncio.create_task(work(connection)) for work in (self._deliver, self._poll, self._reconcile)]
+            done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+            for task in done:
+                task.result()
+            await tasks[0]  # we are stopping, and the last writes matter
+            self._told_of_stop = True
+        finally:
+            if self._heartbeat:
+                self._heartbeat.forget()
+            for task in tasks:
+                task.cancel()
+            await asyncio.gather(*tasks, return_exceptions=True)
+
+    async def _poll(self, connection: Connection) -> None:
+        due = self._clock.monotonic()
+        while not self._stopping:
+            await _wait(self._read_wanted, due - self._clock.monotonic())
+            self._read_wanted.clear()
+            if polling := self._clock.monotonic() >= due - 0.001:
+                watching = self._heartbeat or any(inbound.watched for inbound in self.inbound)
+                due = self._clock.monotonic() + max(self.settings.poll, 0 if watching else REFRESH_SECONDS / 2)
+            await self._read(connection, polling)
+
+    async def _read(self, connection: Connection, polling: bool) -> None:
+        """Read for the collects that wait, and on a poll also whatever is watched or has not been seen for long."""
+        now, changes, heartbeat = self._clock.monotonic(), self._changes, self._heartbeat
+        groups = [[heartbeat.tag]] if heartbeat and polling else []
+        served = {inbound: len(inbound.waiters) for inbound in self.inbound}
+        for inbound, waiting in served.items():
+            if waiting or (polling and (not self.connected.value or now - inbound.read_at > REFRESH_SECONDS)):
+                groups.append(inbound.inputs + inbound.commands)
+                inbound.read_at = now
+            elif polling:
+                groups.append(inbound.watched)
+        results = await _read_groups(connection, groups)
+        if changes != self._changes or self._stopping:
+            return
+        if heartbeat and polling:
+            heartbeat.take(results[heartbeat.tag])
+        if heartbeat and not heartbeat.is_alive:
+            return
+        for inbound in self.inbound:
+            inbound.take_data(results)
+        if not self.connected.value:
+            self._come_up()
+        for inbound, waiting in served.items():
+            inbound.take_commands(results, waiting)
+
+    def _come_up(self) -> None:
+        log.info("%s: connected to %s", self.name, self.settings.endpoint.url)
+        if self._was_up:
+            self.reconnect_count.increment(self._clock.wall())
+        self._was_up, self._outage = True, ""
+        for inbound in self.inbound:
+            inbound.runner.model.set_outage(self.name, "")
+        self._set_connected(True)
+        self._show_error()
+
+    def _go_down(self, why: str, quietly: bool = False) -> None:
+        if (outage := f"{self.name} ({self.settings.endpoint.url}) {why}") == self._outage:
+            return
+        self._outage, was_up = outage, self.connected.value
+        self._show_error(quietly)
+        self.connected.update(False, self._clock.wall())  # first, so that no further collect waits for a Read
+        for inbound in self.inbound:
+            inbound.lose(outage)
+        if was_up:
+            self._set_connected(False)
+        for inbound in self.inbound:
+            inbound.release(len(inbound.waiters))
+
+    def _set_connected(self, connected: bool) -> None:
+        self._changes += 1
+        self.connected.update(connected, self._clock.wall())
+        for outbound in self._outbound:
+            outbound.begin_anew(connected)
+        self._write_wanted.set()
+
+    def _show_error(self, quietly: bool = False) -> None:
+        complaints = [tag.complaint(self.name) for tag in self.tags if tag.fault]
+        more = f" (and {len(complaints) - 1} more tags)" if len(complaints) > 1 else ""
+        error = self._outage or "".join(complaints[:1]) + more
+        if error and error != self.error.value and not quietly:
+            log.warning("%s%s", self.name, error.removeprefix(self.name) if self._outage else f": {error}")
+        self.error.update(error, self._clock.wall())
+
+    async def _reconcile(self, connection: Connection) -> None:
+        """Also what notices a dead connection when nothing is polled."""
+        while True:
+            await asyncio.sleep(RECONCILE_SECONDS)
+            await connection.keep_channel()
+            await connection.check_namespaces()
+            # A tag that could not take a value may have been given another type or length since.
+            if doubtful := [tag for tag in self.tags if tag.node is None or (tag.written and tag.fault)]:
+                await resolve(connection, doubtful)
+            for outbound in self._outbound:
+                outbound.retry()
+            self._write_wanted.set()
+            self._show_error()
+
+    async def _deliver(self, connection: Connection) -> None:
+        while (due := [outbound for outbound in self._outbound if outbound.is_due]) or not self._stopping:
+            if due:
+                await self._write_pass(connection, due)
+                await asyncio.sleep(0)  # a pass with nothing to write has not let the loop run
+            else:
+                self._write_wanted.clear()
+                await self._write_wanted.wait()
+
+    async def _write_pass(self, connection: Connection, due: list[Outbound]) -> None:
+        """The models go through their steps side by side, sharing each step's request."""
+        changes = self._changes
+        passes: dict[Steps, Writes] = {steps: next(steps) for steps in (outbound.steps() for outbound in due)}
+        while passes:
+            statuses: list[int] = []
+            for batch in batches([write for writes in passes.values() for write in writes], connection.max_write):
+                statuses += await connection.write(batch)
+                if changes != self._changes:
+                    return
+            unclaimed = iter(statuses)
+            for steps, writes in list(passes.items()):
+                try:
+                    passes[steps] = steps.send([next(unclaimed) for _ in writes])
+                except StopIteration:
+                    del passes[steps]
+
+
+async def _read_groups(connection: Connection, groups: list[list[RemoteTag]]) -> dict[RemoteTag, Any]:
+    """A DataValue for each tag, or None if it has not been found."""
+    results: dict[RemoteTag, Any] = {tag: None for group in groups for tag in group}
+    nodes = {tag: tag.node for tag in results if tag.node is not None}
+    for request in _pack([[tag for tag in group if tag in nodes] for group in groups], connection.max_read):
+        results.update(zip(request, await connection.read([nodes[tag] for tag in request]), strict=True))
+    return results
+
+
+def _pack(groups: list[list[RemoteTag]], limit: int) -> list[list[RemoteTag]]:
+    """Fill requests up to the limit, without parting a group that fits into one."""
+    requests: list[list[RemoteTag]] = []
+    for group in filter(None, groups):
+        if not requests or len(requests[-1]) + len(group) > limit:
+            requests.append([])
+        requests[-1] += group
+    return requests
+
+
+async def _wait(event: asyncio.Event, seconds: float) -> None:
+    if seconds > 0 and not event.is_set():
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                await event.wait()
+    else:
+        await asyncio.sleep(0)

@@ -1,0 +1,91 @@
+"""All of a plant's PLC links: joining them to the models, their objects under Plcs, and trying them out."""
+
+from collections.abc import Callable
+
+from opcua_onnx.config.loader import Config
+from opcua_onnx.core.quality import FINE, Verdict, worse
+from opcua_onnx.core.tensors.operand import DataType
+from opcua_onnx.engine.plant import Plant
+from opcua_onnx.engine.runner import Fetch, Runner
+from opcua_onnx.ua.client.connection import PeerError, connect
+from opcua_onnx.ua.links.inbound import Inbound
+from opcua_onnx.ua.links.link import Link, target_of
+from opcua_onnx.ua.links.remote_tag import resolve
+from opcua_onnx.ua.stack.space.instances import Builder
+from opcua_onnx.ua.stack.space.nodes import ORGANIZES, Node
+from opcua_onnx.ua.stack.transport.security import Credentials
+from opcua_onnx.ua.type_model import DATA_TYPES
+
+_COUNTING = ("RunId", "RunCount", "ErrorCount", "Commands.Heartbeat")
+
+
+def make_links(config: Config, plant: Plant, credentials: Credentials | None, writes: bool = True) -> list[Link]:
+    links = [Link(name, settings, plant, credentials, writes) for name, settings in config.plcs.items()]
+    sources: dict[Runner, list[tuple[Link, Inbound]]] = {}
+    for link in links:
+        for inbound in link.inbound:
+            if inbound.has_inputs:
+                sources.setdefault(inbound.runner, []).append((link, inbound))
+    for runner, pairs in sources.items():
+        runner.fetch = _fetch_from(pairs)
+    return links
+
+
+def _fetch_from(sources: list[tuple[Link, Inbound]]) -> Fetch:
+    def fetch(then: Callable[[Verdict], None]) -> None:
+        waiting, flaw = len(sources), FINE
+
+        def arrived(verdict: Verdict) -> None:
+            nonlocal waiting, flaw
+            waiting, flaw = waiting - 1, worse(flaw, verdict)
+            if not waiting:
+                then(flaw)
+
+        for link, inbound in sources:
+            link.fetch(inbound, arrived)
+
+    return fetch
+
+
+def add_link_nodes(link: Link, builder: Builder, kind: Node) -> None:
+    path = f"Plcs.{link.name}"
+    builder.add_object(
+        builder.find("Plcs"), ORGANIZES, path, link.name, f"The link to {link.settings.endpoint.url}.", kind
+    )
+    for name, tag in (("Connected", link.connected), ("Error", link.error), ("ReconnectCount", link.reconnect_count)):
+        builder.variable(f"{path}.{name}").tag = tag
+
+
+async def try_link(link: Link, config: Config, credentials: Credentials | None) -> int:
+    """Report each linked node that is missing, of the wrong type or not writable. Gives how many are sound."""
+    settings, report = link.settings, config.report
+    try:
+        async with connect(target_of(settings), lambda: credentials) as connection:
+            await resolve(connection, link.tags)
+    except PeerError as error:
+        remedy = "Check the endpoint and the security settings, and that the PLC's OPC UA server is on."
+        report.fault(settings.line("endpoint"), f"{link.name} ({settings.endpoint.url}) {error}", remedy)
+        return 0
+    for tag in link.tags:
+        line = settings.lines("write" if tag.written else "read").get(tag.path, settings.line("heartbeat"))
+        if tag.fault:
+            report.fault(
+                line, tag.complaint(link.name), f"See `opcua-onnx browse {link.name}`, or change the tag in the PLC."
+            )
+        elif tag.member in _COUNTING and DATA_TYPES[tag.kind] not in (
+            DataType.UINT32,
+            DataType.INT64,
+            DataType.UINT64,
+            DataType.DOUBLE,
+        ):
+            cause = (
+                f"{tag.path} counts to 4,294,967,295, and will outgrow the {DATA_TYPES[tag.kind].name} at {tag.address}"
+            )
+            report.warn(line, cause, "Make it a UDINT in the PLC.")
+    for inbound in link.inbound:
+        if len(inbound.inputs) > connection.max_read:
+            cause = f"{link.name} reads {connection.max_read} nodes at once, too few for {inbound.runner.name}"
+            report.warn(
+                settings.line("read"), cause, "So that the inputs belong together, use a handshake or an array."
+            )
+    return sum(not tag.fault for tag in link.tags)

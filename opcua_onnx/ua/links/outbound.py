@@ -1,0 +1,215 @@
+"""The variables of one model that are written to one PLC.
+
+A Write request is unordered and can partly fail. So a publication goes in steps, each only after the one before it
+has been answered: whatever vouches for the old outputs falls, then the outputs, the status tags, and last what tells
+the PLC to look.
+"""
+
+from collections.abc import Callable, Generator
+from typing import Any
+
+from asyncua.ua.status_codes import StatusCodes
+
+from opcua_onnx.config.wiring import WRITABLE
+from opcua_onnx.core.quality import BAD, ErrorCode, Verdict
+from opcua_onnx.core.tag import Tag
+from opcua_onnx.core.tensors.casts import CastError
+from opcua_onnx.engine.runner import Runner
+from opcua_onnx.ua.links.remote_tag import RemoteTag
+from opcua_onnx.ua.stack.audit import status_name
+
+MAX_ERROR_LENGTH = 80  # the default STRING of IEC 61131-3 runtimes; a refused Error would hold back the Ack
+
+_ANSWERS = ("Commands.Ack", "Commands.Done")
+_LAST = ("RunId", "RunCount", *_ANSWERS)
+_CHANGED_ON_THE_PLC = (StatusCodes.BadNodeIdUnknown, StatusCodes.BadTypeMismatch)
+
+Writes = list[tuple[Any, Any]]  # nodes and variants
+Steps = Generator[Writes, list[int], None]  # yields a step's writes, and is sent their statuses
+_Status = dict[str, Any]  # values of status tags, by their path below the model
+
+
+class Outbound:
+    def __init__(self, plc: str, runner: Runner, addresses: dict[str, str], heartbeat: Tag) -> None:
+        self._plc, self._runner, self._addresses = plc, runner, addresses
+        self._publisher = runner.publisher
+        self._status = {
+            member: RemoteTag(f"{runner.name}.{member}", address, WRITABLE[member], written=True)
+            for member, address in addresses.items()
+            if member in WRITABLE
+        }
+        self._ours = {member: tag for member, tag in runner.status_tags(heartbeat).items() if member in self._status}
+        self._outputs: dict[RemoteTag, Tag] = {}
+        self._in_plc: _Status = {}  # what the PLC has taken since the link last changed
+        self._online = False
+        self._undelivered = ""  # why the PLC does not have the outputs' present values
+        self._refused = ""  # why it does not have the status tags
+        # These tell what has happened since the last pass began.
+        self.is_due = self._published = self._retrying = self._request_ended = False
+        runner.load_listeners.append(self._find_outputs)
+        self._find_outputs()
+
+    @property
+    def tags(self) -> list[RemoteTag]:
+        return [*self._outputs, *self._status.values()]
+
+    def watch(self, wake: Callable[[], None]) -> None:
+        def changed() -> None:
+            self.is_due = True
+            wake()
+
+        def published(ended_run: bool) -> None:
+            self._published = self._online
+            if not self._online:
+                self._miss_outputs()
+            changed()
+
+        def end_request(command: Tag) -> None:
+            self._request_ended |= not command.value
+
+        self._publisher.listeners.append(published)
+        for tag in self._ours.values():
+            tag.watchers[changed] = None
+        request, trigger = self._runner.handshake.request, self._runner.handshake.trigger
+        request.watchers[lambda: end_request(request)] = trigger.watchers[lambda: end_request(trigger)] = None
+
+    def begin_anew(self, online: bool) -> None:
+        """The link has changed, and a pass under way is dropped. The PLC may have restarted, so nothing is known of it.
+
+        Outputs go out only if they are published while the link is up: none comes late.
+        """
+        self._online, self._published = online, False
+        self._in_plc.clear()
+        self._miss_outputs()
+        self.is_due = self._retrying = True
+
+    def retry(self) -> None:
+        """Try again the status tags that were refused."""
+        if self._refused:
+            self.is_due = self._retrying = True
+
+    def steps(self) -> Steps:
+        """One pass, over the values as they are at its start."""
+        fresh, retrying = self._published, self._published or self._retrying
+        self.is_due = self._published = self._retrying = self._request_ended = False
+        verdict, values = self._publisher.verdict, {member: tag.value for member, tag in self._ours.items()}
+        # Quality rises only behind the outputs, even the same ones again: the PLC may have cleared its memory.
+        rises = values.get("Quality", 0) > self._in_plc.get("Quality", 0)
+        outputs = self._usable_outputs() if fresh or rises else {}
+        variants, unfit = self._convert(outputs)
+        if unfit or (fresh and not outputs):
+            self._set_undelivered(unfit)
+
+        shown = self._shown(verdict)
+        if not (yield from self._write_status(self._falling(values | shown, bool(variants)))):
+            variants, unfit = {}, unfit or f"the outputs were held back, since {self._refused}"
+        refused = self._note(variants, (yield [(tag.node, variant) for tag, variant in variants.items()]))
+        if outputs:
+            self._set_undelivered(unfit or "".join(list(refused.values())[:1]))
+            shown = self._shown(verdict)
+
+        due = {member: value for member, value in (values | shown).items() if fresh or self._differs(member, value)}
+        if self._is_overtaken(verdict, shown):
+            return
+        told = yield from self._write_status({member: value for member, value in due.items() if member not in _LAST})
+        if told and not self._is_overtaken(verdict, shown):
+            # An answer to a request that has been taken back could pass for the answer to the next one.
+            ended = [member for member in _ANSWERS if self._request_ended and due.get(member)]
+            last = {member: value for member, value in due.items() if member in _LAST and member not in ended}
+            if retrying and self._refused and not any(self._status[member].fault for member in last):
+                self._set_refused("")  # the next pass has a better status to put first
+            elif (yield from self._write_status(last)) and retrying:
+                self._set_refused("")
+
+    def _usable_outputs(self) -> dict[RemoteTag, Any]:
+        overdue = ErrorCode.OVERDUE.status
+        return {tag: ours.value for tag, ours in self._outputs.items() if ours.status < BAD and ours.status != overdue}
+
+    def _falling(self, values: _Status, before_outputs: bool) -> _Status:
+        """What the PLC holds that would vouch for too much."""
+        falling: _Status = {}
+        if "Quality" in values and "Quality" not in self._in_plc:
+            falling["Quality"] = 0
+        elif values.get("Quality", 0) < self._in_plc.get("Quality", 0):
+            falling["Quality"] = values["Quality"]
+        for member in _ANSWERS if before_outputs else ():
+            if member in values and not values[member] and self._differs(member, values[member]):
+                falling[member] = values[member]
+        return falling
+
+    def _differs(self, member: str, value: Any) -> bool:
+        return bool(self._in_plc.get(member) != value)
+
+    def _shown(self, verdict: Verdict) -> _Status:
+        """The tags that tell a verdict, with whatever write has failed by now."""
+        code, reason = self._publisher.shown(verdict)
+        error = reason.encode("ascii", "replace").decode()[:MAX_ERROR_LENGTH]
+        shown = {"Quality": code.quality, "ErrorCode": int(code), "Error": error}
+        return {member: value for member, value in shown.items() if member in self._status}
+
+    def _is_overtaken(self, verdict: Verdict, shown: _Status) -> bool:
+        """Whether this pass would tell something that is no longer true. The next one then follows at once."""
+        overtaken = shown != self._shown(verdict) or self._publisher.quality.value < shown.get("Quality", 0)
+        self.is_due |= overtaken
+        return bool(overtaken)
+
+    def _write_status(self, values: _Status) -> Generator[Writes, list[int], bool]:
+        """Whether the PLC has taken them all."""
+        variants, unfit = self._convert({self._status[member]: value for member, value in values.items()})
+        refused = self._note(variants, (yield [(tag.node, variant) for tag, variant in variants.items()]))
+        for member, value in values.items():
+            if (tag := self._status[member]) in variants and tag not in refused:
+                self._in_plc[member] = value
+            else:
+                self._in_plc.pop(member, None)
+        if unfit or refused:
+            self._set_refused(self._refused or unfit or next(iter(refused.values())))
+        return not (unfit or refused)
+
+    def _convert(self, values: dict[RemoteTag, Any]) -> tuple[dict[RemoteTag, Any], str]:
+        """The variants, and the complaint about the first value that has none."""
+        variants = {}
+        for tag, value in values.items():
+            try:
+                if tag.node is not None:
+                    variants[tag] = tag.variant(value)
+            except CastError as error:
+                tag.fault = f"cannot take a value that {error}"
+        return variants, next((tag.complaint(self._plc) for tag in values if tag not in variants), "")
+
+    def _note(self, written: dict[RemoteTag, Any], statuses: list[int]) -> dict[RemoteTag, str]:
+        """The tags that refused, with the complaints."""
+        refused = {}
+        for tag, status in zip(written, statuses, strict=True):
+            if status >= BAD:
+                tag.fault = f"refused the write with {status_name(status)}"
+                refused[tag] = tag.complaint(self._plc)
+                if status in _CHANGED_ON_THE_PLC:
+                    tag.lose(tag.fault, status)
+            elif tag.node is not None:
+                tag.fault = ""
+        return refused
+
+    def _miss_outputs(self) -> None:
+        has_values = any(ours.status < BAD for ours in self._outputs.values())
+        self._set_undelivered(f"the outputs have not reached {self._plc}, whose link was down" if has_values else "")
+
+    def _set_undelivered(self, why: str) -> None:
+        self._undelivered = why
+        self._publisher.set_write_failure(self._plc, why or self._refused)
+
+    def _set_refused(self, why: str) -> None:
+        """Only a retry clears it, or a PLC that takes Quality 0 and refuses 192 would be written to without pause."""
+        if why != self._refused:
+            self._refused, self.is_due = why, True
+            self._publisher.set_write_failure(self._plc, self._undelivered or why)
+
+    def _find_outputs(self) -> None:
+        """A remote model may get its outputs only after the start."""
+        self._outputs = self._outputs or {
+            RemoteTag(
+                f"{self._runner.name}.Outputs.{plan.name}", address, plan.data_type, plan.is_array, written=True
+            ): output
+            for output, plan in ((output, output.plan) for output in self._publisher.outputs)
+            if (address := self._addresses.get(f"Outputs.{plan.name}"))
+        }

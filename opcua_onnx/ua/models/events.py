@@ -1,0 +1,68 @@
+"""A model's events. Message says enough alone, since clients show only the base fields at first."""
+
+from typing import Any
+
+import numpy as np
+
+from opcua_onnx.core import publisher
+from opcua_onnx.engine.runner import Runner
+from opcua_onnx.ua.stack.encoding import binary
+from opcua_onnx.ua.stack.space.events import Event, EventSource, Fields
+from opcua_onnx.ua.stack.space.nodes import Node
+from opcua_onnx.ua.type_model import KINDS
+
+MAX_ELEMENTS = 256  # a larger output is null in the event
+MAX_SHOWN = 4  # outputs in the message
+
+
+def _is_large(value: Any) -> bool:
+    return isinstance(value, np.ndarray | str) and len(value) > MAX_ELEMENTS
+
+
+def _shown(value: Any) -> str:
+    if isinstance(value, float):
+        return f"{value:.6g}"
+    return f"{len(value)} values" if isinstance(value, np.ndarray) else "bad" if value is None else str(value)[:40]
+
+
+class ModelEvents:
+    def __init__(self, runner: Runner, node: Node, types: dict[str, Node]) -> None:
+        self._runner, self._source, self._types = runner, EventSource(node), types
+
+    def raise_event(self, event: publisher.Event) -> None:
+        if not self._source.is_heard:
+            return
+        name = self._runner.name
+        fields: Fields
+        if isinstance(event, publisher.HasRun):
+            outputs = self._runner.publisher.outputs
+            values = ", ".join([f"{output.plan.name} = {_shown(output.value)}" for output in outputs[:MAX_SHOWN]])
+            doubt = f" ({event.verdict.code.label}: {event.verdict.reason})" if event.verdict.code else ""
+            kind, severity = "HasRunEventType", 300 if doubt else 100
+            message = f"{name} has run: {values}{', ...' * (len(outputs) > MAX_SHOWN)}{doubt}"
+            fields = {
+                "RunId": (binary.UINT32, event.run_id),
+                "RunDuration": (binary.UINT64, event.duration),
+                "OutputNames": (binary.STRING, np.array([output.plan.name for output in outputs], object)),
+                "OutputValues": (
+                    binary.VARIANT,
+                    [
+                        (KINDS[output.plan.data_type], None if _is_large(output.value) else output.value)
+                        for output in outputs
+                    ],
+                ),
+            }
+        elif isinstance(event, publisher.Failure):
+            kind, severity, message = (
+                "ErrorEventType",
+                700,
+                f"{name}: {event.verdict.code.label}: {event.verdict.reason}",
+            )
+            fields = {"RunId": (binary.UINT32, event.run_id), "ErrorCode": (binary.UINT16, int(event.verdict.code))}
+        else:
+            kind, severity = "ModelChangedEventType", 400
+            message = f"{name} now serves version {event.new_digest[:12]}, in place of {event.old_digest[:12]}"
+            fields = {"OldDigest": (binary.STRING, event.old_digest), "NewDigest": (binary.STRING, event.new_digest)}
+        self._source.emit(
+            Event(self._types[kind], self._source.node, self._runner.clock.wall(), severity, message, fields)
+        )

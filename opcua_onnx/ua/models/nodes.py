@@ -1,0 +1,149 @@
+"""A model's object: its nodes, each a view of one of the engine's tags."""
+
+from typing import Any
+
+import numpy as np
+from asyncua import ua
+from asyncua.ua.object_ids import ObjectIds
+
+from opcua_onnx.core.collect.datapoint import Datapoint
+from opcua_onnx.core.plan import SignalPlan
+from opcua_onnx.core.tag import Tag, same
+from opcua_onnx.core.tensors.operand import Operand
+from opcua_onnx.engine.runner import Runner
+from opcua_onnx.ua.models import methods, writes
+from opcua_onnx.ua.models.events import ModelEvents
+from opcua_onnx.ua.models.logs import LogNodes
+from opcua_onnx.ua.models.units import engineering_units
+from opcua_onnx.ua.stack.encoding.binary import node_id
+from opcua_onnx.ua.stack.space.instances import Builder
+from opcua_onnx.ua.stack.space.nodes import HAS_COMPONENT, HAS_NOTIFIER, HAS_PROPERTY, ORGANIZES, Node, Variable
+from opcua_onnx.ua.type_model import KINDS
+
+# By whether there is a unit, and a range (Part 8, 5.3.2).
+_VARIABLE_TYPES = {
+    (False, False): ObjectIds.BaseDataVariableType,
+    (True, False): ObjectIds.AnalogUnitType,
+    (False, True): ObjectIds.AnalogItemType,
+    (True, True): ObjectIds.AnalogItemType,
+}
+
+
+class ModelNodes:
+    def __init__(self, runner: Runner, heartbeat: Tag, builder: Builder, types: dict[str, Node]) -> None:
+        self._runner, self._builder, self._types = runner, builder, types
+        folder, name = builder.find("Models"), runner.name
+        self._node = builder.add_object(folder, ORGANIZES, name, name, f"The model {name}.", types["OnnxModelType"])
+        self._node.event_sinks = {}
+        builder.space.link(folder, HAS_NOTIFIER, self._node)
+        for path, tag in runner.status_tags(heartbeat).items():
+            builder.variable(f"{name}.{path}").tag = tag
+        for path in ("Quality", "ErrorCode", "Error"):
+            self._keep_fresh(builder.variable(f"{name}.{path}"))
+        writes.bind_commands(runner, builder)
+        methods.bind_methods(runner, builder)
+        runner.publisher.event_listeners.append(ModelEvents(runner, self._node, types).raise_event)
+        runner.load_listeners.append(self._show_plan)
+        logs = LogNodes(runner, builder)
+        heartbeat.watchers[logs.update_if_changed] = None
+        self._has_signals = False
+        if runner.loaded:
+            self._show_plan()
+
+    def _show_plan(self) -> None:
+        """Datapoints and outputs get their nodes once, and keep them across swaps."""
+        if not self._has_signals:
+            self._has_signals = True
+            for point in self._runner.model.inputs.datapoints.values():
+                self._add_datapoint(point)
+            self._add_outputs()
+            if self._runner.predictor:
+                predict = self._builder.add_member(self._node, HAS_COMPONENT, self._declaration("Predict"))
+                methods.bind_predict(self._runner, self._builder, predict)
+        self._show_tensors()
+
+    def _declaration(self, *names: str) -> Node:
+        node: Node | None = self._types["OnnxModelType"]
+        for name in names:
+            node = node and node.child(name)
+        assert node
+        return node
+
+    def _keep_fresh(self, variable: Variable) -> None:
+        """A Read may be served just ahead of the timer that would have marked the value as too old."""
+        if self._runner.model.policy.max_age:
+            variable.refresh = self._runner.publisher.expire
+
+    def _add_signal(self, folder: str, plan: SignalPlan, tag: Tag, description: str) -> Variable:
+        builder = self._builder
+        parent, kind = builder.find(f"{self._runner.name}.{folder}"), _VARIABLE_TYPES[bool(plan.unit), bool(plan.range)]
+        variable = builder.add_variable(
+            parent, plan.name, plan.description or description, tag, KINDS[plan.data_type], kind
+        )
+        if plan.unit:
+            units = ua.Variant(engineering_units(plan.unit))
+            builder.add_property(
+                variable, "EngineeringUnits", f"The unit of {plan.name}.", ObjectIds.EUInformation, units
+            )
+        if plan.range:
+            variable.eu_range, limits = plan.range, ua.Variant(ua.Range(*plan.range))
+            builder.add_property(variable, "EURange", f"The range of {plan.name}.", ObjectIds.Range, limits)
+        return variable
+
+    def _add_datapoint(self, point: Datapoint) -> None:
+        plan = point.plan
+        fed = " and ".join(block.name for block in self._runner.model.inputs.plans if plan in block.datapoints)
+        least = f", in at least {plan.length} elements" if plan.length and plan.shape is None else ""
+        variable = self._add_signal("Inputs", plan, point, f"Feeds the tensor {fed}{least}.")
+        if plan.length:
+            variable.rank, variable.dimensions = 1, (plan.length,)
+        if plan.max_age:
+            variable.refresh = self._runner.model.inputs.expire
+        variable.writable = writes.datapoint_writer(self._runner, point)
+
+    def _add_outputs(self) -> None:
+        declaration = self._declaration("Outputs", "<Output>", "ChangeTime")
+        for output in self._runner.publisher.outputs:
+            plan = output.plan
+            part = "From" if plan.index is None else f"From element {plan.index} of"
+            variable = self._add_signal("Outputs", plan, output, f"{part} the tensor {plan.tensor}.")
+            if plan.is_array:
+                variable.rank = 1
+            self._keep_fresh(variable)
+            change_time = self._builder.add_member(variable, HAS_PROPERTY, declaration)
+            assert isinstance(change_time, Variable)
+            change_time.tag = output.change_time
+
+    def _show_tensors(self) -> None:
+        assert self._runner.loaded
+        plan, inputs, builder = self._runner.loaded.plan, self._runner.model.inputs, self._builder
+        folder = builder.find(f"{self._runner.name}.Tensors")
+        for position, block in enumerate(plan.inputs):
+            path = self._show_tensor(folder, "Input", position, block.name, block.fed)
+            builder.variable(f"{path}.Fill").tag = inputs.fill_tags[position]
+            fed = builder.variable(f"{path}.LastFed")
+            fed.tag, fed.kind = inputs.fed_tags[position], KINDS[block.fed.data_type]
+            fed.data_type = node_id(fed.kind)
+        for position, (name, operand) in enumerate(plan.results.items()):
+            self._show_tensor(folder, "Output", position, name, operand)
+        surplus = len(plan.results) + 1
+        while node := folder.child(f"Output{surplus}"):  # the version before had more
+            builder.space.remove(node)
+            surplus += 1
+
+    def _show_tensor(self, folder: Node, side: str, position: int, name: str, operand: Operand) -> str:
+        builder, label = self._builder, f"{side}{position + 1}"
+        path = f"{self._runner.name}.Tensors.{label}"
+        if not folder.child(label):
+            declaration = self._declaration("Tensors", f"<{side}>")
+            builder.add_member(folder, HAS_COMPONENT, declaration, label)
+        values: dict[str, Any] = {
+            "Name": name,
+            "DataType": operand.data_type.name,
+            "Shape": np.array(operand.shape, np.uint32),
+        }
+        for member, value in values.items():
+            tag, now = builder.variable(f"{path}.{member}").tag, self._runner.clock.wall()
+            if not same(value, tag.value):
+                tag.set(value, 0, now, now)
+        return path

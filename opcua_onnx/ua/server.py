@@ -1,0 +1,71 @@
+"""Puts a plant's models on an OPC UA server."""
+
+from pathlib import Path
+
+from asyncua.ua.object_ids import ObjectIds
+
+import opcua_onnx
+from opcua_onnx.access.certificates import default_application_uri
+from opcua_onnx.access.users import Role
+from opcua_onnx.config import schema
+from opcua_onnx.engine.plant import Plant
+from opcua_onnx.engine.swapping import Swapper
+from opcua_onnx.ua.links.link import Link
+from opcua_onnx.ua.links.links import add_link_nodes
+from opcua_onnx.ua.models.methods import bind_swaps
+from opcua_onnx.ua.models.nodes import ModelNodes
+from opcua_onnx.ua.stack.limits import Limits, MiB
+from opcua_onnx.ua.stack.server import Product, Server
+from opcua_onnx.ua.stack.space.instances import Builder
+from opcua_onnx.ua.stack.space.nodes import HAS_NOTIFIER, ORGANIZES
+from opcua_onnx.ua.stack.transport.security import MODES, Credentials, Security
+from opcua_onnx.ua.type_model import MODELS, MODELS_URI, TYPES_URI, load_types
+
+
+def limits_for(plant: Plant) -> Limits:
+    """The usual limits, with messages large enough for all of any one model's inputs or outputs."""
+    plans = [runner.loaded.plan for runner in plant.runners.values() if runner.loaded]
+    inputs = [
+        sum(block.rows * p.data_type.dtype.itemsize for block in plan.inputs for p in block.datapoints)
+        for plan in plans
+    ]
+    outputs = [sum(result.nbytes for result in plan.results.values()) for plan in plans]
+    # Twice, since a FLOAT16 travels as a Float.
+    return Limits(message_size=min(max(Limits().message_size, 2 * max([0, *inputs, *outputs]) + MiB), 2**31 - 1))
+
+
+def build_server(
+    settings: schema.Server,
+    plant: Plant,
+    links: list[Link],
+    swapper: Swapper | None,
+    credentials: Credentials | None,
+    limits: Limits,
+) -> Server:
+    security = Security()
+    if settings.security:
+        anonymous = Role.__members__.get(settings.security.anonymous.upper())
+        security = Security([MODES[mode] for mode in settings.security.modes], anonymous, credentials)
+    product = Product(
+        name="opcua-onnx",
+        uri="urn:opcua-onnx",
+        version=opcua_onnx.__version__,
+        built=Path(opcua_onnx.__file__).stat().st_mtime,
+        application_uri=credentials.identity.application_uri if credentials else default_application_uri(),
+        namespaces=(TYPES_URI, MODELS_URI),
+    )
+    server = Server(settings.endpoint.url, product, security, limits, plant.clock)
+    space = server.space
+    types, builder = load_types(space), Builder(space, MODELS)
+    objects, folder_type = space.standard(ObjectIds.ObjectsFolder), space.standard(ObjectIds.FolderType)
+    models = builder.add_object(objects, ORGANIZES, "Models", "Models", "The served models.", folder_type)
+    models.event_sinks = {}
+    space.link(space.standard(ObjectIds.Server), HAS_NOTIFIER, models)
+    builder.add_object(objects, ORGANIZES, "Plcs", "Plcs", "The links to PLCs.", folder_type)
+    for runner in plant.runners.values():
+        ModelNodes(runner, plant.heartbeat, builder, types)
+        if swapper:
+            bind_swaps(runner, swapper, builder)
+    for link in links:
+        add_link_nodes(link, builder, types["PlcLinkType"])
+    return server

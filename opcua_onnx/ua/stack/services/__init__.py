@@ -1,0 +1,1 @@
+"""A file to each service set of Part 4."""

@@ -1,0 +1,126 @@
+"""The MonitoredItem service set (Part 4, 5.13)."""
+
+import struct
+from typing import Any
+
+from asyncua import ua
+from asyncua.ua import ua_binary
+from asyncua.ua.status_codes import StatusCodes
+
+from opcua_onnx.core.tag import Tag
+from opcua_onnx.ua.stack import audit
+from opcua_onnx.ua.stack.encoding import binary
+from opcua_onnx.ua.stack.encoding.binary import EMPTY, NodeId, encode_array, uint32
+from opcua_onnx.ua.stack.encoding.guarded import ServiceError
+from opcua_onnx.ua.stack.encoding.index_range import parse_range
+from opcua_onnx.ua.stack.services.attributes import EVENT_NOTIFIER, VALUE, attribute_of, check_encoding, read_value_id
+from opcua_onnx.ua.stack.services.request import Request
+from opcua_onnx.ua.stack.services.subscriptions import for_each_id
+from opcua_onnx.ua.stack.space.nodes import OBJECT, Variable
+from opcua_onnx.ua.stack.subscriptions.items import REPORTING, DataItem, EventItem, Item
+from opcua_onnx.ua.stack.subscriptions.subscription import Subscription
+
+_REVISED = struct.Struct("<dI")
+
+
+def _subscription_and_stamps(request: Request) -> tuple[Subscription, int]:
+    subscription, stamps = request.session.publishing.own(request.reader.uint32()), request.reader.uint32()
+    if stamps > binary.NEITHER:
+        raise ServiceError(StatusCodes.BadTimestampsToReturnInvalid)
+    return subscription, stamps
+
+
+def _revised(item: Item | None, filter_result: Any) -> bytes:
+    revised = _REVISED.pack(round(item.interval * 1000, 6), item.queue_size) if item else _REVISED.pack(0, 0)
+    return revised + bytes(ua_binary.extensionobject_to_binary(filter_result))
+
+
+def _item(subscription: Subscription, identifier: int) -> Item:
+    if identifier not in subscription.items:
+        raise ServiceError(StatusCodes.BadMonitoredItemIdInvalid)
+    return subscription.items[identifier]
+
+
+def _new_item(subscription: Subscription, identifier: NodeId, attribute: int, index_range: str, encoding: str) -> Item:
+    server = subscription.server
+    if (node := server.space.nodes.get(identifier)) is None:
+        raise ServiceError(StatusCodes.BadNodeIdUnknown)
+    check_encoding(node, attribute, encoding)
+    if attribute == EVENT_NOTIFIER and node.node_class == OBJECT:
+        if node.event_sinks is None:
+            raise ServiceError(StatusCodes.BadNotReadable)
+        return EventItem(subscription, node)
+    part = parse_range(index_range) if index_range else None
+    if attribute == VALUE and isinstance(node, Variable):
+        return DataItem(subscription, node, part, is_value=True)
+    kind, value = attribute_of(node, attribute, subscription.session.role)  # these never change
+    tag = Tag(value, server.clock.wall())
+    tag.status = 0
+    return DataItem(
+        subscription, Variable(identifier, 0, "", tag=tag, data_type=binary.NULL_ID, kind=kind), part, False
+    )
+
+
+def create_monitored_items(request: Request) -> bytes:
+    reader, server, results = request.reader, request.channel.server, []
+    subscription, stamps = _subscription_and_stamps(request)
+    operations = reader.operations(
+        lambda: (read_value_id(reader), reader.uint32(), reader.structure(ua.MonitoringParameters)),
+        server.limits.nodes_per_request,
+    )
+    request.require_room(23 * len(operations) + 8)
+    room = min(
+        server.limits.monitored_items - server.item_count,
+        server.limits.monitored_items_per_session - request.session.publishing.item_count,
+    )
+    if len(operations) > room:
+        audit.refused(
+            request.session, "monitored items", StatusCodes.BadTooManyMonitoredItems, f"there is room for {room}"
+        )
+    for target, mode, parameters in operations:
+        try:
+            if mode > REPORTING:
+                raise ServiceError(StatusCodes.BadMonitoringModeInvalid)
+            if room <= 0:
+                raise ServiceError(StatusCodes.BadTooManyMonitoredItems)
+            item = _new_item(subscription, *target)
+            filter_result = item.configure(parameters, stamps)
+            room -= 1
+            results.append(uint32(0) + uint32(subscription.add_item(item)) + _revised(item, filter_result))
+            item.set_mode(mode)
+        except ServiceError as error:
+            results.append(uint32(error.status) + uint32(0) + _revised(None, getattr(error, "result", None)))
+    return encode_array(results) + EMPTY
+
+
+def modify_monitored_items(request: Request) -> bytes:
+    reader, results = request.reader, []
+    subscription, stamps = _subscription_and_stamps(request)
+    changes = reader.operations(
+        lambda: reader.structure(ua.MonitoredItemModifyRequest), reader.limits.nodes_per_request
+    )
+    request.require_room(19 * len(changes) + 8)
+    for change in changes:
+        try:
+            item = _item(subscription, change.MonitoredItemId)
+            results.append(uint32(0) + _revised(item, item.configure(change.RequestedParameters, stamps)))
+        except ServiceError as error:
+            results.append(uint32(error.status) + _revised(None, getattr(error, "result", None)))
+    return encode_array(results) + EMPTY
+
+
+def set_monitoring_mode(request: Request) -> bytes:
+    subscription, mode = request.session.publishing.own(request.reader.uint32()), request.reader.uint32()
+    if mode > REPORTING:
+        raise ServiceError(StatusCodes.BadMonitoringModeInvalid)
+    return for_each_id(request, lambda identifier: _item(subscription, identifier).set_mode(mode))
+
+
+def delete_monitored_items(request: Request) -> bytes:
+    subscription = request.session.publishing.own(request.reader.uint32())
+
+    def delete(identifier: int) -> None:
+        _item(subscription, identifier)
+        subscription.delete_item(identifier)
+
+    return for_each_id(request, delete)

@@ -1,0 +1,230 @@
+"""The Session service set (Part 4, 5.7)."""
+
+import asyncio
+import logging
+import os
+import uuid
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from asyncua import ua
+from asyncua.ua import ua_binary
+from asyncua.ua.status_codes import StatusCodes
+from cryptography.exceptions import InvalidSignature
+
+from opcua_onnx.access.certificates import application_uris, der, parse_certificates
+from opcua_onnx.access.users import User
+from opcua_onnx.ua.stack import audit
+from opcua_onnx.ua.stack.encoding.binary import EMPTY, NodeId, encode_bytes, node_id, to_asyncua
+from opcua_onnx.ua.stack.encoding.guarded import ServiceError
+from opcua_onnx.ua.stack.services.discovery import endpoints_for
+from opcua_onnx.ua.stack.services.identity import identify
+from opcua_onnx.ua.stack.services.request import Request
+from opcua_onnx.ua.stack.subscriptions.publishing import Publishing
+from opcua_onnx.ua.stack.transport.channel import Channel
+
+if TYPE_CHECKING:
+    from opcua_onnx.ua.stack.server import Server
+
+NONCE_LENGTH = 32
+
+log = logging.getLogger(__name__)
+
+
+class Session:
+    def __init__(self, channel: Channel, parameters: Any) -> None:
+        self.server: Server = channel.server
+        limits = self.server.limits
+        self.token: NodeId = node_id(os.urandom(32))
+        self.nonce = os.urandom(NONCE_LENGTH)
+        self.user: User | None = None  # until it is activated
+        self.role = 0
+        self.application_name = (parameters.ClientDescription.ApplicationName.Text or "")[:120]
+        self.application_uri = (parameters.ClientDescription.ApplicationUri or "")[:1000]
+        self.security = _security_of(channel)
+        asked = parameters.RequestedSessionTimeout / 1000
+        self.timeout = min(max(asked, limits.min_session_timeout), limits.max_session_timeout) if asked > 0 else 60.0
+        self.max_response = parameters.MaxResponseMessageSize or limits.message_size
+        self.created = self.server.clock.wall()
+        self.last_seen = self.server.clock.monotonic()
+        self.publishing = Publishing(self)
+        self.continuations: dict[bytes, Any] = {}
+        self.on_close: dict[Callable[[], None], None] = {}  # releases what it holds elsewhere: open files
+        self.activation: asyncio.Task[None] | None = None
+        self.channel: Channel | None = None
+        self.attach(channel)
+
+    def __str__(self) -> str:
+        return f"{self.user or 'a client'} at {self.peer}"
+
+    def attach(self, channel: Channel) -> None:
+        if channel is not self.channel:
+            self._leave_channel()
+            self.channel, self.peer = channel, channel.peer
+            channel.sessions[self] = None
+
+    def detach(self) -> None:
+        """Its connection is gone. An activated session waits for the client to come back, until its timeout."""
+        self._leave_channel()
+        if self.user is None:
+            self.close()
+
+    def close(self, delete_subscriptions: bool = True) -> None:
+        if self.server.sessions.pop(self.token, None):
+            self.publishing.close(delete_subscriptions)
+            self._leave_channel()
+            for release in list(self.on_close):
+                release()
+
+    def check_time(self, now: float) -> None:
+        timeout = self.timeout if self.user else self.server.limits.handshake_timeout
+        if now > self.last_seen + timeout and not self.activation:
+            self.server.counts["SessionTimeoutCount"] += 1
+            if self.user:
+                audit.log.info("the session of %s has timed out", self)
+            self.close(delete_subscriptions=False)  # they have lifetimes of their own, and can be transferred
+
+    def _leave_channel(self) -> None:
+        if self.channel:
+            del self.channel.sessions[self]
+            self.channel.idle_since = self.server.clock.monotonic()
+            self.channel = None
+            self.publishing.requests.clear()
+
+
+def _security_of(channel: Channel) -> tuple[Any, ...]:
+    return channel.policy.URI, channel.policy.Mode, channel.certificates[:1]
+
+
+def create_session(request: Request) -> bytes:
+    channel, server = request.channel, request.channel.server
+    parameters = request.reader.structure(ua.CreateSessionParameters)
+    signature = ua.SignatureData()
+    if channel.certificates:
+        signature.Algorithm = channel.policy.AsymmetricSignatureURI
+        signed = _check_application(channel, parameters) + parameters.ClientNonce
+        signature.Signature = channel.policy.asymmetric_cryptography.signature(signed)
+    _make_room(channel)
+    session = Session(channel, parameters)
+    server.sessions[session.token] = session
+    server.counts["CumulatedSessionCount"] += 1
+    result = ua.CreateSessionResult(
+        SessionId=ua.NodeId(uuid.uuid4(), 1),
+        AuthenticationToken=to_asyncua(session.token),
+        RevisedSessionTimeout=session.timeout * 1000,
+        ServerNonce=session.nonce,
+        ServerCertificate=server.security.certificate,
+        ServerEndpoints=endpoints_for(server, parameters.EndpointUrl),
+        ServerSignature=signature,
+        MaxRequestMessageSize=server.limits.message_size,
+    )
+    return bytes(ua_binary.struct_to_binary(result))
+
+
+def _check_application(channel: Channel, parameters: Any) -> bytes:
+    """Hold the request to the channel's certificate, which is the one that was validated. Gives that certificate."""
+    certificate = channel.certificates[0]
+    try:
+        named = parse_certificates(parameters.ClientCertificate or b"")[0]
+    except ValueError:
+        named = None
+    if named != certificate:
+        raise ServiceError(StatusCodes.BadSecurityChecksFailed, "ClientCertificate is not the secure channel's")
+    uri = parameters.ClientDescription.ApplicationUri
+    if uri not in application_uris(certificate):
+        raise ServiceError(
+            StatusCodes.BadCertificateUriInvalid, f"its certificate lacks the ApplicationUri {audit.quoted(uri)}"
+        )
+    if len(parameters.ClientNonce or b"") < NONCE_LENGTH:
+        raise ServiceError(StatusCodes.BadNonceInvalid, "the nonce is too short")
+    return der(certificate)
+
+
+def _make_room(channel: Channel) -> None:
+    """At the limit, a session that never logged in gives way, and then one whose connection is gone."""
+    server = channel.server
+    if len(channel.sessions) >= server.limits.sessions_per_connection:
+        raise ServiceError(StatusCodes.BadTooManySessions, f"this connection has {len(channel.sessions)} sessions")
+    if len(server.sessions) >= server.limits.sessions:
+        # Only a client that has logged in may push out another's; see _take_place.
+        spare = next((session for session in server.sessions.values() if session.user is None), None)
+        if spare:
+            spare.close()
+        elif all(session.channel for session in server.sessions.values()):
+            raise ServiceError(StatusCodes.BadTooManySessions, f"the server has {len(server.sessions)} sessions")
+
+
+def _take_place(server: "Server") -> None:
+    if len(server.sessions) > server.limits.sessions:
+        orphans = [session for session in server.sessions.values() if session.channel is None]
+        if not orphans:  # its client has come back since _make_room
+            raise ServiceError(StatusCodes.BadTooManySessions, f"the server has {server.limits.sessions} sessions")
+        oldest = min(orphans, key=lambda session: session.last_seen)
+        audit.log.info("the session of %s, which has no connection, gives way to a new one", oldest)
+        oldest.close(delete_subscriptions=False)
+
+
+def activate_session(request: Request) -> None:
+    channel, server = request.channel, request.channel.server
+    parameters = request.reader.structure(ua.ActivateSessionParameters)
+    session = server.sessions.get(request.token)
+    if session is None:
+        raise ServiceError(StatusCodes.BadSessionIdInvalid, "there is no such session")
+    if session.channel is not channel:
+        if session.user is None or session.security != _security_of(channel):
+            raise ServiceError(
+                StatusCodes.BadSecurityChecksFailed, "the session belongs to another certificate or mode"
+            )
+        if len(channel.sessions) >= server.limits.sessions_per_connection:
+            raise ServiceError(StatusCodes.BadTooManySessions, f"this connection has {len(channel.sessions)} sessions")
+    if session.activation:
+        raise ServiceError(StatusCodes.BadServerTooBusy, "the session is being activated")
+    if channel.certificates:
+        try:
+            signed = (server.security.certificate or b"") + session.nonce
+            channel.policy.asymmetric_cryptography.verify(signed, parameters.ClientSignature.Signature or b"")
+        except InvalidSignature:
+            raise ServiceError(StatusCodes.BadApplicationSignatureInvalid, "the client's signature is wrong") from None
+    session.activation = asyncio.create_task(_activate(request, session, parameters.UserIdentityToken))
+
+
+async def _activate(request: Request, session: Session, token: Any) -> None:
+    """Nothing about the session changes until every check has passed."""
+    channel, server = request.channel, request.channel.server
+    try:
+        user = await identify(token, channel, session.nonce)
+        if channel.closed or session.token not in server.sessions:
+            raise ServiceError(StatusCodes.BadSessionClosed, "the session ended during the login")
+        if session.channel is not channel and user != session.user:
+            raise ServiceError(StatusCodes.BadIdentityChangeNotSupported, f"the session is not that of {user}")
+        if session.user is None:
+            _take_place(server)
+    except Exception as error:
+        server.refuse(request, "a login", error)
+        return
+    finally:
+        session.activation = None
+    session.user, session.role, session.nonce = user, user.role, os.urandom(NONCE_LENGTH)
+    session.last_seen = server.clock.monotonic()
+    session.attach(channel)
+    channel.allow_large_messages()
+    audit.log.info(
+        "login by %s as %s, with %s, %s %s",
+        session,
+        user.role.name.lower(),
+        audit.quoted(session.application_name),
+        channel.policy.URI.rpartition("#")[2],
+        channel.policy.Mode.name.rstrip("_"),
+    )
+    request.respond(encode_bytes(session.nonce) + EMPTY + EMPTY)
+
+
+def close_session(request: Request) -> bytes:
+    request.session.close(delete_subscriptions=request.reader.boolean())
+    return b""
+
+
+def cancel(request: Request) -> bytes:
+    """Nothing is ever cancelled: a caller that gives up does not stop a run."""
+    request.reader.uint32()
+    return EMPTY

@@ -1,0 +1,1 @@
+"""The address space (Part 3): nodes, instances and events."""

@@ -1,0 +1,151 @@
+"""The address space (Part 3). A variable is a view of a tag, and holds no value of its own."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from asyncua.ua.object_ids import ObjectIds
+from asyncua.ua.status_codes import StatusCodes
+
+from opcua_onnx.access.users import Role
+from opcua_onnx.core.tag import Clock, Tag
+from opcua_onnx.ua.stack.encoding.binary import VARIANT, NodeId, node_id, to_asyncua
+
+if TYPE_CHECKING:
+    from opcua_onnx.ua.stack.services.attributes import WriteBatch
+    from opcua_onnx.ua.stack.services.methods import Call
+    from opcua_onnx.ua.stack.space.events import Event
+
+OBJECT, VARIABLE, METHOD, OBJECT_TYPE, VARIABLE_TYPE, REFERENCE_TYPE, DATA_TYPE = (1 << bit for bit in range(7))
+
+ORGANIZES = node_id(ObjectIds.Organizes)
+OBJECTS_FOLDER, FOLDER_TYPE = ObjectIds.ObjectsFolder, ObjectIds.FolderType
+BASE_DATA_VARIABLE_TYPE = ObjectIds.BaseDataVariableType
+HAS_COMPONENT = node_id(ObjectIds.HasComponent)
+HAS_PROPERTY = node_id(ObjectIds.HasProperty)
+HAS_SUBTYPE = node_id(ObjectIds.HasSubtype)
+HAS_NOTIFIER = node_id(ObjectIds.HasNotifier)
+HAS_TYPE_DEFINITION = node_id(ObjectIds.HasTypeDefinition)
+HAS_MODELLING_RULE = node_id(ObjectIds.HasModellingRule)
+AGGREGATING = (HAS_COMPONENT, HAS_PROPERTY, ORGANIZES)
+
+
+class Reference(NamedTuple):
+    kind: NodeId
+    forward: bool
+    target: "Node"
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class Node:
+    id: NodeId
+    namespace: int  # of the BrowseName
+    name: str
+    description: str = ""
+    node_class: int = OBJECT
+    references: list[Reference] = field(default_factory=list)
+    type_definition: "Node | None" = None
+    attributes: dict[int, Any] | None = None  # those that only types have, as asyncua's variants
+    event_sinks: dict[Callable[["Event"], None], None] | None = None  # None unless it is an event notifier
+
+    def targets(self, *kinds: NodeId, forward: bool = True) -> Iterator["Node"]:
+        return (target for kind, direction, target in self.references if direction == forward and kind in kinds)
+
+    def child(self, name: str) -> "Node | None":
+        return next((child for child in self.targets(*AGGREGATING) if child.name == name), None)
+
+    def lineage(self) -> Iterator["Node"]:
+        """This type, then its supertypes."""
+        node: Node | None = self
+        while node:
+            yield node
+            node = next(node.targets(HAS_SUBTYPE, forward=False), None)
+
+    def __repr__(self) -> str:
+        return str(to_asyncua(self.id).to_string())
+
+
+@dataclass(frozen=True, slots=True)
+class Writable:
+    """How a variable takes writes. Type and rank have been checked before a function here is called."""
+
+    role: Role
+    write: Callable[[Any, int, int, "WriteBatch"], None]  # value, status, SourceTimestamp; raises ServiceError
+    write_range: Callable[[int, Any, int, int, "WriteBatch"], None] | None = None  # the first index, then the same
+    takes: Callable[[int], bool] | None = None  # whether an array of this length will do
+    length: int | None = None  # for the message when it will not
+    matrix: tuple[int, ...] | None = None
+    keeps_status: bool = False
+    order: int = 0  # within a request; data is 0, and commands come after it
+
+
+@dataclass(slots=True, eq=False, repr=False, kw_only=True)
+class Variable(Node):
+    node_class: int = VARIABLE
+    tag: Tag
+    data_type: NodeId
+    kind: int = VARIANT  # the built-in type; a tag that holds asyncua's variants has VARIANT
+    rank: int = -1
+    dimensions: tuple[int, ...] | None = None
+    writable: Writable | None = None
+    refresh: Callable[[], None] | None = None  # brings the tag up to date before it is read
+    polled: bool = False  # it changes only when refreshed
+    eu_range: tuple[float, float] | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Argument:
+    name: str
+    kind: int
+    description: str
+    is_array: bool = False
+    length: int = 0  # 0: not fixed
+    takes: Callable[[int], bool] | None = None
+    matrix: tuple[int, ...] | None = None
+
+
+@dataclass(slots=True, eq=False, repr=False, kw_only=True)
+class Method(Node):
+    node_class: int = METHOD
+    inputs: tuple[Argument, ...] = ()
+    outputs: tuple[Argument, ...] = ()
+    role: Role = Role.OPERATOR
+    audited: bool = False
+    handler: Callable[["Call"], None] | None = None
+    owner: Node | None = None
+    declaration: "Method | None" = None  # on the type
+
+
+class AddressSpace:
+    def __init__(self, clock: Clock) -> None:
+        self.clock = clock
+        self.nodes: dict[NodeId, Node] = {}
+
+    def standard(self, number: int) -> Node:
+        return self.nodes[node_id(number)]
+
+    def add(self, node: Node, parent: Node | None = None, reference: NodeId = HAS_COMPONENT) -> None:
+        if self.nodes.setdefault(node.id, node) is not node:
+            raise ValueError(f"two nodes have the NodeId {node!r}")
+        if parent:
+            self.link(parent, reference, node)
+
+    def link(self, source: Node, kind: NodeId, target: Node) -> None:
+        source.references.append(Reference(kind, True, target))
+        if kind == HAS_TYPE_DEFINITION:
+            source.type_definition = target
+        elif kind != HAS_MODELLING_RULE:  # these two would give one node a reference to most others
+            target.references.append(Reference(kind, False, source))
+
+    def remove(self, node: Node) -> None:
+        """Delete a node with all below it. Its subscribers see BadNodeIdUnknown, so its tag must be its own."""
+        if self.nodes.pop(node.id, None) is None:
+            return
+        for child in list(node.targets(*AGGREGATING)):
+            self.remove(child)
+        for kind, _, other in node.references:
+            if kind not in (HAS_TYPE_DEFINITION, HAS_MODELLING_RULE) and other.id in self.nodes:
+                other.references = [reference for reference in other.references if reference.target is not node]
+        if isinstance(node, Variable):
+            node.refresh = None
+            node.tag.set(None, StatusCodes.BadNodeIdUnknown, self.clock.wall(), self.clock.wall())

@@ -1,0 +1,283 @@
+"""Monitored items (Part 4, 5.13.1): what is sampled, what passes the filter, and what a full queue drops."""
+
+import abc
+import math
+from collections import deque
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from asyncua import ua
+from asyncua.ua.status_codes import StatusCodes
+
+from opcua_onnx.core.tag import same
+from opcua_onnx.ua.stack.encoding import binary
+from opcua_onnx.ua.stack.encoding.guarded import ServiceError
+from opcua_onnx.ua.stack.encoding.index_range import select
+from opcua_onnx.ua.stack.services.attributes import POLLED_INTERVAL, without_source
+from opcua_onnx.ua.stack.space.events import Event
+from opcua_onnx.ua.stack.space.nodes import Node, Variable
+from opcua_onnx.ua.stack.subscriptions.event_filter import EventFilter
+
+if TYPE_CHECKING:
+    from opcua_onnx.ua.stack.subscriptions.subscription import Subscription
+
+DISABLED, SAMPLING, REPORTING = range(3)
+DEFAULT_EVENT_QUEUE = 1000
+MIN_EVENT_QUEUE = 100  # a request for 1 means the server's minimum, and it is what many clients send unasked
+
+_OVERFLOW = 0x480  # the DataValue info type, and its overflow bit
+_ENTRY_BYTES = 150
+_STATUS, _STATUS_VALUE, _STATUS_VALUE_TIMESTAMP = range(3)
+_ABSOLUTE, _PERCENT = 1, 2
+
+_Sample = tuple[Any, int, int, int]  # value, status, SourceTimestamp, ServerTimestamp
+
+
+class Item(abc.ABC):
+    """What data items and event items share. A new one is disabled."""
+
+    def __init__(self, subscription: "Subscription") -> None:
+        self.subscription = subscription
+        self.mode = DISABLED
+        self.handle = 0
+        self.interval = 0.0
+        self.queue: deque[Any] = deque()
+        self.queue_size = 1
+        self.discard_oldest = True
+
+    @abc.abstractmethod
+    def configure(self, parameters: Any, stamps: int) -> Any:
+        """Take MonitoringParameters, all or nothing. Gives the filter's result, if it has one."""
+
+    @abc.abstractmethod
+    def encode(self, entry: Any, room: int) -> bytes:
+        """An entry of the queue as a notification. One that can never be sent gives way to word of its loss."""
+
+    @abc.abstractmethod
+    def cost(self, entry: Any) -> int:
+        """About how many bytes an entry of the queue holds on to."""
+
+    @abc.abstractmethod
+    def listen(self, on: bool) -> None:
+        """Start or stop following the node."""
+
+    def set_mode(self, mode: int) -> None:
+        was, self.mode = self.mode, mode
+        if (was == DISABLED) != (mode == DISABLED):
+            self.listen(mode != DISABLED)
+        while mode == DISABLED and self.queue:
+            self.drop(oldest=True)
+        self.subscription.note(self)
+
+    def drop(self, oldest: bool) -> Any:
+        entry = self.queue.popleft() if oldest else self.queue.pop()
+        self.subscription.queued_bytes -= self.cost(entry)
+        return entry
+
+    def take_all(self) -> list[tuple["Item", Any]]:
+        """Empty the queue. Its entries count against the budget until they are sent."""
+        entries = [(self, entry) for entry in self.queue]
+        self.queue.clear()
+        return entries
+
+    def add(self, entry: Any) -> None:
+        self.queue.append(entry)
+        self.subscription.queued_bytes += self.cost(entry)
+        self.subscription.note(self)
+
+
+class DataItem(Item):
+    def __init__(self, subscription: "Subscription", variable: Variable, part: slice | None, is_value: bool) -> None:
+        super().__init__(subscription)
+        self.variable, self._part, self._is_value = variable, part, is_value
+        self._last: _Sample | None = None
+
+    def configure(self, parameters: Any, stamps: int) -> None:
+        limits, asked = self.subscription.limits, parameters.SamplingInterval / 1000
+        self._trigger, self._deadband = self._filter(parameters.Filter)
+        self.handle, self.discard_oldest = parameters.ClientHandle, parameters.DiscardOldest
+        self._stamps = stamps if self._is_value else without_source(stamps)
+        self.queue_size = min(max(parameters.QueueSize, 1), limits.data_queue)
+        interval = asked if asked >= 0 else self.subscription.interval
+        if interval or self.variable.polled:  # 0 stays 0: every change
+            least = POLLED_INTERVAL if self.variable.polled else limits.min_interval
+            interval = math.ceil(round(min(max(interval, least), limits.max_interval) * 100, 6)) / 100
+        was_due = interval != self.interval and self.subscription.cancel_sample(self)
+        self.interval = interval
+        if len(self.queue) > self.queue_size:
+            newest = self.drop(oldest=False)
+            while len(self.queue) > self.queue_size:
+                self.drop(self.discard_oldest)
+            self._enqueue(newest)
+        if was_due:  # a change must not wait out the old interval
+            self.sample()
+
+    def listen(self, on: bool) -> None:
+        if on:
+            self._watchers = self.variable.tag.watchers
+            if not self.variable.polled:  # or each item's poll would wake all the others
+                self._watchers[self._changed] = None
+            self.resend()
+        else:
+            self._watchers.pop(self._changed, None)
+            self.subscription.cancel_sample(self)
+
+    def resend(self) -> None:
+        self._last = None
+        self.sample()
+
+    def sample(self) -> None:
+        if self.mode == DISABLED:
+            return
+        variable, tag = self.variable, self.variable.tag
+        if variable.polled and variable.refresh:
+            variable.refresh()
+            self.subscription.sample_later(self)
+        value, status = tag.value, tag.status
+        if self._part and value is not None:
+            try:
+                value = select(value, self._part)
+            except ServiceError as error:
+                value, status = None, error.status
+        sample = value, status, tag.source_time, tag.server_time
+        if self._last is None or self._differs(sample, self._last):
+            self._last = sample
+            self._enqueue(sample)
+
+    def encode(self, entry: _Sample, room: int) -> bytes:
+        encoded = binary.encode_data_value(self.variable.kind, *entry, self._stamps)
+        if len(encoded) > room:
+            encoded = binary.encode_refusal(StatusCodes.BadEncodingLimitsExceeded)
+        return binary.uint32(self.handle) + encoded
+
+    def cost(self, entry: _Sample) -> int:
+        value = entry[0]
+        if isinstance(value, np.ndarray):
+            return _ENTRY_BYTES + (sum(map(len, value.flat)) if value.dtype == object else 0) + value.nbytes
+        return _ENTRY_BYTES + (len(value) if isinstance(value, str) else 0)
+
+    def _changed(self) -> None:
+        if self.interval:
+            self.subscription.sample_later(self)
+        else:
+            self.sample()
+
+    def _differs(self, sample: _Sample, last: _Sample) -> bool:
+        """Against the last value reported, so that a slow ramp gets through. A change of status always does."""
+        if sample[1] != last[1]:
+            return True
+        if self._trigger == _STATUS:
+            return False
+        new, old = sample[0], last[0]
+        if same(new, old):
+            return self._trigger == _STATUS_VALUE_TIMESTAMP and not self._deadband and sample[2] != last[2]
+        if not self._deadband or new is None or old is None:
+            return True
+        if not isinstance(new, np.ndarray):
+            return not abs(new - old) <= self._deadband
+        if new.shape != old.shape:
+            return True
+        with np.errstate(invalid="ignore", over="ignore"):
+            within = (
+                (np.abs(new.astype(np.float64) - old) <= self._deadband) | (new == old) | (new != new) & (old != old)
+            )
+        return not within.all()
+
+    def _enqueue(self, sample: _Sample) -> None:
+        if not self.queue or (len(self.queue) < self.queue_size and not self.subscription.is_over_budget):
+            self.add(sample)
+            return
+        self.drop(self.discard_oldest)
+        self.add(sample)
+        if self.queue_size > 1:
+            marked = 0 if self.discard_oldest else -1
+            value, status, *times = self.queue[marked]
+            self.queue[marked] = (value, status | _OVERFLOW, *times)
+
+    def _filter(self, given: Any) -> tuple[int, float]:
+        """The trigger, and the deadband in the variable's units."""
+        if isinstance(given, ua.ExtensionObject) and given.TypeId.is_null():
+            return _STATUS_VALUE, 0
+        if isinstance(given, ua.EventFilter) or not self._is_value:
+            raise ServiceError(StatusCodes.BadFilterNotAllowed)
+        if not hasattr(given, "DeadbandType"):
+            raise ServiceError(StatusCodes.BadMonitoredItemFilterUnsupported)
+        kind, deadband, eu_range = given.DeadbandType, given.DeadbandValue, self.variable.eu_range
+        if not kind:
+            return given.Trigger, 0
+        if not binary.SBYTE <= self.variable.kind <= binary.DOUBLE:
+            raise ServiceError(StatusCodes.BadFilterNotAllowed)
+        if kind == _ABSOLUTE and deadband >= 0:
+            return given.Trigger, deadband
+        if kind == _PERCENT and 0 <= deadband <= 100 and eu_range:
+            return given.Trigger, deadband / 100 * (eu_range[1] - eu_range[0])
+        raise ServiceError(StatusCodes.BadDeadbandFilterInvalid)  # Part 8, 7.3.2: also without an EURange
+
+
+class EventItem(Item):
+    def __init__(self, subscription: "Subscription", notifier: Node) -> None:
+        super().__init__(subscription)
+        assert notifier.event_sinks is not None
+        self._sinks = notifier.event_sinks
+        self._overflow: bytes | None = None  # the one EventQueueOverflowEvent in the queue
+
+    def configure(self, parameters: Any, stamps: int) -> Any:
+        server = self.subscription.server
+        self._filter = EventFilter(parameters.Filter, server.space, server.limits)
+        self.handle, self.discard_oldest = parameters.ClientHandle, parameters.DiscardOldest
+        asked = parameters.QueueSize
+        self.queue_size = min({0: DEFAULT_EVENT_QUEUE, 1: MIN_EVENT_QUEUE}.get(asked, asked), server.limits.event_queue)
+        while len(self.queue) - (self._overflow is not None) > self.queue_size:
+            self._lose_one()
+        return self._filter.result
+
+    def listen(self, on: bool) -> None:
+        if on:
+            self._sinks[self._receive] = None
+        else:
+            del self._sinks[self._receive]
+
+    def encode(self, entry: bytes, room: int) -> bytes:
+        return binary.uint32(self.handle) + (entry if len(entry) <= room else self._overflow_event())
+
+    def cost(self, entry: bytes) -> int:
+        return len(entry) + 50
+
+    def take_all(self) -> list[tuple[Item, Any]]:
+        self._overflow = None
+        return super().take_all()
+
+    def drop(self, oldest: bool) -> bytes:
+        entry: bytes = super().drop(oldest)
+        if entry is self._overflow:
+            self._overflow = None
+        return entry
+
+    def _receive(self, event: Event) -> None:
+        if self._filter.passes(event):
+            held = len(self.queue) - (self._overflow is not None)
+            self.add(self._filter.select(event))
+            if held >= self.queue_size or (held and self.subscription.is_over_budget):
+                self._lose_one()
+
+    def _lose_one(self) -> None:
+        """Drop an event, and leave an overflow event where it was. That one passes any filter (Part 4, 5.13.1.5)."""
+        oldest, marker = self.discard_oldest, self._overflow
+        at_the_end = marker is not None and self.queue[0 if oldest else -1] is marker
+        if at_the_end:
+            self.drop(oldest)
+        self.drop(oldest)
+        if at_the_end or marker is None:
+            self._overflow = marker = marker or self._overflow_event()
+            (self.queue.appendleft if oldest else self.queue.append)(marker)
+            self.subscription.queued_bytes += self.cost(marker)
+
+    def _overflow_event(self) -> bytes:
+        server = self.subscription.server
+        kind, source = (
+            server.space.standard(ua.ObjectIds.EventQueueOverflowEventType),
+            server.space.standard(ua.ObjectIds.Server),
+        )
+        message = "Events were lost: the queue of this monitored item was full."
+        own = {"SourceName": (binary.STRING, "Internal/EventQueueOverflow")}
+        return self._filter.select(Event(kind, source, server.clock.wall(), 500, message, own))
