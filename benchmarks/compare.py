@@ -48,9 +48,9 @@ def main() -> None:
     for load, targets in TARGETS.items():
         for peer, target in zip(PEERS, targets, strict=True):
             ratios = [np.median(run[peer, load]) / np.median(run["opcua-onnx", load]) for run in runs]
-            verdict = "met" if np.median(ratios) >= target else "MISSED"
+            status = "met" if np.median(ratios) >= target else "MISSED"
             each = ", ".join(f"{ratio:.2f}" for ratio in ratios)
-            print(f"{load:8} against {peer:11} {np.median(ratios):.2f}x ({each})   target {target}x {verdict}")
+            print(f"{load:8} against {peer:11} {np.median(ratios):.2f}x ({each})   target {target}x {status}")
 
 
 if __name__ == "__main__":

@@ -14,8 +14,8 @@ from pathlib import Path
 import aiohttp
 
 from opcua_onnx.core.publisher import HasRun
-from opcua_onnx.core.quality import FINE
-from opcua_onnx.web.history import ModelHistory
+from opcua_onnx.core.quality import OK
+from opcua_onnx.web.activity import ModelActivity
 from tests.support import graphs
 from tests.support.browser import browser_page
 from tests.support.clients import visit
@@ -83,8 +83,8 @@ async def main(folder, count, screenshots):
         await watch(f"http://{place}/", process, screenshots)
     async with serve_in_process(folder, {"M": graphs.pair(file)}) as served:
         publisher = (runner := served.app.plant.runners["M"]).publisher
-        ModelHistory(runner)
-        note, event = publisher.event_listeners[-1], HasRun(1, 200_000, FINE)
+        ModelActivity(runner)
+        note, event = publisher.event_listeners[-1], HasRun(1, 200_000, OK)
         print(f"added to a run: {min(timeit.repeat(lambda: note(event), number=10_000)) * 100:.2f} µs")
 
 

@@ -156,7 +156,7 @@ async def serving(
         sockets: list[socket.socket] = []
         web_sockets: list[socket.socket] = []
         credentials = tls = None
-        if config.server_is_sound:
+        if config.server_is_valid:
             sockets = [
                 stack.enter_context(bound) for bound in listen(settings.endpoint, settings.line("endpoint"), report)
             ]

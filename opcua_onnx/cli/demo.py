@@ -102,7 +102,7 @@ def _relocate(config: Config, data_dir: Path, port: int | None) -> None:
 def _rows(app: App) -> list[tuple[str, str, str]]:
     rows = []
     for name, runner in app.plant.runners.items():
-        code, reason = runner.publisher.shown(runner.publisher.verdict)
+        code, reason = runner.publisher.shown(runner.publisher.status)
         values = [
             f"{output.plan.name} = {f'{output.value:.1f}' if isinstance(output.value, float) else output.value}"
             + (f" {output.plan.unit}" if output.plan.unit else "")

@@ -45,8 +45,8 @@ def _require_servable(survey: Survey) -> None:
     try:
         for tensor in (*info.inputs.values(), *outputs):
             require_form(tensor, info, 0)
-    except MisfitError as misfit:
-        raise FaultError(Fault(info.file, None, *misfit.args[1:])) from None
+    except MisfitError as out_of_range:
+        raise FaultError(Fault(info.file, None, *out_of_range.args[1:])) from None
     if survey.failure and not survey.plans:
         raise FaultError(Fault(info.file, None, survey.failure, "Write its configuration by hand: see docs/models.md."))
 

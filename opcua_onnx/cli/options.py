@@ -26,7 +26,7 @@ json_option = click.option("--json", "as_json", is_flag=True, help="Report as JS
 def server_config(path: Path) -> Config:
     """For commands that need only the `server` section, and so work while a model is still wrong."""
     config = load_config(path)
-    if not config.server_is_sound:
+    if not config.server_is_valid:
         config.report.raise_faults()
     return config
 

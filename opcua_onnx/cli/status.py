@@ -10,7 +10,7 @@ from opcua_onnx.cli.peers import login_options, visiting
 from opcua_onnx.config import schema
 from opcua_onnx.core.advice import ADVICE, grade
 from opcua_onnx.core.quality import ErrorCode
-from opcua_onnx.ua.client.status_reading import Status, read_status
+from opcua_onnx.ua.client.status_reading import ServerReport, read_status
 
 
 @click.command()
@@ -29,7 +29,7 @@ def status(
     if endpoint is None and not path.exists() and context.get_parameter_source("path") is ParameterSource.DEFAULT:
         endpoint = schema.Server().endpoint.url  # the demo has no file
 
-    async def read() -> Status:
+    async def read() -> ServerReport:
         async with visiting(endpoint, path, user, mode) as connection:
             return await read_status(connection)
 
@@ -38,7 +38,7 @@ def status(
     context.exit(0 if report["good"] else 1)
 
 
-def _report(found: Status) -> dict[str, Any]:
+def _report(found: ServerReport) -> dict[str, Any]:
     known = {int(code): code for code in ErrorCode}  # a newer server may have more
     models = []
     for name, tags in found.models.items():

@@ -41,8 +41,8 @@ class Config:
     server: schema.Server = field(default_factory=schema.Server)
     models: dict[str, schema.Model] = field(default_factory=dict)
     plcs: dict[str, schema.Plc] = field(default_factory=dict)
-    unsound: dict[str, Any] = field(default_factory=dict)  # the blocks of the models that were left out
-    server_is_sound: bool = True
+    invalid: dict[str, Any] = field(default_factory=dict)  # the blocks of the models that were left out
+    server_is_valid: bool = True
 
     def resolve(self, path: Path) -> Path:
         return self.path.parent / path
@@ -61,7 +61,7 @@ def load_config(path: Path) -> Config:
         before = len(report.faults)
         server = _validate(schema.Server, document, "server", report)
         # After a misspelt key, the default would be bound or written to in place of what was meant.
-        config.server_is_sound = server is not None and check_server(server, report) and len(report.faults) == before
+        config.server_is_valid = server is not None and check_server(server, report) and len(report.faults) == before
         config.server = server or config.server
     if not document.get("models"):
         report.fault(document.lines.get("models", 1), "there are no `models`", "Add one, or run `opcua-onnx init`.")
@@ -73,7 +73,7 @@ def load_config(path: Path) -> Config:
         if model and check_model(model, report):
             config.models[name] = model
         else:
-            config.unsound[name] = models[name]
+            config.invalid[name] = models[name]
     for name in plcs:
         if plc := _validate(schema.Plc, plcs, name, report):
             config.plcs[name] = plc

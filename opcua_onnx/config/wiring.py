@@ -82,8 +82,8 @@ def _check_staleness(name: str, model: schema.Model, followed: dict[str, str], c
 
 
 def _known_model(name: str, line: int, config: Config) -> schema.Model | None:
-    if name not in config.models and name not in config.unsound:
-        config.report.fault(line, f"there is no model `{name}`", suggest(name, [*config.models, *config.unsound]))
+    if name not in config.models and name not in config.invalid:
+        config.report.fault(line, f"there is no model `{name}`", suggest(name, [*config.models, *config.invalid]))
     return config.models.get(name)
 
 

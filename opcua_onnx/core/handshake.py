@@ -40,5 +40,5 @@ class Handshake:
 
     def _track(self, request: Request) -> Request:
         self._open.append(request)
-        request.answer = lambda run_id, verdict: self._open.remove(request)
+        request.answer = lambda run_id, status: self._open.remove(request)
         return request

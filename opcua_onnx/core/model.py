@@ -10,23 +10,23 @@ from opcua_onnx.core.logger import Logger, OpenLog
 from opcua_onnx.core.outputs import Output, evaluate
 from opcua_onnx.core.plan import Plan, Policy
 from opcua_onnx.core.publisher import Failure, HasRun, Publisher, Result
-from opcua_onnx.core.quality import FINE, ErrorCode, RefusedError, Verdict, worse
+from opcua_onnx.core.quality import OK, ErrorCode, RefusedError, Status, worse
 from opcua_onnx.core.tag import Clock
 from opcua_onnx.core.tensors.operand import Tensors
 
 SPARE_DELAYED_RUNS = 1000  # beyond one for each collect of the compute delay
 
-_LOGGING = Verdict(ErrorCode.LOGGING, "the data logger has revoked the run")
+_LOGGING = Status(ErrorCode.LOGGING, "the data logger has revoked the run")
 
-# How a run request ended, with its RunId. No verdict: a newer request replaced it.
-Answer = Callable[[int, Verdict | None], None]
+# How a run request ended, with its RunId. No status: a newer request replaced it.
+Answer = Callable[[int, Status | None], None]
 
 
 @dataclass(slots=True, eq=False)
 class Request:
     answer: Answer | None = None
     timed: bool = False
-    flaw: Verdict = FINE  # what was already wrong with it when it was made
+    fault: Status = OK  # what was already wrong with it when it was made
     ack: int = 0  # what Ack becomes while the outputs hold its outcome
     done: bool = False
     run_id: int = 0
@@ -41,14 +41,14 @@ class Model:
         self.policy = policy
         self.clock = clock
         self.publisher = Publisher(policy.max_age, clock)
-        self.logger = Logger(open_log, lambda why: self.publisher.report(Verdict(ErrorCode.LOG_FAILED, why)), clock)
+        self.logger = Logger(open_log, lambda why: self.publisher.report(Status(ErrorCode.LOG_FAILED, why)), clock)
         self.plan: Plan | None = None
         self.inputs = Inputs((), policy, clock)
         self.executing: Request | None = None
         self._infer = infer
         self._delayed: deque[Request] = deque()
         self._waiting: Request | None = None
-        self._outages: dict[str, Verdict] = {}
+        self._outages: dict[str, Status] = {}
         self._between_runs: list[Callable[[], None]] = []
         self._closed = False
         self._collects = 0
@@ -60,7 +60,7 @@ class Model:
         if self.plan is None:
             self.inputs = Inputs(plan.inputs, self.policy, self.clock)
             self.publisher.outputs = [Output(output, self.clock.wall()) for output in plan.outputs]
-            self.publisher.show_failure(self.publisher.verdict, self.clock.wall())
+            self.publisher.show_failure(self.publisher.status, self.clock.wall())
         else:
             assert self.executing is None
             self.inputs.replan(plan.inputs)
@@ -80,14 +80,14 @@ class Model:
         return [request for request in (self.executing, self._waiting, *self._delayed) if request]
 
     @property
-    def obstacle(self) -> Verdict:
+    def obstacle(self) -> Status:
         """Why a collect stored nothing."""
-        return self._revocation() if self._outages else Verdict(ErrorCode.NO_DATA, self.inputs.lack())
+        return self._blocker() if self._outages else Status(ErrorCode.NO_DATA, self.inputs.lack())
 
-    def collect(self, windows: bool = True, flaw: Verdict = FINE) -> bool:
+    def collect(self, windows: bool = True, fault: Status = OK) -> bool:
         """Copy the datapoints into the buffers. False, with nothing stored, while one has never had a value."""
         now = self.clock.wall()
-        stored = self.plan is not None and self.inputs.collect(now, windows, flaw)
+        stored = self.plan is not None and self.inputs.collect(now, windows, fault)
         if stored and (windows or not self.inputs.windows):
             self.publisher.collect_count.increment(now)
             self._collects += 1
@@ -110,15 +110,15 @@ class Model:
 
     def run(self, request: Request) -> None:
         if not self.inputs.full and not self._outages:
-            reason = self.inputs.lack() + (f" ({request.flaw.reason})" if request.flaw.reason else "")
-            self._conclude(request, worse(self._revocation(), Verdict(ErrorCode.NO_DATA, reason)))
+            reason = self.inputs.lack() + (f" ({request.fault.reason})" if request.fault.reason else "")
+            self._conclude(request, worse(self._blocker(), Status(ErrorCode.NO_DATA, reason)))
             return
         delay = self.policy.compute_delay
         if len(self._delayed) >= delay + SPARE_DELAYED_RUNS:
             self._supersede(self._delayed.pop())
         self._last_run_id = request.run_id = self._last_run_id % 0xFFFF_FFFF + 1
         if self._outages:
-            self._conclude(request, self._revocation())
+            self._conclude(request, self._blocker())
         elif delay:
             request.due = self._collects + delay
             self._delayed.append(request)
@@ -131,54 +131,54 @@ class Model:
         if request is not self.executing:
             return
         assert request.snapshot and request.feeds is not None
-        if (revoked := self._revocation()) is not FINE:
-            self.fail(request, revoked)
+        if (blocked := self._blocker()) is not OK:
+            self.fail(request, blocked)
             return
         snapshot = request.snapshot
-        verdict, deadline = snapshot.verdict, self._deadline(snapshot)
+        status, deadline = snapshot.status, self._deadline(snapshot)
         if self.policy.max_age and deadline < self.clock.monotonic():
             # The state stays too, or timed runs on a dead client's last sample would shape later Good results.
-            verdict, deadline = self.publisher.overdue, math.inf
+            status, deadline = self.publisher.overdue, math.inf
         else:
             try:
                 self.inputs.advance_state(results)
             except RefusedError as refusal:
-                self.fail(request, refusal.verdict)
+                self.fail(request, refusal.status)
                 return
-        values, misfit = evaluate(self.publisher.outputs, results, request.feeds, remember=True)
-        result = Result(values, verdict, snapshot.stamp, deadline, duration)
-        self._end_executing(request, verdict if misfit is FINE else misfit, result)
+        values, out_of_range = evaluate(self.publisher.outputs, results, request.feeds, remember=True)
+        result = Result(values, status, snapshot.stamp, deadline, duration)
+        self._end_executing(request, status if out_of_range is OK else out_of_range, result)
 
-    def fail(self, request: Request, verdict: Verdict) -> None:
+    def fail(self, request: Request, status: Status) -> None:
         if request is self.executing:
-            self._end_executing(request, worse(self._revocation(), verdict))
+            self._end_executing(request, worse(self._blocker(), status))
 
     def reset(self) -> None:
         self.inputs.clear()
         for output in self.publisher.outputs:
             output.forget()
         self.publisher.ready.update(False, self.clock.wall())
-        idle = Verdict(ErrorCode.NO_DATA, self.inputs.lack())
-        self.revoke(Verdict(ErrorCode.INTERRUPTED, "a Reset met the pending run") if self.pending else idle)
+        idle = Status(ErrorCode.NO_DATA, self.inputs.lack())
+        self.interrupt(Status(ErrorCode.INTERRUPTED, "a Reset met the pending run") if self.pending else idle)
 
-    def shut_down(self, verdict: Verdict) -> None:
-        """End the log, and answer every request with this verdict from now on."""
+    def shut_down(self, status: Status) -> None:
+        """End the log, and answer every request with this status from now on."""
         self.logger.set_count(0)
-        self._outages = {"": verdict}
+        self._outages = {"": status}
         self._closed = True
         self.publisher.ready.update(False, self.clock.wall())
-        self.revoke(verdict)
+        self.interrupt(status)
 
-    def revoke(self, verdict: Verdict) -> None:
-        """End every pending request with this verdict, and show it on the outputs even if there is none."""
-        verdict = worse(self._revocation(), verdict)
+    def interrupt(self, status: Status) -> None:
+        """End every pending request with this status, and show it on the outputs even if there is none."""
+        status = worse(self._blocker(), status)
         pending = self.pending
         self.executing = self._waiting = None
         self._delayed.clear()
         for request in pending:
-            self._conclude(request, verdict)
+            self._conclude(request, status)
         if not pending:
-            self._conclude(None, verdict)
+            self._conclude(None, status)
         self._proceed()
 
     def set_outage(self, source: str, reason: str, feeds: bool = True) -> None:
@@ -190,36 +190,36 @@ class Model:
             return
         known = self._outages.pop(source, None)
         if reason:
-            self._outages[source] = Verdict(ErrorCode.NO_CONNECTION, reason)
+            self._outages[source] = Status(ErrorCode.NO_CONNECTION, reason)
         self.publisher.ready.update(self.inputs.full and not self._outages, self.clock.wall())
         if reason and not known:
             self.inputs.reset_state()
             if feeds:
                 old = f"the buffers hold samples from before {source} was lost"
-                self.inputs.spoil(Verdict(ErrorCode.BAD_INPUT, old))
-            self.revoke(self._outages[source])
+                self.inputs.invalidate(Status(ErrorCode.BAD_INPUT, old))
+            self.interrupt(self._outages[source])
         elif self._outages:
-            self.publisher.explain(self._revocation())
+            self.publisher.explain(self._blocker())
         elif known:
-            self.revoke(Verdict(ErrorCode.NO_DATA, self.inputs.lack()))
+            self.interrupt(Status(ErrorCode.NO_DATA, self.inputs.lack()))
 
     def set_sample_count(self, count: int) -> None:
         count = 0 if self._closed else count
         starts = count and not self.logger.pending
         self.logger.set_count(count)
         if starts and not self.policy.keep_running:
-            self._conclude(None, self._revocation())
+            self._conclude(None, self._blocker())
 
     def explain_wait(self) -> None:
         """Keep Error true to what the first run is waiting for."""
-        if self.publisher.verdict.code is ErrorCode.NO_DATA:
-            self.publisher.explain(Verdict(ErrorCode.NO_DATA, self.inputs.lack()))
+        if self.publisher.status.code is ErrorCode.NO_DATA:
+            self.publisher.explain(Status(ErrorCode.NO_DATA, self.inputs.lack()))
 
-    def _revocation(self) -> Verdict:
+    def _blocker(self) -> Status:
         """What keeps any run from giving values now."""
         if self._outages:
             return next(iter(self._outages.values()))
-        return _LOGGING if self.logger.pending and not self.policy.keep_running else FINE
+        return _LOGGING if self.logger.pending and not self.policy.keep_running else OK
 
     def _deadline(self, snapshot: Snapshot) -> float:
         """When what comes of this snapshot is Overdue."""
@@ -243,11 +243,11 @@ class Model:
     def _submit(self, request: Request) -> None:
         try:
             request.snapshot = snapshot = self.inputs.snapshot()
-            if request.flaw is not FINE:
-                snapshot.verdict = worse(request.flaw, snapshot.verdict)
+            if request.fault is not OK:
+                snapshot.status = worse(request.fault, snapshot.status)
             if self.logger.pending:
-                quality = 0 if self._deadline(snapshot) < self.clock.monotonic() else snapshot.verdict.code.quality
-                snapshot.verdict = worse(snapshot.verdict, self._revocation())
+                quality = 0 if self._deadline(snapshot) < self.clock.monotonic() else snapshot.status.code.quality
+                snapshot.status = worse(snapshot.status, self._blocker())
                 self.logger.record(snapshot.stamp, quality, self.inputs.columns())
         except Exception as error:
             request.snapshot = Snapshot([], self.publisher.on_defect(error), 0, -math.inf)
@@ -267,8 +267,8 @@ class Model:
     def _start(self, request: Request) -> None:
         assert request.snapshot
         self.executing = request
-        if not request.snapshot.verdict.code.quality or (self.logger.pending and not self.policy.keep_running):
-            self.fail(request, request.snapshot.verdict)
+        if not request.snapshot.status.code.quality or (self.logger.pending and not self.policy.keep_running):
+            self.fail(request, request.snapshot.status)
             return
         now = self.clock.wall()
         try:
@@ -278,29 +278,29 @@ class Model:
         except Exception as error:
             self.fail(request, self.publisher.on_defect(error))
 
-    def _end_executing(self, request: Request, verdict: Verdict, result: Result | None = None) -> None:
+    def _end_executing(self, request: Request, status: Status, result: Result | None = None) -> None:
         self.executing = None
-        self._conclude(request, verdict, result)
+        self._conclude(request, status, result)
         if self._waiting or self._between_runs:
             self._proceed()
 
-    def _conclude(self, request: Request | None, verdict: Verdict, result: Result | None = None) -> None:
+    def _conclude(self, request: Request | None, status: Status, result: Result | None = None) -> None:
         """Publish an outcome. With no request, it is a condition that takes the outputs' values away."""
         publisher, now = self.publisher, self.clock.wall()
         try:
             if result:
-                publisher.show_result(result, verdict, now)
+                publisher.show_result(result, status, now)
             else:
-                publisher.show_failure(verdict, now)
+                publisher.show_failure(status, now)
         except Exception as error:
-            result, verdict = None, publisher.on_defect(error)
-            publisher.withdraw(verdict, now)
-        has_run = result is not None and (verdict is FINE or any(value is not None for value in result.values))
+            result, status = None, publisher.on_defect(error)
+            publisher.withdraw(status, now)
+        has_run = result is not None and (status is OK or any(value is not None for value in result.values))
         failed = False
         if request:
-            if verdict is not FINE:
-                failed = verdict.code.raises_event and not (request.timed and verdict.code is self._last_code)
-            self._last_code = verdict.code
+            if status is not OK:
+                failed = status.code.raises_event and not (request.timed and status.code is self._last_code)
+            self._last_code = status.code
         try:
             publisher.busy.update(bool(self.executing or self._waiting or self._delayed), now)
             if request and request.run_id:
@@ -312,15 +312,15 @@ class Model:
             publisher.ack.update(request.ack if request else 0, now)
             publisher.done.update(request.done if request else False, now)
         except Exception as error:  # Ack may now name another run than the outputs hold
-            has_run, verdict = False, publisher.on_defect(error)
-            publisher.withdraw(verdict, now)
+            has_run, status = False, publisher.on_defect(error)
+            publisher.withdraw(status, now)
         if request and result and has_run:
-            publisher.emit(HasRun(request.run_id, result.duration, verdict))
+            publisher.emit(HasRun(request.run_id, result.duration, status))
         if request and failed:
-            publisher.emit(Failure(request.run_id, verdict))
+            publisher.emit(Failure(request.run_id, status))
         publisher.announce(bool(request and request.run_id))
         if request and request.answer:
             try:
-                request.answer(request.run_id, verdict)
+                request.answer(request.run_id, status)
             except Exception as error:
                 publisher.on_defect(error)

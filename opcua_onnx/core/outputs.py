@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from opcua_onnx.core.plan import OutputPlan, Transform
-from opcua_onnx.core.quality import FINE, ErrorCode, Verdict, worse
+from opcua_onnx.core.quality import OK, ErrorCode, Status, worse
 from opcua_onnx.core.tag import Tag, same
 from opcua_onnx.core.tensors.casts import CastError, Conversion, cast, require_finite
 from opcua_onnx.core.tensors.operand import Array, DataType, Shape, Tensors
@@ -92,10 +92,12 @@ class Output(Tag):
             values = cast(self._threshold(values, plan.above, remember), plan.data_type)
         return values if plan.is_array else values.item()
 
-    def publish(self, value: Any, status: int, source_time: int, now: int) -> bool:
+    def publish(self, value: Any, status_code: int, source_time: int, now: int) -> bool:
         """Set the tag, and say whether its value or status changed."""
-        changed = status != self.status or not (same(value, self.value) if self.plan.is_array else value == self.value)
-        self.set(value, status, source_time, now)
+        changed = status_code != self.status_code or not (
+            same(value, self.value) if self.plan.is_array else value == self.value
+        )
+        self.set(value, status_code, source_time, now)
         if changed:
             self.change_time.update(now, now)
         return changed
@@ -110,13 +112,13 @@ class Output(Tag):
         return above
 
 
-def evaluate(outputs: list[Output], results: Tensors, feeds: Tensors, remember: bool) -> tuple[list[Any], Verdict]:
+def evaluate(outputs: list[Output], results: Tensors, feeds: Tensors, remember: bool) -> tuple[list[Any], Status]:
     """Each output's value, None where it has none, and the first such output's OutputRange."""
-    values, verdict = [], FINE
+    values, status = [], OK
     for output in outputs:
         try:
             values.append(output.evaluate(results, feeds, remember))
         except CastError as error:
             values.append(None)
-            verdict = worse(verdict, Verdict(ErrorCode.OUTPUT_RANGE, f"{output.plan.name} {error}"))
-    return values, verdict
+            status = worse(status, Status(ErrorCode.OUTPUT_RANGE, f"{output.plan.name} {error}"))
+    return values, status

@@ -9,7 +9,7 @@ import numpy as np
 from opcua_onnx.core.collect.datapoint import judge
 from opcua_onnx.core.outputs import Output
 from opcua_onnx.core.plan import DatapointPlan, InputKind, InputPlan, Plan
-from opcua_onnx.core.quality import FINE, ErrorCode, RefusedError, Verdict, worse
+from opcua_onnx.core.quality import OK, ErrorCode, RefusedError, Status, worse
 from opcua_onnx.core.tensors.casts import CastError
 from opcua_onnx.core.tensors.operand import DataType, Tensors
 
@@ -46,9 +46,9 @@ class Predictor:
             if block.datapoints
         ]
 
-    def feed(self, arguments: Sequence[Any]) -> tuple[Tensors, Verdict]:
+    def feed(self, arguments: Sequence[Any]) -> tuple[Tensors, Status]:
         """The tensors for arguments of the parameters' types and lengths. RefusedError for a bad sample."""
-        feeds, verdict = self._constants.copy(), FINE
+        feeds, status = self._constants.copy(), OK
         for block, columns in self._blocks:
             converted = []
             for point, position, part, convert, judged in columns:
@@ -60,7 +60,7 @@ class Predictor:
                 except CastError as error:
                     raise RefusedError(ErrorCode.BAD_INPUT, f"{point.name} {error}") from None
                 if judged:
-                    verdict = worse(verdict, judge(point, value))
+                    status = worse(status, judge(point, value))
             if block.kind is InputKind.SCALAR:
                 values = np.array(converted, block.formed.data_type.dtype).ravel()
             else:
@@ -68,9 +68,9 @@ class Predictor:
                 for column, value in enumerate(converted):
                     values[:, column] = value
             feeds[block.name] = block.arrange(values)
-        if verdict.code is ErrorCode.BAD_INPUT:
-            raise RefusedError(*verdict)
-        return feeds, verdict
+        if status.code is ErrorCode.BAD_INPUT:
+            raise RefusedError(*status)
+        return feeds, status
 
     def _column(self, block: InputPlan, point: DatapointPlan, position: int | None) -> tuple[Any, ...]:
         """Where a datapoint's value comes from, the part of it that this input takes, and how it converts."""

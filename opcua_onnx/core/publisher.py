@@ -7,19 +7,19 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from opcua_onnx.core.outputs import Output
-from opcua_onnx.core.quality import BAD, FINE, GOOD, ErrorCode, Verdict, worse
+from opcua_onnx.core.quality import BAD, GOOD, OK, ErrorCode, Status, worse
 from opcua_onnx.core.tag import Clock, Tag
 
 
 class HasRun(NamedTuple):
     run_id: int
     duration: int
-    verdict: Verdict
+    status: Status
 
 
 class Failure(NamedTuple):
     run_id: int
-    verdict: Verdict
+    status: Status
 
 
 class ModelChanged(NamedTuple):
@@ -35,13 +35,13 @@ class Result:
     """The values of a run, None where an output has none."""
 
     values: list[Any]
-    verdict: Verdict  # of the outputs that have a value
+    status: Status  # of the outputs that have a value
     stamp: int
     deadline: float
     duration: int
 
 
-def _reraise(error: Exception) -> Verdict:
+def _reraise(error: Exception) -> Status:
     raise error
 
 
@@ -62,38 +62,38 @@ class Publisher:
         # Called after each publication, with whether it ended a run request.
         self.listeners: list[Callable[[bool], None]] = []
         # Given what a listener or a step of a run has raised. A server notes it, and says how that run is to fail.
-        self.on_defect: Callable[[Exception], Verdict] = _reraise
-        self.verdict = Verdict(ErrorCode.NO_DATA, "no run yet")  # of the outputs; WriteFailed is laid over it
+        self.on_defect: Callable[[Exception], Status] = _reraise
+        self.status = Status(ErrorCode.NO_DATA, "no run yet")  # of the outputs; WriteFailed is laid over it
         self.deadline = math.inf  # when the outputs become Overdue
-        self.overdue = Verdict(ErrorCode.OVERDUE, f"the newest collect is older than maxAge ({max_age or 0:g} s)")
-        self._write_failures: dict[str, Verdict] = {}
+        self.overdue = Status(ErrorCode.OVERDUE, f"the newest collect is older than maxAge ({max_age or 0:g} s)")
+        self._write_failures: dict[str, Status] = {}
 
-    def show_result(self, result: Result, verdict: Verdict, now: int) -> None:
+    def show_result(self, result: Result, status: Status, now: int) -> None:
         changed = False
-        status = result.verdict.code.status
+        status_code = result.status.code.status_code
         for output, value in zip(self.outputs, result.values, strict=True):
             if value is None:
-                changed |= output.publish(None, ErrorCode.OUTPUT_RANGE.status, now, now)
+                changed |= output.publish(None, ErrorCode.OUTPUT_RANGE.status_code, now, now)
             else:
-                changed |= output.publish(value, status, result.stamp, now)
+                changed |= output.publish(value, status_code, result.stamp, now)
         self.deadline = result.deadline
-        self._show_status(verdict, changed, now)
+        self._show_status(status, changed, now)
         self.run_duration.update(result.duration, now)
 
-    def show_failure(self, verdict: Verdict, now: int) -> None:
+    def show_failure(self, status: Status, now: int) -> None:
         changed = False
         for output in self.outputs:
-            changed |= output.publish(None, verdict.code.status, now, now)
+            changed |= output.publish(None, status.code.status_code, now, now)
         self.deadline = math.inf
-        self._show_status(verdict, changed, now)
+        self._show_status(status, changed, now)
 
-    def withdraw(self, verdict: Verdict, now: int) -> None:
+    def withdraw(self, status: Status, now: int) -> None:
         """Follow a publication that broke off. Nothing stays Good, whichever watcher raises again."""
-        self.verdict, self.deadline = verdict, math.inf
+        self.status, self.deadline = status, math.inf
         for output in self.outputs:
             with contextlib.suppress(Exception):
-                output.set(None, verdict.code.status, now, now)
-        for tag, value in ((self.quality, 0), (self.error_code, int(verdict.code)), (self.error, verdict.reason)):
+                output.set(None, status.code.status_code, now, now)
+        for tag, value in ((self.quality, 0), (self.error_code, int(status.code)), (self.error, status.reason)):
             with contextlib.suppress(Exception):
                 tag.set(value, GOOD, now, now)
 
@@ -103,39 +103,39 @@ class Publisher:
             now, self.deadline = self._clock.wall(), math.inf
             try:
                 for output in self.outputs:
-                    if output.status < BAD:
-                        output.publish(output.value, ErrorCode.OVERDUE.status, now, now)
-                self._show_status(worse(self.verdict, self.overdue), True, now)
+                    if output.status_code < BAD:
+                        output.publish(output.value, ErrorCode.OVERDUE.status_code, now, now)
+                self._show_status(worse(self.status, self.overdue), True, now)
             except Exception as error:
                 self.withdraw(self.on_defect(error), now)
             self.announce(False)
 
-    def explain(self, verdict: Verdict) -> None:
+    def explain(self, status: Status) -> None:
         """Reword the cause, without touching the outputs."""
-        self.verdict = verdict
-        self._show_verdict(self._clock.wall())
+        self.status = status
+        self._show_cause(self._clock.wall())
 
     def set_write_failure(self, plc: str, reason: str) -> None:
         """A PLC has refused an output or, with no reason, has taken them all again."""
         failing = plc in self._write_failures
         if reason:
-            self._write_failures[plc] = Verdict(ErrorCode.WRITE_FAILED, reason)
+            self._write_failures[plc] = Status(ErrorCode.WRITE_FAILED, reason)
         elif failing:
             del self._write_failures[plc]
-        self._show_verdict(self._clock.wall())
+        self._show_cause(self._clock.wall())
         if reason and not failing:
             self.report(self._write_failures[plc])
 
-    def shown(self, verdict: Verdict) -> Verdict:
-        """What the status tags say while the outputs have this verdict."""
+    def shown(self, status: Status) -> Status:
+        """What the status tags say while the outputs have this status."""
         for failure in self._write_failures.values():
-            verdict = worse(verdict, failure)
-        return verdict
+            status = worse(status, failure)
+        return status
 
-    def report(self, verdict: Verdict) -> None:
+    def report(self, status: Status) -> None:
         """Raise an Error event that ends no run."""
         self.error_count.increment(self._clock.wall())
-        self.emit(Failure(self.run_id.value, verdict))
+        self.emit(Failure(self.run_id.value, status))
 
     def emit(self, event: Event) -> None:
         for listener in self.event_listeners:
@@ -151,16 +151,16 @@ class Publisher:
             except Exception as error:
                 self.on_defect(error)
 
-    def _show_status(self, verdict: Verdict, changed: bool, now: int) -> None:
-        if verdict is not FINE or self.verdict is not FINE:
-            self.verdict = verdict
-            self._show_verdict(now)
+    def _show_status(self, status: Status, changed: bool, now: int) -> None:
+        if status is not OK or self.status is not OK:
+            self.status = status
+            self._show_cause(now)
         self.update_time.update(now, now)
         if changed:
             self.change_time.update(now, now)
 
-    def _show_verdict(self, now: int) -> None:
-        code, reason = self.shown(self.verdict)
+    def _show_cause(self, now: int) -> None:
+        code, reason = self.shown(self.status)
         self.quality.update(code.quality, now)
         self.error_code.update(int(code), now)
         self.error.update(reason, now)

@@ -14,7 +14,7 @@ BAD_NO_COMMUNICATION = 0x8031_0000
 
 
 class ErrorCode(enum.IntEnum):
-    status: int
+    status_code: int
     quality: int
     label: str
 
@@ -32,9 +32,9 @@ class ErrorCode(enum.IntEnum):
     WRITE_FAILED = 11, GOOD  # these two leave the outputs as they are
     LOG_FAILED = 12, GOOD
 
-    def __new__(cls, number: int, status: int = GOOD, quality: int = 0) -> "ErrorCode":
+    def __new__(cls, number: int, status_code: int = GOOD, quality: int = 0) -> "ErrorCode":
         code = int.__new__(cls, number)
-        code._value_, code.status, code.quality = number, status, quality
+        code._value_, code.status_code, code.quality = number, status_code, quality
         return code
 
     def __init__(self, *_: int) -> None:
@@ -48,17 +48,17 @@ class ErrorCode(enum.IntEnum):
 _PRECEDENCE = {code: rank for rank, code in enumerate((4, 2, 10, 1, 3, 8, 7, 9, 11, 6, 5, 0))}
 
 
-class Verdict(NamedTuple):
+class Status(NamedTuple):
     """A code, and one line that names the cause."""
 
     code: ErrorCode
     reason: str
 
 
-FINE = Verdict(ErrorCode.NONE, "")
+OK = Status(ErrorCode.NONE, "")
 
 
-def worse(first: Verdict, second: Verdict) -> Verdict:
+def worse(first: Status, second: Status) -> Status:
     return second if _PRECEDENCE[second.code] < _PRECEDENCE[first.code] else first
 
 
@@ -67,4 +67,4 @@ class RefusedError(Exception):
 
     def __init__(self, code: ErrorCode, reason: str) -> None:
         super().__init__(reason)
-        self.verdict = Verdict(code, " ".join(reason.split()))
+        self.status = Status(code, " ".join(reason.split()))

@@ -16,17 +16,17 @@ class Clock(NamedTuple):
 class Tag:
     """The value is a Python scalar, None, or an array that nobody changes afterwards."""
 
-    __slots__ = ("server_time", "source_time", "status", "value", "watchers")
+    __slots__ = ("server_time", "source_time", "status_code", "value", "watchers")
 
     def __init__(self, value: Any, now: int) -> None:
         self.value = value
-        self.status = BAD_WAITING_FOR_INITIAL_DATA if value is None else GOOD
+        self.status_code = BAD_WAITING_FOR_INITIAL_DATA if value is None else GOOD
         self.source_time = self.server_time = now
         self.watchers: dict[Callable[[], None], None] = {}  # an ordered set
 
-    def set(self, value: Any, status: int, source_time: int, server_time: int) -> None:
+    def set(self, value: Any, status_code: int, source_time: int, server_time: int) -> None:
         self.value = value
-        self.status = status
+        self.status_code = status_code
         self.source_time = source_time
         self.server_time = server_time
         for watcher in self.watchers:

@@ -9,7 +9,7 @@ import numpy as np
 from opcua_onnx.config.rules import datapoints
 from opcua_onnx.config.wiring import split_source
 from opcua_onnx.core.collect.datapoint import Datapoint
-from opcua_onnx.core.quality import BAD, FINE, ErrorCode, Verdict
+from opcua_onnx.core.quality import BAD, OK, ErrorCode, Status
 from opcua_onnx.core.tag import Clock
 from opcua_onnx.core.tensors.casts import CastError, cast
 from opcua_onnx.core.tensors.operand import Array, DataType
@@ -17,7 +17,7 @@ from opcua_onnx.engine.runner import Runner
 from opcua_onnx.loading.sources import mismatch
 
 
-def take_value(point: Datapoint, values: Array, status: int, source_time: int, clock: Clock, origin: str) -> None:
+def take_value(point: Datapoint, values: Array, status_code: int, source_time: int, clock: Clock, origin: str) -> None:
     """Give a datapoint a value of any numeric type, from a model or a PLC. One that does not fit is a bad sample."""
     plan, why = point.plan, ""
     value: Any = None
@@ -30,8 +30,8 @@ def take_value(point: Datapoint, values: Array, status: int, source_time: int, c
             converted = cast(values.ravel()[: plan.length], held, plan.clamp)
             value = converted.item() if plan.length is None else converted
     except CastError as error:
-        status, why = ErrorCode.OUTPUT_RANGE.status, f"(from {origin}) {error}"
-    point.write(value, status, source_time, clock.wall(), clock.monotonic(), why)
+        status_code, why = ErrorCode.OUTPUT_RANGE.status_code, f"(from {origin}) {error}"
+    point.write(value, status_code, source_time, clock.wall(), clock.monotonic(), why)
 
 
 def connect_chains(runners: dict[str, Runner]) -> None:
@@ -89,16 +89,16 @@ class _Follower:
         self._has_news = False
 
     def hear(self, upstream: Runner, ended_run: bool) -> None:
-        model, verdict = self.runner.model, upstream.publisher.verdict
+        model, status = self.runner.model, upstream.publisher.status
         self._has_news = True
         if upstream.name in self.sources:
             self._copy_outputs(upstream)
-            lost = verdict.code is ErrorCode.NO_CONNECTION
+            lost = status.code is ErrorCode.NO_CONNECTION
             # A PLC may have a model's name.
-            model.set_outage(f"the model {upstream.name}", f"{upstream.name}: {verdict.reason}" if lost else "")
-            if self._after and not ended_run and not verdict.code.quality:
-                reason = f"{upstream.name} is {verdict.code.label}: {verdict.reason}"
-                self._withdraw(Verdict(ErrorCode.BAD_INPUT, reason))
+            model.set_outage(f"the model {upstream.name}", f"{upstream.name}: {status.reason}" if lost else "")
+            if self._after and not ended_run and not status.code.quality:
+                reason = f"{upstream.name} is {status.code.label}: {status.reason}"
+                self._withdraw(Status(ErrorCode.BAD_INPUT, reason))
         if upstream.name != self._after or not ended_run:
             if self._awaited:
                 self._awaited.discard(upstream)
@@ -117,38 +117,38 @@ class _Follower:
         self.runner.collect_if_changed()
         self.runner.model.explain_wait()
 
-    def _lag(self) -> Verdict:
+    def _lag(self) -> Status:
         """A side that has further work shows an earlier run than the others."""
         for side in self._sides:
             if any(request.snapshot for request in side.model.pending):
-                return Verdict(ErrorCode.UNCERTAIN_INPUT, f"{side.name} lags, so the sources are of different runs")
-        return FINE
+                return Status(ErrorCode.UNCERTAIN_INPUT, f"{side.name} lags, so the sources are of different runs")
+        return OK
 
-    def _withdraw(self, verdict: Verdict) -> None:
+    def _withdraw(self, status: Status) -> None:
         """The upstream result is gone without a run, so no collect will come to show it."""
         model = self.runner.model
-        model.inputs.spoil(verdict)
-        if model.pending or any(output.status < BAD for output in model.publisher.outputs):
-            model.revoke(verdict)
+        model.inputs.invalidate(status)
+        if model.pending or any(output.status_code < BAD for output in model.publisher.outputs):
+            model.interrupt(status)
 
     def _copy_outputs(self, upstream: Runner) -> None:
-        clock, verdict = self.runner.clock, upstream.publisher.verdict
+        clock, status = self.runner.clock, upstream.publisher.status
         outputs = {f"{upstream.name}.Outputs.{each.plan.name}": each for each in upstream.publisher.outputs}
         for point in self.runner.model.inputs.datapoints.values():
             if (output := outputs.get(point.plan.source or "")) is None:
                 continue
-            status, why = output.status, mismatch(point.plan, output.plan.data_type, output.plan.is_array)
+            status_code, why = output.status_code, mismatch(point.plan, output.plan.data_type, output.plan.is_array)
             if why:  # only where a remote model was not known at the start
-                status = ErrorCode.BAD_INPUT.status
-            elif status >= BAD or status == ErrorCode.OVERDUE.status:
-                status, why = (
-                    status if status >= BAD else ErrorCode.BAD_INPUT.status,
-                    f"is {verdict.code.label}: {verdict.reason}",
+                status_code = ErrorCode.BAD_INPUT.status_code
+            elif status_code >= BAD or status_code == ErrorCode.OVERDUE.status_code:
+                status_code, why = (
+                    status_code if status_code >= BAD else ErrorCode.BAD_INPUT.status_code,
+                    f"is {status.code.label}: {status.reason}",
                 )
             if why:
                 point.write(
                     None,
-                    status,
+                    status_code,
                     output.source_time,
                     clock.wall(),
                     clock.monotonic(),
@@ -156,4 +156,4 @@ class _Follower:
                 )
             else:
                 values = np.asarray(output.value, output.plan.data_type.dtype)
-                take_value(point, values, status, output.source_time, clock, point.plan.source or "")
+                take_value(point, values, status_code, output.source_time, clock, point.plan.source or "")

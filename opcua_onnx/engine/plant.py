@@ -59,6 +59,6 @@ class Plant:
                 if writer.thread.is_alive():
                     message = "%s: the next start will complete the log, without the %d rows that wait for the disk"
                     log.warning(message, writer.folder.path.name, writer.backlog)
-            return all(lane.join(deadline) for runner in self.runners.values() for lane in runner.lanes)
+            return all(worker.join(deadline) for runner in self.runners.values() for worker in runner.workers)
 
         return await asyncio.to_thread(join)

@@ -13,27 +13,27 @@ from opcua_onnx.core.model import Model, Request
 from opcua_onnx.core.outputs import evaluate
 from opcua_onnx.core.predict import Predictor
 from opcua_onnx.core.publisher import Event, Failure, ModelChanged
-from opcua_onnx.core.quality import FINE, ErrorCode, RefusedError, Verdict, worse
+from opcua_onnx.core.quality import OK, ErrorCode, RefusedError, Status, worse
 from opcua_onnx.core.tag import Clock, Tag
 from opcua_onnx.core.tensors.operand import Tensors
-from opcua_onnx.engine.worker import Lane
+from opcua_onnx.engine.worker import InferenceWorker
 from opcua_onnx.loading.models import Loaded
 from opcua_onnx.loading.planning import make_policy
 from opcua_onnx.storage.log_files import MAX_OPEN_LOGS, LogFolder, LogWriter
-from opcua_onnx.system.timers import Alarm, Ticker
+from opcua_onnx.system.timers import DeadlineTimer, Ticker
 
 MAX_QUEUED_PREDICTS = 64
 # Hundreds of models due at one instant would hold up every client. But each further instant wakes a cold processor.
 PHASES = 4
 COMMANDS = ("ResetRequest", "CollectRequest", "Request", "Trigger")  # in the order that they act when written together
 
-SHUTDOWN = Verdict(ErrorCode.INTERRUPTED, "the server is shutting down")
-_DISCARDED = Verdict(ErrorCode.INTERRUPTED, "the run was given up")
+SHUTDOWN = Status(ErrorCode.INTERRUPTED, "the server is shutting down")
+_DISCARDED = Status(ErrorCode.INTERRUPTED, "the run was given up")
 
 log = logging.getLogger(__name__)
 
 # Brings a model's linked inputs up to date, then calls back with what, if anything, spoils the collect.
-Fetch = Callable[[Callable[[Verdict], None]], None]
+Fetch = Callable[[Callable[[Status], None]], None]
 
 
 class BusyError(Exception):
@@ -60,8 +60,13 @@ class Runner:
         self.linked: set[str] = set()  # the paths of the variables that follow a PLC
         self.fetch: Fetch | None = None
         self.load_listeners: list[Callable[[], None]] = []
-        self.lanes = self._run_lane, self._predict_lane = Lane(name, settings.timeout), Lane(name, settings.timeout)
-        self._alarm = Alarm(lambda: min(self.publisher.deadline, self.model.inputs.deadline), self._expire, clock)
+        self.workers = self._run_worker, self._predict_worker = (
+            InferenceWorker(name, settings.timeout),
+            InferenceWorker(name, settings.timeout),
+        )
+        self._timer = DeadlineTimer(
+            lambda: min(self.publisher.deadline, self.model.inputs.deadline), self._expire, clock
+        )
         self._tickers: list[Ticker] = []
         self._has_ticked = self._fetching_tick = False
         self._collects_per_run = settings.run and settings.run.every_collects
@@ -76,15 +81,15 @@ class Runner:
         self.loaded, self._fetched = loaded, loaded.plan.fetched
         self.model.adopt(loaded.plan)
         self.predictor = None if loaded.plan.states else Predictor(loaded.plan)
-        for lane in self.lanes:
-            lane.expect(loaded.seconds)
+        for worker in self.workers:
+            worker.expect(loaded.seconds)
         info = loaded.backend.info
         for tag, value in ((self.file, info.file), (self.digest, info.digest), (self.provider, info.provider)):
             tag.update(value, now)
         self.loaded_at.update(now, now)
         for point in self.model.inputs.datapoints.values() if first else ():
             if point.plan.max_age:
-                point.watchers[self._alarm.arm] = None
+                point.watchers[self._timer.arm] = None
         for listener in self.load_listeners:
             try:
                 listener()
@@ -118,8 +123,8 @@ class Runner:
     def start(self) -> None:
         now, collect, run = self.clock.monotonic(), self.settings.collect, self.settings.run
         if self.model.policy.max_age:
-            self.publisher.listeners.append(lambda _: self._alarm.arm())
-        self._alarm.arm()
+            self.publisher.listeners.append(lambda _: self._timer.arm())
+        self._timer.arm()
         lag = 0.0
         if collect and collect.every:
             now = _staggered(now, collect.every, self.name)
@@ -136,11 +141,11 @@ class Runner:
         self._stopped = True
         for ticker in self._tickers:
             ticker.cancel()
-        self._alarm.cancel()
+        self._timer.cancel()
         self.model.shut_down(SHUTDOWN)
-        for lane in self.lanes:
-            lane.abandon(SHUTDOWN)
-            lane.close()
+        for worker in self.workers:
+            worker.abandon(SHUTDOWN)
+            worker.close()
 
     def _expire(self) -> None:
         self.model.inputs.expire()
@@ -191,88 +196,88 @@ class Runner:
             return "a timer collects this model's time series, and a further row would bend its time axis"
         return ""
 
-    def collect(self, flaw: Verdict = FINE, then: Callable[[bool], None] | None = None, windows: bool = True) -> None:
+    def collect(self, fault: Status = OK, then: Callable[[bool], None] | None = None, windows: bool = True) -> None:
         """Collect, after reading any linked inputs afresh. `then` learns whether anything was stored."""
         if self.fetch:
-            self.fetch(lambda late: self._collect(worse(flaw, late), then, windows))
+            self.fetch(lambda late: self._collect(worse(fault, late), then, windows))
         else:
-            self._collect(flaw, then, windows)
+            self._collect(fault, then, windows)
 
-    def collect_if_changed(self, flaw: Verdict = FINE) -> None:
+    def collect_if_changed(self, fault: Status = OK) -> None:
         """For `collect: {onChange}`. Call it once all the values that arrived together are in place."""
         name = self.settings.collect and self.settings.collect.on_change
         if name and self.loaded and self.model.inputs.datapoints[name].take_change():
-            self.collect(flaw)
+            self.collect(fault)
 
-    def command(self, name: str, value: Any, flaw: Verdict = FINE) -> None:
-        """Take a value for one of COMMANDS. `flaw` is what was wrong with the data that came with it."""
+    def command(self, name: str, value: Any, fault: Status = OK) -> None:
+        """Take a value for one of COMMANDS. `fault` is what was wrong with the data that came with it."""
         handshake = self.handshake
         if name == "ResetRequest":
             if handshake.command(handshake.reset_request, value):
                 self.reset()
         elif name == "CollectRequest":
             if handshake.command(handshake.collect_request, value):
-                self.collect(flaw)
+                self.collect(fault)
         elif request := handshake.write_request(value) if name == "Request" else handshake.write_trigger(value):
-            request.flaw = flaw
-            self.collect(flaw, lambda _: self.model.run(request), windows=self.settings.collect is None)
+            request.fault = fault
+            self.collect(fault, lambda _: self.model.run(request), windows=self.settings.collect is None)
 
-    def resume_commands(self, found: dict[str, Any], verdict: Verdict) -> None:
-        """Take the commands of a PLC that has just connected. None acts; a request is answered with `verdict`."""
+    def resume_commands(self, found: dict[str, Any], status: Status) -> None:
+        """Take the commands of a PLC that has just connected. None acts; a request is answered with `status`."""
         handshake, publisher, now = self.handshake, self.publisher, self.clock.wall()
         tags = (handshake.reset_request, handshake.collect_request, handshake.request, handshake.trigger)
         for name, tag in zip(COMMANDS, tags, strict=True):
             if name in found:
                 handshake.command(tag, found[name])
         if found.get("Request") or found.get("Trigger"):
-            self.model.revoke(verdict)
+            self.model.interrupt(status)
             publisher.ack.update(found.get("Request", 0), now)
             publisher.done.update(found.get("Trigger", False), now)
-            publisher.report(verdict)
+            publisher.report(status)
 
     def reset(self) -> None:
         self._collects_since_run = 0
         self.model.reset()
         if not self.model.executing:  # the caller whom it interrupted may have sent another run in the same request
-            self._run_lane.abandon(_DISCARDED)
+            self._run_worker.abandon(_DISCARDED)
 
     def set_sample_count(self, count: int) -> None:
         if count and not self.model.logger.pending and len(self.logs.writers) >= MAX_OPEN_LOGS:
             raise BusyError
         self.model.set_sample_count(count)
 
-    def predict(self, arguments: Sequence[Any], answer: Callable[[list[Any], Verdict], None]) -> None:
+    def predict(self, arguments: Sequence[Any], answer: Callable[[list[Any], Status], None]) -> None:
         assert self.loaded and self.predictor
         if self._stopped:
             answer([], SHUTDOWN)
             return
-        if len(self._predict_lane.jobs) >= MAX_QUEUED_PREDICTS:
+        if len(self._predict_worker.jobs) >= MAX_QUEUED_PREDICTS:
             raise BusyError
         try:
-            feeds, verdict = self.predictor.feed(arguments)
+            feeds, status = self.predictor.feed(arguments)
         except RefusedError as refusal:
-            answer([], refusal.verdict)
+            answer([], refusal.status)
             return
         outputs = self.predictor.outputs  # of this file, even if another is swapped in meanwhile
 
-        def done(outcome: Tensors | Verdict, _: int) -> None:
-            if isinstance(outcome, Verdict):
+        def done(outcome: Tensors | Status, _: int) -> None:
+            if isinstance(outcome, Status):
                 answer([], outcome)
                 return
             try:
-                values, misfit = evaluate(outputs, outcome, feeds, False)
+                values, out_of_range = evaluate(outputs, outcome, feeds, False)
             except Exception as error:
-                values, misfit = [], self._log_defect(error)
-            answer(values, verdict if misfit is FINE else misfit)
+                values, out_of_range = [], self._log_defect(error)
+            answer(values, status if out_of_range is OK else out_of_range)
 
-        self._predict_lane.submit(self.loaded.backend, feeds, self._fetched, done)
+        self._predict_worker.submit(self.loaded.backend, feeds, self._fetched, done)
 
-    def _collect(self, flaw: Verdict, then: Callable[[bool], None] | None, windows: bool) -> None:
+    def _collect(self, fault: Status, then: Callable[[bool], None] | None, windows: bool) -> None:
         try:
-            stored = self.model.collect(windows, flaw)
+            stored = self.model.collect(windows, fault)
         except Exception as error:  # a timer or a handshake waits for `then`, and must not run on the collect before
             stored = False
-            self.model.inputs.spoil(self._log_defect(error))
+            self.model.inputs.invalidate(self._log_defect(error))
         if self._collects_per_run and stored:
             self._collects_since_run += 1
             if self._collects_since_run >= self._collects_per_run and self.model.inputs.full:
@@ -288,7 +293,7 @@ class Runner:
         if missed:
             self.model.miss(missed)
         if not self.fetch:
-            self._collect(FINE, None, True)
+            self._collect(OK, None, True)
         elif not self._fetching_tick:
             self._fetching_tick = True
             self.collect(then=lambda _: setattr(self, "_fetching_tick", False))
@@ -297,9 +302,9 @@ class Runner:
         self.model.run(Request(timed=True))
 
     def _infer(self, request: Request) -> None:
-        def done(outcome: Tensors | Verdict, duration: int) -> None:
+        def done(outcome: Tensors | Status, duration: int) -> None:
             try:
-                if isinstance(outcome, Verdict):
+                if isinstance(outcome, Status):
                     self.model.fail(request, outcome)
                 else:
                     self.model.finish(request, outcome, duration)
@@ -307,19 +312,19 @@ class Runner:
                 self.model.fail(request, self._log_defect(error))
 
         assert self.loaded and request.feeds is not None
-        if self._run_lane.jobs:  # the core has one run at a time, so it has given that one up
-            self._run_lane.abandon(_DISCARDED)
-        self._run_lane.submit(self.loaded.backend, request.feeds, self._fetched, done)
+        if self._run_worker.jobs:  # the core has one run at a time, so it has given that one up
+            self._run_worker.abandon(_DISCARDED)
+        self._run_worker.submit(self.loaded.backend, request.feeds, self._fetched, done)
 
     def _open_log(self, ended: Callable[[str], None]) -> LogWriter:
         return self.logs.open(self.model.inputs.plans, self.clock.wall(), ended)
 
     def _log_failure(self, event: Event) -> None:
         if isinstance(event, Failure):
-            code, reason = event.verdict
+            code, reason = event.status
             log.warning("%s: %s: %s", self.name, code.label, reason, extra={"kind": code})
 
-    def _log_defect(self, error: Exception) -> Verdict:
+    def _log_defect(self, error: Exception) -> Status:
         """Memory has run out, or this program is at fault. The run fails, and the model goes on."""
         log.error("%s: an internal error", self.name, exc_info=error)
-        return Verdict(ErrorCode.RUN_FAILED, f"the server met a {type(error).__name__}: see its log")
+        return Status(ErrorCode.RUN_FAILED, f"the server met a {type(error).__name__}: see its log")

@@ -44,7 +44,7 @@ class Swapper:
     def load_models(self) -> dict[str, Loaded]:
         """As `loading.load_models`, from stored copies, and with any rollback still in force."""
         report, picked, held_back = self._config.report, {}, []
-        doomed = bool(report.faults)
+        cancelled = bool(report.faults)
 
         def do_without(name: str, key: str, error: OSError) -> None:
             """A full or read-only disk must not keep the plant from starting."""
@@ -53,7 +53,7 @@ class Swapper:
 
         def pick(name: str, path: Path) -> Path:
             versions = self._versions[name] = Versions(self._config.data_dir / "versions" / name)
-            if versions.history and versions.passed_over and versions.passed_over == fingerprint(path):
+            if versions.history and versions.skipped and versions.skipped == fingerprint(path):
                 message = (
                     "%s: serves version %.12s, since %s was rolled back or failed its trial; Reload tries it again"
                 )
@@ -61,7 +61,7 @@ class Swapper:
                 key = versions.checked(versions.history[-1])
                 held_back.append(name)
                 return versions.path(key)
-            if doomed:  # the port may be in use by a server that owns this folder
+            if cancelled:  # the port may be in use by a server that owns this folder
                 return path
             try:
                 key = versions.store(path)
@@ -151,7 +151,7 @@ class Swapper:
         except Exception as error:  # not on a cancellation, which leaves a thread at work in that folder
             if isinstance(error, HarmfulError) and not back:
                 with contextlib.suppress(OSError):  # or the next start, perhaps unattended, would load it unguarded
-                    await off_loop(lambda: versions.pass_over(key))
+                    await off_loop(lambda: versions.skip(key))
             await off_loop(versions.prune)
             raise
         if key not in proven:

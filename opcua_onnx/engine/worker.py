@@ -12,7 +12,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from opcua_onnx.backends.backend import Attempt, Backend
-from opcua_onnx.core.quality import ErrorCode, RefusedError, Verdict
+from opcua_onnx.core.quality import ErrorCode, RefusedError, Status
 from opcua_onnx.core.tensors.operand import Tensors
 
 # A hop to a thread and back costs several times what a small model does. So a steady model runs on the loop while
@@ -26,7 +26,7 @@ _effort_ns = time.perf_counter_ns if sys.platform == "win32" else time.thread_ti
 
 log = logging.getLogger(__name__)
 
-Done = Callable[[Tensors | Verdict, int], None]  # the results or why there are none, and the nanoseconds taken
+Done = Callable[[Tensors | Status, int], None]  # the results or why there are none, and the nanoseconds taken
 
 
 @dataclass(slots=True)
@@ -39,11 +39,11 @@ class _Job:
     current: bool = True  # False once its model has been replaced
 
 
-class Lane:
+class InferenceWorker:
     def __init__(self, name: str, timeout: float) -> None:
         self.jobs: deque[_Job] = deque()  # the first is with the thread; callers keep the rest within a bound
         self._name, self._timeout = name, timeout
-        self._timed_out = Verdict(ErrorCode.TIMEOUT, f"the inference took longer than its timeout of {timeout:g} s")
+        self._timed_out = Status(ErrorCode.TIMEOUT, f"the inference took longer than its timeout of {timeout:g} s")
         self._fast_runs = 0
         self._timer: asyncio.TimerHandle | None = None
         self._handoff: queue.SimpleQueue[_Job | None] = queue.SimpleQueue()
@@ -73,15 +73,15 @@ class Lane:
         if len(self.jobs) == 1:
             self._hand_over()
 
-    def abandon(self, verdict: Verdict) -> None:
-        """End every job with this verdict."""
+    def abandon(self, status: Status) -> None:
+        """End every job with this status."""
         jobs = list(self.jobs)
         self.jobs.clear()
         if self._timer:
             self._timer.cancel()
         for job in jobs:
             job.attempt.abandon()
-            job.done(verdict, 0)
+            job.done(status, 0)
 
     def close(self) -> None:
         self._handoff.put(None)
@@ -109,20 +109,20 @@ class Lane:
 
     def _infer(
         self, backend: Backend, feeds: Tensors, fetched: list[str], attempt: Attempt | None
-    ) -> tuple[Tensors | Verdict, int]:
+    ) -> tuple[Tensors | Status, int]:
         start = time.perf_counter_ns()
-        outcome: Tensors | Verdict
+        outcome: Tensors | Status
         try:
             outcome = backend.run(feeds, fetched, attempt)
         except RefusedError as refusal:
-            outcome = refusal.verdict
-        except Exception as error:  # a lane that died would leave its model Busy for good
+            outcome = refusal.status
+        except Exception as error:  # a worker that died would leave its model Busy for good
             log.exception("%s: the back end failed", self._name)
-            outcome = RefusedError(ErrorCode.RUN_FAILED, f"the back end failed: {error!r}").verdict
+            outcome = RefusedError(ErrorCode.RUN_FAILED, f"the back end failed: {error!r}").status
         duration = time.perf_counter_ns() - start
         return self._timed_out if duration > self._timeout * 1e9 else outcome, duration
 
-    def _end(self, job: _Job, outcome: Tensors | Verdict, duration: int, cpu_time: int) -> None:
+    def _end(self, job: _Job, outcome: Tensors | Status, duration: int, cpu_time: int) -> None:
         if not self.jobs or self.jobs[0] is not job:
             return  # it came after its timeout
         assert self._timer
@@ -130,7 +130,7 @@ class Lane:
         if outcome is self._timed_out:
             job.attempt.abandon()
         # A slow model can fail fast, on an index that is out of range for one. Only a whole run tells its time.
-        fast = cpu_time < FAST_NS and job.current and not isinstance(outcome, Verdict)
+        fast = cpu_time < FAST_NS and job.current and not isinstance(outcome, Status)
         self._fast_runs = self._fast_runs + 1 if fast else 0
         self.jobs.popleft()
         if self.jobs:

@@ -61,8 +61,8 @@ class InputPlanner:
             try:
                 tensor = self._tensor(block, named)
                 formed[tensor.name] = block, *self._operands(block, tensor)
-            except MisfitError as misfit:
-                self._report.fault(*misfit.args)
+            except MisfitError as error:
+                self._report.fault(*error.args)
         if len(named) == len(self._settings.inputs):
             for name in [name for name in self._info.inputs if name not in named]:
                 cause = f"nothing feeds the input `{name}` ({self._info.inputs[name]}) of {self._info.file}"
@@ -76,14 +76,14 @@ class InputPlanner:
         for name, used in uses.items():
             try:
                 points[name] = _plan_datapoint(self._points[name], used)
-            except MisfitError as misfit:
-                self._report.fault(*misfit.args)
+            except MisfitError as error:
+                self._report.fault(*error.args)
         plans = []
         for name, (block, operand, fed) in formed.items():
             try:
                 value = None if block.value is None else _literal(block.value, fed, block.line("value"), "`value`")
-            except MisfitError as misfit:
-                self._report.fault(*misfit.args)
+            except MisfitError as error:
+                self._report.fault(*error.args)
                 continue
             plans.append(
                 InputPlan(

@@ -50,7 +50,7 @@ def load_models(
         config.report.fault(None, error.cause, error.remedy)
         return {}
     check_wiring(config)
-    for block in config.unsound.values():
+    for block in config.invalid.values():
         if isinstance(block, Block) and isinstance(block.get("file"), str):
             try:
                 read_model_file(config.resolve(Path(block["file"])))
@@ -152,7 +152,7 @@ def prepare(backend: Backend, settings: schema.Model, max_bytes: int, report: Re
         try:
             _, seconds = try_out(backend, plan.inputs, plan.fetched, settings.timeout)
         except RefusedError as refusal:
-            if refusal.verdict.code is not ErrorCode.RUN_FAILED:
+            if refusal.status.code is not ErrorCode.RUN_FAILED:
                 raise
             report.fault(settings.line("inputs"), f"a second trial run failed: {refusal}", "Have the model checked.")
             return None

@@ -48,8 +48,8 @@ def make_plan(settings: schema.Model, backend: Backend, max_bytes: int, report: 
                 # No trial, but the declaration can still show a fault.
                 declared = Operand(require_form(tensor, info, output.line()), smallest(tensor.shape))
                 _plan_output(output, tensor, declared, None, info)
-        except MisfitError as misfit:
-            report.fault(*misfit.args)
+        except MisfitError as error:
+            report.fault(*error.args)
     if inputs is None or results is None:
         return None
     for block, plan in zip(settings.inputs, inputs, strict=True):
@@ -114,7 +114,7 @@ def try_out(
             except RefusedError as refusal:
                 if attempt.abandoned:
                     raise RefusedError(ErrorCode.RUN_FAILED, f"it had not ended after {limit:g} s") from None
-                if trial == trials[-1] or refusal.verdict.code is not ErrorCode.RUN_FAILED:
+                if trial == trials[-1] or refusal.status.code is not ErrorCode.RUN_FAILED:
                     raise
     raise AssertionError("the last trial returns or raises")
 
@@ -128,7 +128,7 @@ def _trial(
     try:
         results, _ = try_out(backend, inputs, list(types), settings.timeout)
     except RefusedError as refusal:
-        if refusal.verdict.code is not ErrorCode.RUN_FAILED:
+        if refusal.status.code is not ErrorCode.RUN_FAILED:
             raise
         fed = ", ".join(f"{plan.name} {show_shape(plan.fed.shape)}" for plan in inputs)
         cause = f"{backend.info.file} did not get through a trial run on {fed}: {refusal}"

@@ -70,13 +70,13 @@ class Versions:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.history: list[str] = []  # the one being served is last
-        self.passed_over: str | None = None  # the fingerprint of a configured file that a start is not to serve
+        self.skipped: str | None = None  # the fingerprint of a configured file that a start is not to serve
         self.index = folder / "history.json"
         try:
             stored = json.loads(self.index.read_bytes())
             if stored["format"] != FORMAT or not all(map(_KEY.fullmatch, stored["history"])):
                 raise ValueError("unknown format")
-            self.history, self.passed_over = list(stored["history"]), stored["passedOver"]
+            self.history, self.skipped = list(stored["history"]), stored["passedOver"]
         except (FileNotFoundError, NotADirectoryError):
             pass
         except (OSError, ValueError, KeyError, TypeError) as error:
@@ -84,7 +84,7 @@ class Versions:
             raise UnusableError(
                 f"{self.index} is unreadable ({error})", "Delete it to serve the configured file."
             ) from None
-        self._saved = self.history, self.passed_over
+        self._saved = self.history, self.skipped
 
     def path(self, key: str) -> Path:
         return self.folder / key / _MODEL
@@ -130,7 +130,7 @@ class Versions:
         """As `record`, where the disk will not take it. A later Rollback must still know what came before."""
         self.history = self._followed_by(key)
 
-    def pass_over(self, key: str) -> None:
+    def skip(self, key: str) -> None:
         """While the configured file is this version, a start serves the last one in its place."""
         self._save(self.history, key)
 
@@ -149,10 +149,10 @@ class Versions:
         copied = [each for each in self.history if each != UNCOPIED]
         return copied if copied[-1:] == [key] else [*copied, key][-KEPT:]
 
-    def _save(self, history: list[str], passed_over: str | None) -> None:
+    def _save(self, history: list[str], skipped: str | None) -> None:
         copied = [key for key in history if key != UNCOPIED]
-        if (copied, passed_over) != self._saved:
-            stored = {"format": FORMAT, "history": copied, "passedOver": passed_over}
+        if (copied, skipped) != self._saved:
+            stored = {"format": FORMAT, "history": copied, "passedOver": skipped}
             data, reserve = json.dumps(stored, indent=2).encode(), self.folder / "reserve"
             try:
                 write_atomically(self.index, data)
@@ -162,5 +162,5 @@ class Versions:
             with contextlib.suppress(OSError):
                 reserve.write_bytes(bytes(_RESERVE_BYTES))
             _sync(self.folder)
-        self._saved = copied, passed_over
-        self.history, self.passed_over = history, passed_over
+        self._saved = copied, skipped
+        self.history, self.skipped = history, skipped

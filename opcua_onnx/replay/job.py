@@ -53,8 +53,8 @@ class _Tally:
         self.scores = {index: Score(loaded.plan.outputs[index]) for index in truths}
 
     def add(self, outcome: Outcome, truths: dict[int, Any]) -> None:
-        self.codes[outcome.verdict.code] += 1
-        if outcome.verdict.code is not ErrorCode.OVERDUE:
+        self.codes[outcome.status.code] += 1
+        if outcome.status.code is not ErrorCode.OVERDUE:
             for index, truth in truths.items():
                 self.scores[index].add(outcome.values[index], truth)
 
@@ -141,16 +141,16 @@ def _check_plot(path: Path | None) -> None:
 
 
 def _load(job: Job, config: Config, notes: Notes) -> tuple[str, schema.Model, list[Loaded]]:
-    names = [*config.models, *config.unsound]
+    names = [*config.models, *config.invalid]
     name = job.model or (names[0] if len(names) == 1 else "")
-    if not names or name in config.unsound:
+    if not names or name in config.invalid:
         config.report.raise_faults()
     if name not in config.models:
         cause = f"{config.path} has no model `{name}`" if name else f"{config.path} has several models"
         raise _misuse("--model", cause, suggest(name, names))
     settings = config.models[name]
     # Faults elsewhere in the file do not matter here. One in this model's block, such as a misspelt key, does.
-    others = [getattr(block, "line", 0) for block in config.unsound.values()]
+    others = [getattr(block, "line", 0) for block in config.invalid.values()]
     others += [section.line() for section in (*config.models.values(), *config.plcs.values(), config.server)]
     end = min((line for line in others if line > settings.line()), default=2**31)
     report = Report(config.path)

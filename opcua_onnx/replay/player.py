@@ -9,20 +9,20 @@ from opcua_onnx.backends.backend import Attempt
 from opcua_onnx.config import schema
 from opcua_onnx.core.logger import LogSink
 from opcua_onnx.core.model import Model, Request
-from opcua_onnx.core.quality import BAD, FINE, GOOD, UNCERTAIN, ErrorCode, RefusedError, Verdict
+from opcua_onnx.core.quality import BAD, GOOD, OK, UNCERTAIN, ErrorCode, RefusedError, Status
 from opcua_onnx.core.tag import Clock
 from opcua_onnx.loading.models import Loaded
 from opcua_onnx.loading.planning import make_policy
 from opcua_onnx.replay.csv.reading import Bad, Sample
 
 _LOGGED = {
-    0: Verdict(ErrorCode.BAD_INPUT, "the log has this row as bad"),
-    64: Verdict(ErrorCode.UNCERTAIN_INPUT, "the log has this row as uncertain"),
+    0: Status(ErrorCode.BAD_INPUT, "the log has this row as bad"),
+    64: Status(ErrorCode.UNCERTAIN_INPUT, "the log has this row as uncertain"),
 }
 
 
 class Outcome(NamedTuple):
-    verdict: Verdict
+    status: Status
     values: list[Any]  # None for an output that has none
 
 
@@ -62,9 +62,9 @@ class Player:
         if self._collects_per_run > 1 and (self._collects < self._collects_per_run or not model.inputs.full):
             return None
         self._collects = 0
-        model.run(Request(flaw=self._logged_flaw(sample.logged)))
+        model.run(Request(fault=self._logged_fault(sample.logged)))
         self._now = 0
-        return Outcome(model.publisher.verdict, [output.value for output in model.publisher.outputs])
+        return Outcome(model.publisher.status, [output.value for output in model.publisher.outputs])
 
     def _fill(self, sample: Sample) -> None:
         windows = [(signal, rows) for signal, rows in sample.values.items() if signal.window]
@@ -85,13 +85,13 @@ class Player:
         else:
             self._points[name].write(value, UNCERTAIN if uncertain else GOOD, 0, 0, math.inf)
 
-    def _logged_flaw(self, quality: int | None) -> Verdict:
+    def _logged_fault(self, quality: int | None) -> Status:
         """What the log knows and the values do not show."""
-        if quality is None or quality == 192 or self.model.inputs.snapshot().verdict.code.quality <= quality:
-            return FINE
+        if quality is None or quality == 192 or self.model.inputs.snapshot().status.code.quality <= quality:
+            return OK
         if quality == 0 and self._snapshots and self.model.policy.max_age:
             self._now = 2 * self.model.policy.max_age  # sound values with quality 0 were Overdue
-            return FINE
+            return OK
         return _LOGGED[quality]
 
     def _infer(self, request: Request) -> None:
@@ -105,8 +105,8 @@ class Player:
         try:
             results = self._backend.run(request.feeds, self._fetched, attempt)
         except RefusedError as refusal:
-            late = Verdict(ErrorCode.TIMEOUT, f"the inference took longer than its timeout of {self._timeout:g} s")
-            self.model.fail(request, late if attempt and attempt.abandoned else refusal.verdict)
+            late = Status(ErrorCode.TIMEOUT, f"the inference took longer than its timeout of {self._timeout:g} s")
+            self.model.fail(request, late if attempt and attempt.abandoned else refusal.status)
         else:
             self.model.finish(request, results, 0)
         finally:

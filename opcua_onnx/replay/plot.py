@@ -108,7 +108,7 @@ class Plot:
             # Clocks that go back an hour in autumn leave the time axis usable.
             self._dated &= "T" in sample.moment.text and days >= self._time - 1 / 24
             self._time, self._utc = max(days, self._time), sample.moment.text.endswith("Z")
-        row = [self._time, float(outcomes[0].verdict.code.quality)]
+        row = [self._time, float(outcomes[0].status.code.quality)]
         for index, panel in zip(self._outputs, self._panels, strict=False):
             row += [panel.number(outcome.values[index]) for outcome in outcomes]
             row += [panel.number(truths[index])] if index in truths else []
@@ -153,13 +153,13 @@ class Plot:
         column = 2
         for panel, chart in zip(self._panels, axes, strict=True):
             classes = list(panel.classes.values()) or [0, 1] * panel.is_boolean
-            for lane, (label, colour) in enumerate(panel.lines):
-                if classes:  # a mean of classes says nothing, so each model has a lane of marks at each class
+            for worker, (label, colour) in enumerate(panel.lines):
+                if classes:  # a mean of classes says nothing, so each model has a worker of marks at each class
                     height = 0.7 / len(panel.lines)
                     for number in classes:
                         found = x[(low[:, column] == number) | (high[:, column] == number)]
                         bars = [(middle - half, 2 * half) for middle in found]
-                        place = number + 0.35 - (lane + 1) * height, 0.8 * height
+                        place = number + 0.35 - (worker + 1) * height, 0.8 * height
                         chart.broken_barh(bars, place, color=colour, lw=0.5, label="" if number else label)
                 else:
                     order, marker = 1 if colour == _TRUTH else 2, "." if len(x) < 100 else ""

@@ -60,7 +60,7 @@ def headings(outputs: Sequence[OutputPlan], prefix: str = "") -> list[str]:
 
 
 def cells(outputs: Sequence[OutputPlan], outcome: Outcome) -> list[str]:
-    code, reason = outcome.verdict
+    code, reason = outcome.status
     return [str(code.quality), reason and mark_text(reason), *map(_cell, outputs, outcome.values)]
 
 

@@ -64,7 +64,7 @@ class _Beat:
                 self._loop.call_exception_handler({"message": "a timer's callback failed", "exception": error})
 
 
-class Alarm:
+class DeadlineTimer:
     """Rings at a deadline that mostly moves later. Moving it later costs nothing: it just rings, and asks again."""
 
     def __init__(self, deadline: Callable[[], float], ring: Callable[[], None], clock: Clock) -> None:

@@ -16,7 +16,7 @@ from prometheus_client.core import (
 from prometheus_client.registry import Collector
 
 from opcua_onnx import __version__
-from opcua_onnx.web.history import BOUNDS, History, ModelHistory
+from opcua_onnx.web.activity import BOUNDS, ModelActivity, RecentActivity
 from opcua_onnx.web.views import ServerView
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
@@ -33,7 +33,7 @@ class _Ready(Collector):
         return [self.family]
 
 
-async def scrape(history: History, server: ServerView) -> bytes:
+async def scrape(history: RecentActivity, server: ServerView) -> bytes:
     """The format wants each family in one piece, under one HELP and one TYPE line."""
     texts: dict[str, list[bytes]] = {}
     models = list(history.models.values())
@@ -46,7 +46,7 @@ async def scrape(history: History, server: ServerView) -> bytes:
     return b"".join(itertools.chain(*texts.values(), rest))
 
 
-def _of_models(models: Sequence[ModelHistory]) -> list[Metric]:
+def _of_models(models: Sequence[ModelActivity]) -> list[Metric]:
     def counter(name: str, text: str) -> CounterMetricFamily:
         return CounterMetricFamily(f"opcua_onnx_{name}", text, labels=["model"])
 
@@ -79,7 +79,7 @@ def _of_models(models: Sequence[ModelHistory]) -> list[Metric]:
     return [quality, error_code, runs, errors, collects, missed, superseded, times, versions]
 
 
-def _of_server(history: History, server: ServerView) -> Iterator[Metric]:
+def _of_server(history: RecentActivity, server: ServerView) -> Iterator[Metric]:
     connected = GaugeMetricFamily("opcua_onnx_link_connected", "1 while the PLC link is up.", labels=["plc"])
     reconnects = CounterMetricFamily("opcua_onnx_link_reconnects", "Times that the link came back.", labels=["plc"])
     for each in history.links:

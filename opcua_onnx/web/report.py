@@ -15,10 +15,10 @@ from opcua_onnx.core.advice import ADVICE, STATUS_WORDS, grade
 from opcua_onnx.core.collect.datapoint import Datapoint
 from opcua_onnx.core.outputs import Output
 from opcua_onnx.core.plan import InputKind, SignalPlan
-from opcua_onnx.core.quality import BAD, FINE, UNCERTAIN, ErrorCode
+from opcua_onnx.core.quality import BAD, OK, UNCERTAIN, ErrorCode
 from opcua_onnx.core.tensors.operand import Array, DataType
 from opcua_onnx.engine.runner import Runner
-from opcua_onnx.web.history import History, ModelHistory
+from opcua_onnx.web.activity import ModelActivity, RecentActivity
 from opcua_onnx.web.views import ServerView
 
 MAX_CARDS = 12  # models in full, in one answer
@@ -32,7 +32,7 @@ Json = dict[str, Any]
 _ADVICE = {code.label: {"code": int(code), **advice._asdict()} for code, advice in ADVICE.items()}
 
 
-async def report(history: History, server: ServerView, wanted: Iterable[str], with_users: bool) -> str:
+async def report(history: RecentActivity, server: ServerView, wanted: Iterable[str], with_users: bool) -> str:
     """A line on every model, and the `wanted` ones in full."""
     cards = []
     for name in [name for name in dict.fromkeys(wanted) if name in history.models][:MAX_CARDS]:
@@ -81,7 +81,7 @@ def _dump(value: Json) -> str:
     return json.dumps(value, allow_nan=False, separators=(",", ":"))
 
 
-def _summary(model: ModelHistory, now: float) -> Json:
+def _summary(model: ModelActivity, now: float) -> Json:
     publisher = model.runner.publisher
     publisher.expire()  # we may be just ahead of the timer
     return {
@@ -99,19 +99,19 @@ def _plainly(runner: Runner) -> str:
     if runner.publisher.error_code.value == ErrorCode.BAD_INPUT:
         reason = runner.publisher.error.value
         for point in runner.model.inputs.datapoints.values():
-            if point.verdict.reason == reason and (words := STATUS_WORDS.get(point.status >> 16)):
+            if point.status.reason == reason and (words := STATUS_WORDS.get(point.status_code >> 16)):
                 return _cut(f"{point.plan.name} has no value: {words}")
     return ""
 
 
-def _card(model: ModelHistory) -> Json:
+def _card(model: ModelActivity) -> Json:
     runner = model.runner
     publisher, inputs, now = runner.publisher, runner.model.inputs, runner.clock.monotonic()
     inputs.expire()
     summary = _summary(model, now)
     points = list(inputs.datapoints.values())
     if len(points) > MAX_SIGNALS:  # the one that matters must not be among those left out
-        points.sort(key=lambda point: point.verdict is FINE)
+        points.sort(key=lambda point: point.status is OK)
     quality, *rows = model.trends()
     trends = dict(zip(model.trended, rows, strict=True))
     runs = model.runs
@@ -151,10 +151,10 @@ def _signal(plan: SignalPlan, value: Any, level: str) -> Json:
 
 
 def _output(output: Output, trend: Array | None) -> Json:
-    plan, status = output.plan, output.status
-    level = "Bad" if status >= BAD else "Uncertain" if status >= UNCERTAIN else "Good"
+    plan, status_code = output.plan, output.status_code
+    level = "Bad" if status_code >= BAD else "Uncertain" if status_code >= UNCERTAIN else "Good"
     steps = ("false", "true") if plan.data_type is DataType.BOOL else plan.labels
-    return _signal(plan, output.value, "Stale" if status == ErrorCode.OVERDUE.status else level) | {
+    return _signal(plan, output.value, "Stale" if status_code == ErrorCode.OVERDUE.status_code else level) | {
         "isArray": plan.is_array,
         "trend": None if trend is None else _packed(trend),
         "range": plan.range if plan.range and all(map(math.isfinite, plan.range)) else None,
@@ -168,9 +168,9 @@ def _input(point: Datapoint, runner: Runner, now: float) -> Json:
         age = now - point.arrived
     elif point.plan.max_age and point.value is not None:  # it expired at its server time
         age = point.plan.max_age + max(0, (runner.clock.wall() - point.server_time) / 1e9)
-    return _signal(point.plan, point.value, grade(point.verdict.code.quality)) | {
+    return _signal(point.plan, point.value, grade(point.status.code.quality)) | {
         "age": None if age is None or point.plan.constant else round(age, 2),
-        "reason": _cut(point.verdict.reason),
+        "reason": _cut(point.status.reason),
     }
 
 

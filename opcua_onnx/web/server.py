@@ -13,8 +13,8 @@ from aiohttp.http import HttpProcessingError
 from opcua_onnx.engine.plant import Plant
 from opcua_onnx.web import metrics
 from opcua_onnx.web.access import Gate
+from opcua_onnx.web.activity import RecentActivity
 from opcua_onnx.web.connections import Connections
-from opcua_onnx.web.history import History
 from opcua_onnx.web.report import report
 from opcua_onnx.web.views import ServerView
 
@@ -47,7 +47,7 @@ class _Site:
             for path in Path(__file__).with_name("static").iterdir()
             if path.suffix in _TYPES
         }
-        self._history = History(plant, server.links)
+        self._history = RecentActivity(plant, server.links)
         self._http = web.Server(
             self._answer, logger=log, access_log=None, keepalive_timeout=IDLE_SECONDS, auto_decompress=False
         )

@@ -132,7 +132,7 @@ def test_inputs_must_agree_on_the_compute_delay(faults):
 
 def test_a_misspelt_server_key_keeps_commands_from_using_the_default_folder(tmp_path):
     (tmp_path / "config.yaml").write_text(SOUND.replace("endpoint: opc.tcp://127.0.0.1:4840", "datadir: elsewhere"))
-    assert not load_config(tmp_path / "config.yaml").server_is_sound
+    assert not load_config(tmp_path / "config.yaml").server_is_valid
 
 
 def test_serve_reports_all_faults_at_once_and_exits_with_2(tmp_path):

@@ -5,7 +5,7 @@ import random
 
 import pytest
 
-from opcua_onnx.core.quality import BAD, GOOD, UNCERTAIN, ErrorCode, Verdict
+from opcua_onnx.core.quality import BAD, GOOD, UNCERTAIN, ErrorCode, Status
 from tests.support.rigs import Rig, block
 
 ORDER = [2, 10, 1, 3, 7, 6, 5, 0]
@@ -24,7 +24,7 @@ class Reference:
         self.shown = 1, None, math.inf  # code, values, when they are overdue
 
     @property
-    def revoked(self):
+    def blocked(self):
         return 2 if self.to_log and not self.keep_running else 0
 
     def write(self, name, value, status):
@@ -53,7 +53,7 @@ class Reference:
         code = first_of(*(code for _, code in window))
         if len(self.queue) == 2:
             self.answers.append((self.queue.pop()[0], None))
-        self.queue.append((run_id, first_of(code, self.revoked), [v for row, _ in window for v in row], deadline))
+        self.queue.append((run_id, first_of(code, self.blocked), [v for row, _ in window for v in row], deadline))
         if self.to_log:
             self.logged.append(0 if self.now > deadline else {0: 192, 5: 64, 3: 0}[code])
             self.to_log -= 1
@@ -61,7 +61,7 @@ class Reference:
             self.start()
 
     def start(self):
-        if self.queue and (self.queue[0][1] in (2, 3) or self.revoked):
+        if self.queue and (self.queue[0][1] in (2, 3) or self.blocked):
             self.end(*self.queue.pop(0)[:2])
 
     def finish(self, fails):
@@ -70,20 +70,20 @@ class Reference:
         self.start()
 
     def end(self, run_id, code, values=None, deadline=math.inf):
-        code = first_of(code, self.revoked)
+        code = first_of(code, self.blocked)
         self.shown = (code, values, deadline) if code in (0, 5, 6) else (code, None, math.inf)
         self.run_id = run_id or self.run_id
         self.answers.append((run_id, code))
 
     def reset(self):
-        self.shown = first_of(1, self.revoked), None, math.inf
+        self.shown = first_of(1, self.blocked), None, math.inf
         for run_id, *_ in self.queue + self.delayed:
             self.end(run_id, 10)
         self.rows, self.queue, self.delayed = [], [], []
 
     def log(self, count):
         starts, self.to_log = count and not self.to_log, count
-        if starts and self.revoked:
+        if starts and self.blocked:
             self.shown = 2, None, math.inf
 
     def view(self):
@@ -94,7 +94,7 @@ class Reference:
 
 
 def view(rig):
-    assert {output.status for output in rig.tags.outputs} == {ErrorCode(rig.code).status}
+    assert {output.status_code for output in rig.tags.outputs} == {ErrorCode(rig.code).status_code}
     values = None if rig.all.value is None else rig.all.value.tolist()
     logged = [quality for log in rig.logs for _, quality, _ in log.rows]
     return rig.code, values, rig.tags.run_id.value, rig.tags.busy.value, rig.tags.ready.value, rig.answers, logged
@@ -113,7 +113,7 @@ def take_step(dice, rig, reference, given_up):
         getattr(reference, step)()
     elif step == "finish" and reference.queue:
         if fails := dice.random() < 0.1:
-            rig.model.fail(rig.model.executing, Verdict(ErrorCode.RUN_FAILED, "it broke"))
+            rig.model.fail(rig.model.executing, Status(ErrorCode.RUN_FAILED, "it broke"))
         else:
             rig.finish()
         reference.finish(fails)

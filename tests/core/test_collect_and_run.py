@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from opcua_onnx.core import model
-from opcua_onnx.core.quality import BAD, GOOD, ErrorCode, Verdict
+from opcua_onnx.core.quality import BAD, GOOD, ErrorCode, Status
 from tests.support.rigs import Rig, block, state
 
 
@@ -97,7 +97,7 @@ def test_outputs_change_and_has_run_is_raised_only_when_the_run_completes():
 
 def test_a_failed_run_raises_the_error_event_and_no_has_run():
     rig = Rig(manual=True)
-    rig.model.fail(rig.cycle(A=1, B=2), Verdict(ErrorCode.RUN_FAILED, "it broke"))
+    rig.model.fail(rig.cycle(A=1, B=2), Status(ErrorCode.RUN_FAILED, "it broke"))
     assert (rig.failures, rig.has_runs, rig.tags.error.value) == ([(1, ErrorCode.RUN_FAILED)], [], "it broke")
 
 
@@ -239,7 +239,7 @@ def test_reset_interrupts_pending_runs_and_their_late_results_are_discarded():
     assert rig.answers == rig.failures == [(1, ErrorCode.INTERRUPTED), (2, ErrorCode.INTERRUPTED)]
     assert rig.x.value is None
     rig.finish()
-    assert (rig.x.value, rig.x.status) == (3, GOOD)
+    assert (rig.x.value, rig.x.status_code) == (3, GOOD)
 
 
 def test_state_comes_from_the_last_successful_run_and_reset_zeroes_it():

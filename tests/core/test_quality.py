@@ -6,7 +6,7 @@ import pytest
 from asyncua import ua
 
 from opcua_onnx.core import quality
-from opcua_onnx.core.quality import BAD, GOOD, UNCERTAIN, ErrorCode, Verdict, worse
+from opcua_onnx.core.quality import BAD, GOOD, UNCERTAIN, ErrorCode, Status, worse
 from tests.support.rigs import Rig, block
 
 # Number: name, the outputs' status, Quality, whether a run that ends so raises an Error event.
@@ -39,7 +39,7 @@ def bring_about(rig, code):
         rig.advance(11)
     request = rig.run()
     if code in (7, 8):
-        rig.model.fail(request, Verdict(ErrorCode(code), "the back end says so"))
+        rig.model.fail(request, Status(ErrorCode(code), "the back end says so"))
     elif code == 9:
         rig.finish(y=np.float32([math.nan, 2]))
     elif code == 10:
@@ -57,11 +57,11 @@ def test_each_cause_gives_its_status_value_quality_and_event(code):
 
     bring_about(rig, code)
 
-    assert (rig.code, ErrorCode(code).label, ua.StatusCode(rig.x.status).name) == (code, name, status)
+    assert (rig.code, ErrorCode(code).label, ua.StatusCode(rig.x.status_code).name) == (code, name, status)
     assert (rig.tags.quality.value, rig.x.value) == (level, None if status.startswith("Bad") else 1)
     assert [failed for _, failed in rig.failures] == [code] * raises
     assert bool(rig.tags.error.value) == bool(code)
-    assert {tag.status for tag in (rig.tags.quality, rig.tags.error_code, rig.tags.error)} == {GOOD}
+    assert {tag.status_code for tag in (rig.tags.quality, rig.tags.error_code, rig.tags.error)} == {GOOD}
 
 
 def test_the_named_statuses_are_the_standard_numbers():
@@ -72,7 +72,7 @@ def test_the_named_statuses_are_the_standard_numbers():
 
 
 def test_of_several_causes_the_first_in_order_is_shown():
-    verdicts = [Verdict(ErrorCode(code), "") for code in (4, 2, 10, 1, 3, 8, 7, 9, 11, 6, 5, 0)]
+    verdicts = [Status(ErrorCode(code), "") for code in (4, 2, 10, 1, 3, 8, 7, 9, 11, 6, 5, 0)]
     for first, second in itertools.combinations(verdicts, 2):
         assert worse(first, second) is worse(second, first) is first
 
@@ -101,10 +101,14 @@ def test_an_output_that_is_not_finite_spoils_only_itself():
     rig = Rig(manual=True, max_age=1)
     rig.cycle(A=1, B=2)
     rig.finish(y=np.float32([math.inf, 2]))
-    assert (rig.x.value, rig.y.value, rig.y.status, rig.has_runs) == (None, 2, GOOD, [1])
+    assert (rig.x.value, rig.y.value, rig.y.status_code, rig.has_runs) == (None, 2, GOOD, [1])
     assert rig.tags.error.value == "X is infinite"
     rig.advance(2)
-    assert (rig.code, rig.x.status, rig.y.status) == (9, ErrorCode.OUTPUT_RANGE.status, ErrorCode.OVERDUE.status)
+    assert (rig.code, rig.x.status_code, rig.y.status_code) == (
+        9,
+        ErrorCode.OUTPUT_RANGE.status_code,
+        ErrorCode.OVERDUE.status_code,
+    )
 
 
 def test_a_refused_plc_write_lowers_quality_and_leaves_the_outputs():
@@ -112,7 +116,7 @@ def test_a_refused_plc_write_lowers_quality_and_leaves_the_outputs():
     rig.cycle(A=1, B=2)
     rig.tags.set_write_failure("Line1", "refused")
     rig.run()
-    assert (rig.code, rig.tags.quality.value, rig.x.value, rig.x.status) == (11, 0, 1, GOOD)
+    assert (rig.code, rig.tags.quality.value, rig.x.value, rig.x.status_code) == (11, 0, 1, GOOD)
     rig.tags.set_write_failure("Line1", "")
     assert (rig.code, rig.tags.quality.value, rig.failures) == (0, 192, [(1, 11)])
 
@@ -160,11 +164,11 @@ def test_max_age_counts_from_the_collect_and_ignores_the_wall_clock():
 
 def test_a_result_that_is_overdue_on_arrival_is_never_good():
     rig, statuses = Rig(manual=True, max_age=1), []
-    rig.x.watchers[lambda: statuses.append(rig.x.status)] = None
+    rig.x.watchers[lambda: statuses.append(rig.x.status_code)] = None
     rig.cycle(A=1, B=2)
     rig.advance(2)
     rig.finish()
-    assert statuses == [ErrorCode.OVERDUE.status]
+    assert statuses == [ErrorCode.OVERDUE.status_code]
 
 
 def test_fresh_scalars_do_not_make_an_old_window_young():

@@ -10,7 +10,7 @@ from asyncua import ua
 
 from opcua_onnx.core.quality import ErrorCode, RefusedError
 from opcua_onnx.engine import runner as runners
-from opcua_onnx.engine import worker as lanes
+from opcua_onnx.engine import worker as workers
 from tests.support import graphs
 from tests.support.clients import node_id
 from tests.support.rigs import Rig
@@ -24,7 +24,7 @@ async def test_an_exception_anywhere_in_a_run_leaves_no_stale_value_and_no_stuck
     served = await serve({"M": graphs.pair(graphs.slow(tmp_path / "m.onnx"), timeout="1h")})
     runner = served.app.plant.runners["M"]
     model, publisher = runner.model, runner.publisher
-    for run, spoil in enumerate(
+    for run, invalidate in enumerate(
         (
             lambda patch: patch.setattr(threading.Thread, "start", fail),
             lambda patch: patch.setattr(model.inputs, "snapshot", fail),
@@ -35,7 +35,7 @@ async def test_an_exception_anywhere_in_a_run_leaves_no_stale_value_and_no_stuck
         )
     ):
         with monkeypatch.context() as patch:
-            spoil(patch)
+            invalidate(patch)
             assert (await served.cycle("M", A=1.0, B=0.0))[0] == "BadDeviceFailure", run
         assert await served.values("M.Quality", "M.Outputs.X", "M.Outputs.Y", "M.Busy") == [0, None, None, False]
         assert (await served.cycle("M", A=2.0, B=0.0))[0] == "Good"
@@ -89,7 +89,7 @@ def test_a_run_that_a_swap_sets_off_and_one_that_follows_an_answer_both_end():
 
 @pytest.mark.parametrize("misleading", ["failures", "the version before"])
 async def test_a_slow_model_does_not_reach_the_loop_by_quick_runs_that_are_not_its_own(monkeypatch, misleading):
-    monkeypatch.setattr(lanes, "_effort_ns", lambda: 0)
+    monkeypatch.setattr(workers, "_effort_ns", lambda: 0)
     threads, outcomes = [], asyncio.Queue()
 
     def run(feeds, *_):
@@ -98,12 +98,12 @@ async def test_a_slow_model_does_not_reach_the_loop_by_quick_runs_that_are_not_i
             raise RefusedError(ErrorCode.RUN_FAILED, "an index is out of range")
         return feeds
 
-    with contextlib.closing(lanes.Lane("worker", timeout=60)) as lane:
-        for count in (lanes.FAST_RUNS_TO_RETURN, 1):
+    with contextlib.closing(workers.InferenceWorker("worker", timeout=60)) as worker:
+        for count in (workers.FAST_RUNS_TO_RETURN, 1):
             for _ in range(count):
-                lane.submit(types.SimpleNamespace(steady=True, run=run), {}, [], lambda *_: outcomes.put_nowait(None))
+                worker.submit(types.SimpleNamespace(steady=True, run=run), {}, [], lambda *_: outcomes.put_nowait(None))
             if misleading != "failures":
-                lane.expect(seconds=5)
+                worker.expect(seconds=5)
             for _ in range(count):
                 await outcomes.get()
     assert set(threads) == {"worker"}

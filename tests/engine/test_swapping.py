@@ -115,7 +115,7 @@ async def test_whatever_is_wrong_with_the_new_file_the_old_model_serves_on(serve
     events = await served.events("M")
     failing = "g (float[2] x) => (float[2] y) <int64[2] i = {7, 7}> { y = Gather(x, i) }"
     wider = "g (float[2] x) => (double[2] y) { y = Cast <to = 11> (x) }"
-    for spoil, cause in (
+    for invalidate, cause in (
         (lambda: file.write_bytes(sound[:40]), "truncated or corrupt"),
         (lambda: graphs.times(file, shape="3"), "this forms [2], but the input `x`"),
         (lambda: graphs.write_graph(file, failing), "trial run"),
@@ -125,7 +125,7 @@ async def test_whatever_is_wrong_with_the_new_file_the_old_model_serves_on(serve
         (file.unlink, "No such file"),
         (lambda: os.mkfifo(file), "is not a file"),
     ):
-        spoil()
+        invalidate()
         status, reason = await refusal(served, "Reload")
         assert (status, cause in reason, reason in caplog.text) == ("BadConfigurationError", True, True), reason
         assert await factor(served) == 2

@@ -8,9 +8,9 @@ import onnx
 import pytest
 
 from opcua_onnx.backends.steadiness import is_steady
-from opcua_onnx.core.quality import ErrorCode, Verdict
-from opcua_onnx.engine import worker as lanes
-from opcua_onnx.engine.worker import FAST_NS, FAST_RUNS_TO_RETURN, Lane
+from opcua_onnx.core.quality import ErrorCode, Status
+from opcua_onnx.engine import worker as workers
+from opcua_onnx.engine.worker import FAST_NS, FAST_RUNS_TO_RETURN, InferenceWorker
 from tests.support import graphs
 
 
@@ -32,63 +32,63 @@ class Scripted:
 @pytest.fixture
 def backend(monkeypatch):
     backend = Scripted()
-    monkeypatch.setattr(lanes, "time", types.SimpleNamespace(perf_counter_ns=lambda: backend.now))
-    monkeypatch.setattr(lanes, "_effort_ns", lambda: backend.now)
+    monkeypatch.setattr(workers, "time", types.SimpleNamespace(perf_counter_ns=lambda: backend.now))
+    monkeypatch.setattr(workers, "_effort_ns", lambda: backend.now)
     return backend
 
 
 @pytest.fixture
-def lane():
-    lane = Lane("M", timeout=60)
-    yield lane
-    lane.close()
+def worker():
+    worker = InferenceWorker("M", timeout=60)
+    yield worker
+    worker.close()
 
 
-def submit(lane, backend, feeds):
+def submit(worker, backend, feeds):
     outcome = asyncio.get_running_loop().create_future()
-    lane.submit(backend, feeds, ["y"], lambda result, _: outcome.set_result(result))
+    worker.submit(backend, feeds, ["y"], lambda result, _: outcome.set_result(result))
     return outcome
 
 
 @pytest.mark.parametrize(
     ("steady", "trial", "takes", "thread"), [(True, 0, 1, "loop"), (False, 0, 1, "worker"), (True, 1, 10**9, "worker")]
 )
-async def test_only_a_steady_and_fast_model_runs_on_the_loop(lane, backend, steady, trial, takes, thread):
+async def test_only_a_steady_and_fast_model_runs_on_the_loop(worker, backend, steady, trial, takes, thread):
     backend.steady, backend.takes = steady, takes
-    lane.expect(trial)
+    worker.expect(trial)
     for value in range(2 * FAST_RUNS_TO_RETURN):
-        assert await submit(lane, backend, {"x": value}) == {"y": value}
+        assert await submit(worker, backend, {"x": value}) == {"y": value}
     assert set(backend.threads) == {thread}
 
 
-async def test_one_slow_run_leaves_the_loop_and_a_few_fast_ones_return(lane, backend):
-    lane.expect(0)
+async def test_one_slow_run_leaves_the_loop_and_a_few_fast_ones_return(worker, backend):
+    worker.expect(0)
     for backend.takes in [FAST_NS] + [1] * (FAST_RUNS_TO_RETURN + 1):
-        await submit(lane, backend, {"x": 0})
+        await submit(worker, backend, {"x": 0})
     assert backend.threads == ["loop", *["worker"] * FAST_RUNS_TO_RETURN, "loop"]
 
 
-async def test_a_result_after_its_timeout_is_not_given_to_the_next_run(lane, backend):
+async def test_a_result_after_its_timeout_is_not_given_to_the_next_run(worker, backend):
     backend.gate.clear()
-    lane._timeout = 0.01
-    assert (await submit(lane, backend, {"x": "late"})).code is ErrorCode.TIMEOUT
-    lane._timeout = 60
-    following = submit(lane, backend, {"x": "own"})
+    worker._timeout = 0.01
+    assert (await submit(worker, backend, {"x": "late"})).code is ErrorCode.TIMEOUT
+    worker._timeout = 60
+    following = submit(worker, backend, {"x": "own"})
     backend.gate.set()
     assert await following == {"y": "own"}
 
 
-async def test_a_run_on_the_loop_is_held_to_the_timeout_too(lane, backend):
-    lane.expect(0)
+async def test_a_run_on_the_loop_is_held_to_the_timeout_too(worker, backend):
+    worker.expect(0)
     backend.takes = 61 * 10**9
-    assert (await submit(lane, backend, {"x": 0})).code is ErrorCode.TIMEOUT
+    assert (await submit(worker, backend, {"x": 0})).code is ErrorCode.TIMEOUT
 
 
-async def test_a_back_end_that_raises_does_not_end_the_lane(lane, backend):
-    failure = await submit(lane, backend, {})
-    assert isinstance(failure, Verdict)
+async def test_a_back_end_that_raises_does_not_end_the_lane(worker, backend):
+    failure = await submit(worker, backend, {})
+    assert isinstance(failure, Status)
     assert failure.code is ErrorCode.RUN_FAILED
-    assert await submit(lane, backend, {"x": 1}) == {"y": 1}
+    assert await submit(worker, backend, {"x": 1}) == {"y": 1}
 
 
 @pytest.mark.parametrize(
@@ -109,7 +109,7 @@ def test_a_graph_is_steady_only_if_its_data_cannot_set_its_work(body, steady):
 
 
 async def test_a_served_model_with_a_loop_or_several_threads_stays_off_the_loop(serve, tmp_path, monkeypatch):
-    monkeypatch.setattr(lanes, "FAST_NS", 10**12)  # every run counts as fast
+    monkeypatch.setattr(workers, "FAST_NS", 10**12)  # every run counts as fast
     plain = graphs.times(tmp_path / "plain.onnx")
     models = {
         "Plain": graphs.pair(plain),

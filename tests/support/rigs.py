@@ -4,7 +4,7 @@ from opcua_onnx.core.handshake import Handshake
 from opcua_onnx.core.model import Model, Request
 from opcua_onnx.core.plan import DatapointPlan, InputKind, InputPlan, OutputPlan, Plan, Policy
 from opcua_onnx.core.publisher import Failure, HasRun
-from opcua_onnx.core.quality import FINE, GOOD
+from opcua_onnx.core.quality import GOOD, OK
 from opcua_onnx.core.tag import Clock
 from opcua_onnx.core.tensors.operand import DataType, Operand
 
@@ -77,33 +77,33 @@ class Rig:
         self.model.inputs.expire()
         self.tags.expire()
 
-    def write(self, status=GOOD, **values):
+    def write(self, status_code=GOOD, **values):
         now = self.time.wall()
         for name, value in values.items():
-            self.points[name].write(value, status, now, now, self.time.seconds)
+            self.points[name].write(value, status_code, now, now, self.time.seconds)
 
-    def collect(self, status=GOOD, **values):
-        self.write(status, **values)
+    def collect(self, status_code=GOOD, **values):
+        self.write(status_code, **values)
         return self.model.collect()
 
     def run(self, **options):
-        request = Request(lambda run_id, verdict: self.answers.append((run_id, verdict and verdict.code)), **options)
+        request = Request(lambda run_id, status: self.answers.append((run_id, status and status.code)), **options)
         self.model.run(request)
         return request
 
-    def cycle(self, status=GOOD, **values):
-        self.collect(status, **values)
+    def cycle(self, status_code=GOOD, **values):
+        self.collect(status_code, **values)
         return self.run()
 
     def finish(self, request=None, **results):
         request = request or self.model.executing
         self.model.finish(request, {"y": request.feeds["x"], **results}, 1234)
 
-    def command(self, request, flaw=FINE):
+    def command(self, request, fault=OK):
         """What the engine does with the outcome of a write to Request or Trigger."""
         if request:
-            request.flaw = flaw
-            self.model.collect(flaw=flaw)
+            request.fault = fault
+            self.model.collect(fault=fault)
             self.model.run(request)
 
     @property
@@ -116,4 +116,4 @@ class Rig:
 
     @property
     def failures(self):
-        return [(event.run_id, event.verdict.code) for event in self.events if isinstance(event, Failure)]
+        return [(event.run_id, event.status.code) for event in self.events if isinstance(event, Failure)]

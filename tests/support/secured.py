@@ -55,9 +55,9 @@ class Party:
     def thumbprint(self):
         return self.certificate.fingerprint(hashes.SHA1()).hex().upper()
 
-    def revocation_list(self, *revoked):
+    def revocation_list(self, *blocked):
         now = datetime.now(UTC)
-        entries = [x509.RevokedCertificateBuilder(p.certificate.serial_number, now).build() for p in revoked]
+        entries = [x509.RevokedCertificateBuilder(p.certificate.serial_number, now).build() for p in blocked]
         builder = x509.CertificateRevocationListBuilder(self.certificate.subject, now, now + timedelta(30), [], entries)
         return builder.sign(self.key, hashes.SHA256()).public_bytes(serialization.Encoding.DER)
 

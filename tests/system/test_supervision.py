@@ -11,7 +11,7 @@ import types
 
 import pytest
 
-from opcua_onnx.core.quality import ErrorCode, Verdict
+from opcua_onnx.core.quality import ErrorCode, Status
 from opcua_onnx.core.tag import Clock
 from opcua_onnx.system import logs
 from opcua_onnx.system.logs import LineFormat, RateLimit
@@ -88,7 +88,7 @@ def test_a_library_cannot_flood_the_log_by_varying_its_text():
 async def test_a_flood_of_one_error_code_hides_no_other(serve, tmp_path, caplog):
     served = await serve({"M": graphs.pair(graphs.times(tmp_path / "m.onnx"))})
     for code in [ErrorCode.BAD_INPUT] * 20 + [ErrorCode.LOG_FAILED]:
-        served.app.plant.runners["M"].publisher.report(Verdict(code, "why"))
+        served.app.plant.runners["M"].publisher.report(Status(code, "why"))
     passed = [each.getMessage() for each in filter(RateLimit(lambda: 0.0).filter, caplog.records)]
     assert passed[-11:] == ["M: BadInput: why"] * 10 + ["M: LogFailed: why"]
 

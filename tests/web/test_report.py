@@ -16,7 +16,7 @@ from opcua_onnx.core.advice import ADVICE
 from opcua_onnx.core.publisher import ModelChanged
 from opcua_onnx.core.quality import ErrorCode
 from opcua_onnx.loading.models import load_models
-from opcua_onnx.web.history import MAX_EVENTS, TREND_SECONDS, History
+from opcua_onnx.web.activity import MAX_EVENTS, TREND_SECONDS, RecentActivity
 from tests.backends.remote.stand_in import StandIn
 from tests.support import graphs
 from tests.support.plcs import QuickPlc, link
@@ -126,7 +126,7 @@ async def test_a_link_that_drops_is_shown_and_becomes_an_event(site, tmp_path):
 async def test_trends_are_bounded_have_gaps_and_keep_a_short_fault(serve, tmp_path):
     served = await serve({"M": graphs.pair(graphs.times(tmp_path / "m.onnx"))})
     await served.cycle("M", A=1.0, B=2.0)
-    history = History(served.app.plant, [])
+    history = RecentActivity(served.app.plant, [])
     history.stop()
     model = history.models["M"]
     for _ in range(2 * TREND_SECONDS + 7):

@@ -34,7 +34,7 @@ class RemoteBackend:
         try:
             return self.client.infer(self.model, feeds, wanted, self._binary, self._longest_answer(wanted), attempt)
         except RefusedError as refusal:
-            if refusal.verdict.code is ErrorCode.NO_CONNECTION:
+            if refusal.status.code is ErrorCode.NO_CONNECTION:
                 self.on_lost()
             raise
 

@@ -104,19 +104,19 @@ class Client:
                 code, reason = malformed, f"{self.url} gave a wrong answer: {error}"
             refusal = self._refusal(code, reason)
             if attempt.abandoned or (isinstance(error, OSError) and not isinstance(error, ssl.SSLError)):
-                refusal = UnreachableError(*refusal.verdict)
+                refusal = UnreachableError(*refusal.status)
             raise refusal from None
 
     def _explain(self, answer: Answer) -> str:
-        status = f"{self.url} answered HTTP {answer.status}"
+        status_code = f"{self.url} answered HTTP {answer.status}"
         if answer.status in (401, 403):  # without its words, which may quote a part of the token
             variable = self._remote.token_env
-            return f"{status}: " + (f"it refuses the token in {variable}" if variable else "set `tokenEnv`")
+            return f"{status_code}: " + (f"it refuses the token in {variable}" if variable else "set `tokenEnv`")
         if 300 <= answer.status < 400:
-            return f"{status}, a redirect, which is not followed: set `url` to the server itself"
+            return f"{status_code}, a redirect, which is not followed: set `url` to the server itself"
         with contextlib.suppress(ValueError, LookupError, TypeError, RecursionError):
-            return f"{status}: {json.loads(answer.body)['error']}"
-        return f"{status} {http.client.responses.get(answer.status, '')}"
+            return f"{status_code}: {json.loads(answer.body)['error']}"
+        return f"{status_code} {http.client.responses.get(answer.status, '')}"
 
     def _refusal(self, code: ErrorCode, reason: str) -> RefusedError:
         reason = reason.replace(self._token, "[token]") if self._token else reason

@@ -1,6 +1,6 @@
 """Kept-alive HTTP connections that another thread can break off.
 
-They are http.client's, which blocks as a lane wants, follows no redirect and takes no proxy from the environment.
+They are http.client's, which blocks as a worker wants, follows no redirect and takes no proxy from the environment.
 """
 
 import contextlib

@@ -8,7 +8,7 @@ import numpy as np
 
 from opcua_onnx.core.collect.datapoint import Datapoint
 from opcua_onnx.core.plan import InputKind, InputPlan
-from opcua_onnx.core.quality import FINE, ErrorCode, Verdict, worse
+from opcua_onnx.core.quality import OK, ErrorCode, Status, worse
 from opcua_onnx.core.tensors.casts import Conversion
 from opcua_onnx.core.tensors.operand import Array
 
@@ -46,16 +46,16 @@ class Latch:
 
     def clear(self) -> None:
         self.fill = 0
-        self.verdict = FINE
+        self.status = OK
 
-    def collect(self, verdict: Verdict) -> None:
+    def collect(self, status: Status) -> None:
         self._values = self._staging.copy()
-        self._own = [point.value if verdict is FINE else point.sample for point in self.points]
-        self.verdict = verdict
+        self._own = [point.value if status is OK else point.sample for point in self.points]
+        self.status = status
         self.fill = 1
 
-    def spoil(self, verdict: Verdict) -> None:
-        self.verdict = verdict
+    def invalidate(self, status: Status) -> None:
+        self.status = status
 
     def values(self) -> Array:
         return self._values
@@ -87,45 +87,45 @@ class Window:
     def clear(self) -> None:
         self.fill = 0
         self._count = 0
-        self._flaws: dict[ErrorCode, tuple[int, Verdict]] = {}  # of each kind, the newest and its row
+        self._faults: dict[ErrorCode, tuple[int, Status]] = {}  # of each kind, the newest and its row
         self._repeated: deque[int] = deque(maxlen=self.size)
 
-    def collect(self, verdict: Verdict) -> None:
+    def collect(self, status: Status) -> None:
         self._push(self._staging)
         if self._own is not None:
             self._own.append([point.sample for point in self.points])
-        if verdict is not FINE:
-            self.spoil(verdict)
+        if status is not OK:
+            self.invalidate(status)
 
     def repeat(self) -> None:
-        """Fill a missed tick with the last row, flaws included."""
+        """Fill a missed tick with the last row, faults included."""
         if not self.fill:
             return
-        flaws = [verdict for row, verdict in self._flaws.values() if row == self._count]
+        faults = [status for row, status in self._faults.values() if row == self._count]
         self._push(self._ring[(self._count - 1) % self.size])
         if self._own is not None:
             self._own.append(self._own[-1])
         self._repeated.append(self._count)
-        for verdict in flaws:
-            self.spoil(verdict)
+        for status in faults:
+            self.invalidate(status)
 
-    def spoil(self, verdict: Verdict) -> None:
+    def invalidate(self, status: Status) -> None:
         """Hold this against the window until its newest row slides out."""
         if self.fill:
-            self._flaws[verdict.code] = self._count, verdict
+            self._faults[status.code] = self._count, status
 
     @property
-    def verdict(self) -> Verdict:
-        found = FINE
+    def status(self) -> Status:
+        found = OK
         gone = self._count - self.size
-        for row, verdict in self._flaws.values():
+        for row, status in self._faults.values():
             if row > gone:
-                found = worse(found, verdict)
+                found = worse(found, status)
         while self._repeated and self._repeated[0] <= gone:
             self._repeated.popleft()
         if len(self._repeated) > self._tolerated:
             reason = f"the window of {self._name} holds rows that stand in for missed collects"
-            found = worse(found, Verdict(ErrorCode.UNCERTAIN_INPUT, reason))
+            found = worse(found, Status(ErrorCode.UNCERTAIN_INPUT, reason))
         return found
 
     def values(self) -> Array:

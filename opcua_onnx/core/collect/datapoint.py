@@ -11,13 +11,13 @@ from opcua_onnx.core.quality import (
     BAD,
     BAD_NO_COMMUNICATION,
     BAD_WAITING_FOR_INITIAL_DATA,
-    FINE,
     GOOD,
+    OK,
     UNCERTAIN,
     UNCERTAIN_INITIAL_VALUE,
     UNCERTAIN_LAST_USABLE_VALUE,
     ErrorCode,
-    Verdict,
+    Status,
     worse,
 )
 from opcua_onnx.core.tag import Clock, Tag, same
@@ -25,92 +25,94 @@ from opcua_onnx.core.tensors.casts import CastError
 from opcua_onnx.core.tensors.operand import Array, DataType
 
 
-def judge(plan: DatapointPlan, value: Any) -> Verdict:
+def judge(plan: DatapointPlan, value: Any) -> Status:
     """Hold a finite value, or an array of them, to the datapoint's range."""
     if plan.data_type is DataType.STRING:
         try:
             "".join(value).encode()
         except UnicodeError:
-            return Verdict(ErrorCode.BAD_INPUT, f"{plan.name} is not valid UTF-8")
+            return Status(ErrorCode.BAD_INPUT, f"{plan.name} is not valid UTF-8")
     elif plan.range and plan.limits:
         low, high = plan.limits
         least, most = (value.min().item(), value.max().item()) if isinstance(value, np.ndarray) else (value, value)
         if least < low or most > high:
             limits = f"{plan.range[0]:g} to {plan.range[1]:g}"
-            return Verdict(ErrorCode.UNCERTAIN_INPUT, f"{plan.name} is outside its range of {limits}")
-    return FINE
+            return Status(ErrorCode.UNCERTAIN_INPUT, f"{plan.name} is outside its range of {limits}")
+    return OK
 
 
 class Datapoint(Tag):
-    __slots__ = ("_flawed", "_judged", "_parts", "_seen", "arrived", "plan", "slots", "verdict")
+    __slots__ = ("_faulty", "_judged", "_parts", "_seen", "arrived", "plan", "slots", "status")
 
-    def __init__(self, plan: DatapointPlan, flawed: dict["Datapoint", None], clock: Clock) -> None:
+    def __init__(self, plan: DatapointPlan, faulty: dict["Datapoint", None], clock: Clock) -> None:
         super().__init__(None, clock.wall())
         self.plan = plan
         self.slots: list[tuple[Array, Any, Callable[[Any], Any]]] = []  # where, in each input, its converted value goes
         self.arrived = math.inf  # monotonic time of the last write, while that value can still grow too old
-        self.verdict = Verdict(ErrorCode.NO_DATA, f"{plan.name} has no value yet")
+        self.status = Status(ErrorCode.NO_DATA, f"{plan.name} has no value yet")
         self._judged = plan.range is not None or plan.data_type is DataType.STRING
         # Values, statuses and arrival times by element, while it is written in ranges.
         self._parts: tuple[Array, Array, Array] | None = None
-        self._seen: tuple[Any, int] = (None, self.status)
-        self._flawed = flawed  # shared within a model, so that a collect need not look at sound datapoints
-        flawed[self] = None
+        self._seen: tuple[Any, int] = (None, self.status_code)
+        self._faulty = faulty  # shared within a model, so that a collect need not look at sound datapoints
+        faulty[self] = None
 
     def start(self, clock: Clock) -> None:
         """Take the configured value, once the inputs have given their slots."""
         if self.plan.initial is not None:
-            status = GOOD if self.plan.constant else UNCERTAIN_INITIAL_VALUE
-            self.write(self.plan.initial, status, clock.wall(), clock.wall(), clock.monotonic())
+            status_code = GOOD if self.plan.constant else UNCERTAIN_INITIAL_VALUE
+            self.write(self.plan.initial, status_code, clock.wall(), clock.wall(), clock.monotonic())
             self.take_change()
 
     def take_change(self) -> bool:
         """Whether the value or status differs from when this was last asked."""
-        (value, status), self._seen = self._seen, (self.value, self.status)
-        return status != self.status or not same(value, self.value)
+        (value, status_code), self._seen = self._seen, (self.value, self.status_code)
+        return status_code != self.status_code or not same(value, self.value)
 
     @property
     def sample(self) -> Any:
         """The value as a log shows it: None for a bad sample."""
-        return None if self.verdict.code is ErrorCode.BAD_INPUT else self.value
+        return None if self.status.code is ErrorCode.BAD_INPUT else self.value
 
-    def write(self, value: Any, status: int, source_time: int, now: int, arrived: float, why: str = "") -> None:
+    def write(self, value: Any, status_code: int, source_time: int, now: int, arrived: float, why: str = "") -> None:
         """Take a value of the datapoint's type and length. `why` makes it a bad sample, whatever its status."""
         self._parts = None
         self.arrived = arrived
-        if status >= BAD or why:
-            value = None if status >= BAD else value
-            verdict = self._unusable(status, why)
+        if status_code >= BAD or why:
+            value = None if status_code >= BAD else value
+            status = self._unusable(status_code, why)
         else:
             try:
                 for staging, place, convert in self.slots:
                     staging[place] = convert(value)
-                verdict = FINE
+                status = OK
             except CastError as error:
-                verdict = Verdict(ErrorCode.BAD_INPUT, f"{self.plan.name} {error}")
-            if self._judged and verdict is FINE:
-                verdict = judge(self.plan, value if self.plan.length is None else value[: self.plan.length])
-            if status >= UNCERTAIN:
-                state = "still has its initial value" if status == UNCERTAIN_INITIAL_VALUE else "is Uncertain"
-                verdict = worse(verdict, Verdict(ErrorCode.UNCERTAIN_INPUT, f"{self.plan.name} {state}"))
-        if verdict is not self.verdict:
-            self._record(verdict)
-        self.set(value, status, source_time, now)
+                status = Status(ErrorCode.BAD_INPUT, f"{self.plan.name} {error}")
+            if self._judged and status is OK:
+                status = judge(self.plan, value if self.plan.length is None else value[: self.plan.length])
+            if status_code >= UNCERTAIN:
+                state = "still has its initial value" if status_code == UNCERTAIN_INITIAL_VALUE else "is Uncertain"
+                status = worse(status, Status(ErrorCode.UNCERTAIN_INPUT, f"{self.plan.name} {state}"))
+        if status is not self.status:
+            self._record(status)
+        self.set(value, status_code, source_time, now)
 
-    def write_range(self, start: int, values: Array, status: int, source_time: int, now: int, arrived: float) -> bool:
+    def write_range(
+        self, start: int, values: Array, status_code: int, source_time: int, now: int, arrived: float
+    ) -> bool:
         """Replace some elements, unless they lie past the end. The array is as bad and as old as its worst one."""
         assert self.plan.length is not None
         if self._parts:
             whole, statuses, arrivals = self._parts
         else:
             whole = np.zeros(self.plan.length, values.dtype) if self.value is None else self.value
-            statuses = np.full(len(whole), self.status, np.uint32)
+            statuses = np.full(len(whole), self.status_code, np.uint32)
             arrivals = np.full(len(whole), self.arrived)
         end = start + len(values)
         if end > len(whole):
             return False
         whole = whole.copy()
-        whole[start:end], statuses[start:end], arrivals[start:end] = values, status, arrived
+        whole[start:end], statuses[start:end], arrivals[start:end] = values, status_code, arrived
         why = ""
         if self.plan.max_age:  # an element does not stay young because its neighbour is written
             statuses[(arrivals + self.plan.max_age < arrived) & (statuses < BAD)] = UNCERTAIN_LAST_USABLE_VALUE
@@ -128,24 +130,27 @@ class Datapoint(Tag):
 
     def expire(self, now: int) -> None:
         """No write has arrived for `maxAge`."""
-        if self.status < BAD:
+        if self.status_code < BAD:
             why, parts = f"has had no write for {self.plan.max_age:g} s", self._parts
             self.write(self.value, UNCERTAIN_LAST_USABLE_VALUE, now, now, math.inf, why)
             self._parts = parts  # some elements may still be young
         self.arrived = math.inf
 
-    def _unusable(self, status: int, why: str) -> Verdict:
-        if status in (BAD_WAITING_FOR_INITIAL_DATA, BAD_NO_COMMUNICATION) and self.verdict.code is ErrorCode.NO_DATA:
-            return self.verdict  # a source that has not been reached yet has given no sample, not even a bad one
-        return Verdict(ErrorCode.BAD_INPUT, f"{self.plan.name} {why or f'has the Bad status 0x{status:08X}'}")
+    def _unusable(self, status_code: int, why: str) -> Status:
+        if (
+            status_code in (BAD_WAITING_FOR_INITIAL_DATA, BAD_NO_COMMUNICATION)
+            and self.status.code is ErrorCode.NO_DATA
+        ):
+            return self.status  # a source that has not been reached yet has given no sample, not even a bad one
+        return Status(ErrorCode.BAD_INPUT, f"{self.plan.name} {why or f'has the Bad status 0x{status_code:08X}'}")
 
-    def _record(self, verdict: Verdict) -> None:
-        self.verdict = verdict
-        if verdict is FINE:
-            del self._flawed[self]
+    def _record(self, status: Status) -> None:
+        self.status = status
+        if status is OK:
+            del self._faulty[self]
             return
-        self._flawed[self] = None
-        if verdict.code is ErrorCode.BAD_INPUT:
+        self._faulty[self] = None
+        if status.code is ErrorCode.BAD_INPUT:
             for staging, place, _ in self.slots:
                 if staging.dtype.kind == "f":
                     staging[place] = np.nan  # how a window of floats remembers a bad sample for the log

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from opcua_onnx.core.collect.buffers import Columns, Latch, Window, make_buffer
 from opcua_onnx.core.collect.datapoint import Datapoint
 from opcua_onnx.core.plan import InputPlan, Policy
-from opcua_onnx.core.quality import FINE, GOOD, ErrorCode, RefusedError, Verdict, worse
+from opcua_onnx.core.quality import GOOD, OK, ErrorCode, RefusedError, Status, worse
 from opcua_onnx.core.tag import Clock, Tag
 from opcua_onnx.core.tensors.casts import CastError, require_finite
 from opcua_onnx.core.tensors.operand import Array, Tensors
@@ -17,7 +17,7 @@ class Snapshot:
     """The buffers at one moment."""
 
     values: list[Array]  # one for each input that has datapoints
-    verdict: Verdict
+    status: Status
     stamp: int  # wall time of the newest collect
     collected: float  # monotonic time from which its age counts
 
@@ -25,9 +25,9 @@ class Snapshot:
 class Inputs:
     def __init__(self, plans: tuple[InputPlan, ...], policy: Policy, clock: Clock) -> None:
         self._clock = clock
-        self._flawed: dict[Datapoint, None] = {}
+        self._faulty: dict[Datapoint, None] = {}
         points = {point.name: point for plan in plans for point in plan.datapoints}
-        self.datapoints = {name: Datapoint(point, self._flawed, clock) for name, point in points.items()}
+        self.datapoints = {name: Datapoint(point, self._faulty, clock) for name, point in points.items()}
         self.fill_tags = [Tag(0 if plan.datapoints else 1, clock.wall()) for plan in plans]
         self.fed_tags = [Tag(None, clock.wall()) for _ in plans]
         self._buffers: list[tuple[Latch | Window, int]] = [
@@ -63,10 +63,10 @@ class Inputs:
         self.full = False
         self.reset_state()
 
-    def spoil(self, verdict: Verdict) -> None:
+    def invalidate(self, status: Status) -> None:
         """Keep what the buffers hold now from ever giving a result."""
         for buffer, _ in self._buffers:
-            buffer.spoil(verdict)
+            buffer.invalidate(status)
 
     @property
     def deadline(self) -> float:
@@ -78,19 +78,19 @@ class Inputs:
             if point.deadline < self._clock.monotonic():
                 point.expire(self._clock.wall())
 
-    def collect(self, now: int, windows: bool = True, flaw: Verdict = FINE) -> bool:
+    def collect(self, now: int, windows: bool = True, fault: Status = OK) -> bool:
         """Copy every datapoint in one step. False, with nothing stored, while one has never had a value."""
         if self._aging:
             self.expire()
-        if self._flawed and self._unset():
+        if self._faulty and self._unset():
             return False
         for buffer, position in self._buffers:
             if windows or isinstance(buffer, Latch):
-                verdict = flaw
-                if self._flawed:
+                status = fault
+                if self._faulty:
                     for point in buffer.points:
-                        verdict = worse(verdict, point.verdict)
-                buffer.collect(verdict)
+                        status = worse(status, point.status)
+                buffer.collect(status)
                 self._stamp = now
                 if not self.full:
                     self.fill_tags[position].update(buffer.fill, now)
@@ -103,20 +103,20 @@ class Inputs:
         """What a run is waiting for."""
         if unset := self._unset():
             others = f" ({len(unset)} datapoints have none)" if len(unset) > 1 else ""
-            return unset[0].verdict.reason + others
+            return unset[0].status.reason + others
         for buffer, position in self._buffers:
             if isinstance(buffer, Window) and buffer.fill < buffer.size:
                 return f"the window of {self.plans[position].name} has {buffer.fill} of {buffer.size} rows"
         return "no run yet" if self.full else "nothing has been collected yet"
 
     def snapshot(self) -> Snapshot:
-        verdict = FINE
+        status = OK
         values = []
         for buffer, _ in self._buffers:
             values.append(buffer.values())
-            if (found := buffer.verdict) is not FINE:
-                verdict = worse(verdict, found)
-        return Snapshot(values, verdict, self._stamp, self._collected)
+            if (found := buffer.status) is not OK:
+                status = worse(status, found)
+        return Snapshot(values, status, self._stamp, self._collected)
 
     def columns(self) -> list[Columns]:
         """The datapoints' own values in each buffer, for the log."""
@@ -148,4 +148,4 @@ class Inputs:
         self._standing.update(state)
 
     def _unset(self) -> list[Datapoint]:
-        return [point for point in self._flawed if point.verdict.code is ErrorCode.NO_DATA]
+        return [point for point in self._faulty if point.status.code is ErrorCode.NO_DATA]

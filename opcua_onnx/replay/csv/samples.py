@@ -20,7 +20,7 @@ from opcua_onnx.storage.log_format import unmark_text
 ABSENT = Bad("has no row at this time")
 _MARKED_BAD = Bad("has a bad quality in the data")
 
-# The line, the time, the cells (None for a tag without a row), the cells' qualities below 192, and the row's flaw.
+# The line, the time, the cells (None for a tag without a row), the cells' qualities below 192, and the row's fault.
 _Across = tuple[int, Moment | None, list[Any], dict[int, int], str]
 
 
@@ -37,7 +37,7 @@ class Samples:
         table = self._table
         whole, line = not table.is_long, None
         with table.blaming(lambda: None):
-            for line, moment, cells, qualities, flaw in self._long() if table.is_long else self._wide():
+            for line, moment, cells, qualities, fault in self._long() if table.is_long else self._wide():
                 sample = Sample(line, moment, {}, set())
                 if table.is_log:
                     sample.logged = int(cells[1]) if cells[1] in ("192", "64") else 0
@@ -47,8 +47,8 @@ class Samples:
                     else:
                         value = _gather(signal, [read(cells[column]) for column in columns])
                         quality = min((qualities.get(column, 192) for column in columns if qualities), default=192)
-                    if flaw or not quality:
-                        bad = Bad(f"is in a row that {flaw}") if flaw else _MARKED_BAD
+                    if fault or not quality:
+                        bad = Bad(f"is in a row that {fault}") if fault else _MARKED_BAD
                         value = [bad] * len(value) if isinstance(value, list) else bad
                     uncertain = quality == 64
                     if moment and not signal.is_truth and (self._hold or (table.is_long and signal.max_age)):
@@ -109,12 +109,12 @@ class Samples:
             lines = in_order(((-line[0], line) for line in table.lines("sorting")), self._progress)
         else:
             lines = table.lines("replaying")
-        for line, moment, cells, flaw in lines:
+        for line, moment, cells, fault in lines:
             qualities: dict[int, int] = {}
             for place, columns in graded.items():
                 if (quality := table.grades[place].read(cells[place])) < 192:
                     qualities |= {column: min(quality, qualities.get(column, 192)) for column in columns}
-            yield line, moment and Moment(*moment), cells, qualities, flaw
+            yield line, moment and Moment(*moment), cells, qualities, fault
 
     def _ranked(self, line: Line) -> tuple[int, Line]:
         if line[1] is None:
@@ -152,16 +152,16 @@ class Samples:
         keys = Counter(map(key, used))
         respelt = {key(tag): column for tag, column in used.items() if keys[key(tag)] == 1}
         latest: dict[int, tuple[int, str]] = {}
-        for line, moment, cells, flaw in table.lines("sorting"):
+        for line, moment, cells, fault in table.lines("sorting"):
             tag = cells[layout.tag]
             if (column := used.get(tag, respelt.get(key(tag)))) is None:
                 continue
             if tag not in used:
                 self._notes.add(f"line {line}: {quote(tag)} is taken for {quote(table.names[column])}", "spelling")
-            time, _ = self._ranked((line, moment, cells, flaw))
+            time, _ = self._ranked((line, moment, cells, fault))
             quality = min((grades.read(cells[place]) for place, grades in table.grades.items()), default=192)
             repeat, latest[column] = latest.get(column) == (time, tag), (time, tag)
-            yield time, (line, moment, column, cells[layout.value], 0 if flaw else quality, repeat)
+            yield time, (line, moment, column, cells[layout.value], 0 if fault else quality, repeat)
 
 
 def _gather(signal: Signal, values: list[Any]) -> Any:

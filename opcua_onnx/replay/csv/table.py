@@ -109,15 +109,15 @@ class Table:
                 continue
             yield from doubtful
             doubtful.clear()
-            flaw = ""
+            fault = ""
             if times and moment is None:
-                flaw = "has no readable time"
+                fault = "has no readable time"
             elif len(cells) > width and any(cells[width:]):
-                flaw = "has more cells than the header"
+                fault = "has more cells than the header"
             elif given < self._least_width and not (times and times.grouped):
-                flaw = "has fewer cells than the others"  # it is cut off, or its cells have moved
-            if flaw:
-                self._notes.add(f"line {number} {flaw}, so its values are bad samples", flaw)
+                fault = "has fewer cells than the others"  # it is cut off, or its cells have moved
+            if fault:
+                self._notes.add(f"line {number} {fault}, so its values are bad samples", fault)
             for twin in times.twins if times else ():
                 assert times
                 if cells[twin] != cells[first := times.columns[0]]:
@@ -127,7 +127,7 @@ class Table:
                         "Export them on one time base, or in long form. If one column times all, name it with --time."
                     )
                     raise self.file.fault(number, cause, remedy)
-            yield number, moment, cells, flaw
+            yield number, moment, cells, fault
         for number, _, cells, _ in doubtful:
             self._leave_out(number, cells)
 

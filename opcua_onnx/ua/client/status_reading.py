@@ -16,7 +16,7 @@ _LINK_TAGS = ("Connected", "Error", "ReconnectCount")
 
 
 @dataclass(frozen=True, slots=True)
-class Status:
+class ServerReport:
     """Each model's and each link's tags, by their names."""
 
     time: datetime  # by the server's clock
@@ -24,7 +24,7 @@ class Status:
     links: dict[str, dict[str, Any]]
 
 
-async def read_status(connection: Connection) -> Status:
+async def read_status(connection: Connection) -> ServerReport:
     if MODELS_URI not in connection.namespaces:
         raise PeerError("is not an opcua-onnx server")
     models = await _members(connection, "Models", _MODEL_TAGS)
@@ -32,7 +32,7 @@ async def read_status(connection: Connection) -> Status:
         raise PeerError("shows no models")
     links = await _members(connection, "Plcs", _LINK_TAGS)
     (time,) = await connection.read([ua.NodeId(ua.ObjectIds.Server_ServerStatus_CurrentTime)])
-    return Status(time.Value.Value, models, links)
+    return ServerReport(time.Value.Value, models, links)
 
 
 async def _members(connection: Connection, folder: str, tags: tuple[str, ...]) -> dict[str, dict[str, Any]]:

@@ -7,7 +7,7 @@ from typing import Any
 from opcua_onnx.config import schema
 from opcua_onnx.core.quality import BAD
 from opcua_onnx.core.tag import Clock
-from opcua_onnx.system.timers import Alarm
+from opcua_onnx.system.timers import DeadlineTimer
 from opcua_onnx.ua.links.remote_tag import RemoteTag
 from opcua_onnx.ua.stack.audit import status_name
 
@@ -18,7 +18,7 @@ class Heartbeat:
     def __init__(self, settings: schema.Heartbeat, clock: Clock, stopped: Callable[[str], None]) -> None:
         self.tag = RemoteTag("the heartbeat", settings.node, None)
         self._max_age, self._clock, self._stopped = settings.max_age, clock, stopped
-        self._alarm = Alarm(lambda: self._deadline, self._check, clock)
+        self._timer = DeadlineTimer(lambda: self._deadline, self._check, clock)
         self._value: str | None = None
         self._changes = 0
         self._deadline = math.inf
@@ -29,7 +29,7 @@ class Heartbeat:
 
     def forget(self) -> None:
         self._value, self._changes, self._deadline = None, 0, math.inf
-        self._alarm.cancel()
+        self._timer.cancel()
 
     def take(self, result: Any) -> None:
         """A DataValue, or None if the tag has not been found."""
@@ -42,7 +42,7 @@ class Heartbeat:
         elif (value := repr(result.Value.Value)) != self._value:  # as text, so that NaN equals NaN
             self._changes += self._value is not None
             self._value, self._deadline = value, self._clock.monotonic() + self._max_age
-            self._alarm.arm()
+            self._timer.arm()
 
     def _check(self) -> None:
         if self._clock.monotonic() >= self._deadline:

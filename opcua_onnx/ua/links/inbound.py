@@ -7,7 +7,7 @@ from typing import Any
 from asyncua import ua
 
 from opcua_onnx.config.wiring import READABLE
-from opcua_onnx.core.quality import BAD, BAD_NO_COMMUNICATION, FINE, ErrorCode, Verdict
+from opcua_onnx.core.quality import BAD, BAD_NO_COMMUNICATION, OK, ErrorCode, Status
 from opcua_onnx.core.tensors.casts import CastError, cast
 from opcua_onnx.core.tensors.operand import Array, DataType
 from opcua_onnx.engine.chain import take_value
@@ -26,7 +26,7 @@ class Inbound:
         ]
         self.has_inputs = len(addresses) > len(self.commands)
         self.inputs: list[RemoteTag] = []
-        self.waiters: list[Callable[[Verdict], None]] = []  # collects that wait for the next Read
+        self.waiters: list[Callable[[Status], None]] = []  # collects that wait for the next Read
         self.read_at = -math.inf
         self._followed: set[RemoteTag] = set()  # the commands whose value has been known without a break
         self._asked = self._changed = False  # whether the next Read is for a Request, or for an `onChange`
@@ -81,14 +81,14 @@ class Inbound:
                 found[name] = value
         if found:
             runner.resume_commands(
-                found, Verdict(ErrorCode.INTERRUPTED, f"the request was pending when {self._plc} connected")
+                found, Status(ErrorCode.INTERRUPTED, f"the request was pending when {self._plc} connected")
             )
 
     def release(self, count: int) -> None:
         """Let the oldest collects go ahead."""
         waiters, self.waiters = self.waiters[:count], self.waiters[count:]
         for then in waiters:
-            then(FINE)
+            then(OK)
 
     def lose(self, reason: str) -> None:
         """The link is down: nothing that came over it may be used, or acknowledged."""
@@ -99,7 +99,7 @@ class Inbound:
         self.read_at = -math.inf
         for tag in self.inputs:
             point = runner.model.inputs.datapoints[tag.member.removeprefix("Inputs.")]
-            if point.status != BAD_NO_COMMUNICATION:
+            if point.status_code != BAD_NO_COMMUNICATION:
                 point.write(None, BAD_NO_COMMUNICATION, now, now, math.inf, f"was cut off from {self._plc}")
         self._take_change()  # so that the value's return is a change
         if self.has_inputs:

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 from opcua_onnx.config import schema
-from opcua_onnx.core.quality import FINE, ErrorCode, Verdict
+from opcua_onnx.core.quality import OK, ErrorCode, Status
 from opcua_onnx.core.tag import Tag
 from opcua_onnx.engine.plant import Plant
 from opcua_onnx.ua.client.connection import Connection, PeerError, Target, batches, connect
@@ -84,12 +84,12 @@ class Link:
         if self._outbound and self._was_up and not self._told_of_stop:
             log.warning("%s could not be told of the stop, and may still hold a good Quality", self.name)
 
-    def fetch(self, inbound: Inbound, then: Callable[[Verdict], None]) -> None:
+    def fetch(self, inbound: Inbound, then: Callable[[Status], None]) -> None:
         """Call back after a Read that begins later than now."""
         if not self.connected.value:
-            then(FINE)  # the inputs are bad, and say why
+            then(OK)  # the inputs are bad, and say why
         elif len(inbound.waiters) >= MAX_WAITING_COLLECTS:
-            then(Verdict(ErrorCode.BAD_INPUT, f"collects come faster than {self.name} answers"))
+            then(Status(ErrorCode.BAD_INPUT, f"collects come faster than {self.name} answers"))
         else:
             inbound.waiters.append(then)
             self._read_wanted.set()

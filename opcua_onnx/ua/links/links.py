@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from opcua_onnx.config.loader import Config
-from opcua_onnx.core.quality import FINE, Verdict, worse
+from opcua_onnx.core.quality import OK, Status, worse
 from opcua_onnx.core.tensors.operand import DataType
 from opcua_onnx.engine.plant import Plant
 from opcua_onnx.engine.runner import Fetch, Runner
@@ -32,14 +32,14 @@ def make_links(config: Config, plant: Plant, credentials: Credentials | None, wr
 
 
 def _fetch_from(sources: list[tuple[Link, Inbound]]) -> Fetch:
-    def fetch(then: Callable[[Verdict], None]) -> None:
-        waiting, flaw = len(sources), FINE
+    def fetch(then: Callable[[Status], None]) -> None:
+        waiting, fault = len(sources), OK
 
-        def arrived(verdict: Verdict) -> None:
-            nonlocal waiting, flaw
-            waiting, flaw = waiting - 1, worse(flaw, verdict)
+        def arrived(status: Status) -> None:
+            nonlocal waiting, fault
+            waiting, fault = waiting - 1, worse(fault, status)
             if not waiting:
-                then(flaw)
+                then(fault)
 
         for link, inbound in sources:
             link.fetch(inbound, arrived)

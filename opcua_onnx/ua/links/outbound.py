@@ -11,7 +11,7 @@ from typing import Any
 from asyncua.ua.status_codes import StatusCodes
 
 from opcua_onnx.config.wiring import WRITABLE
-from opcua_onnx.core.quality import BAD, ErrorCode, Verdict
+from opcua_onnx.core.quality import BAD, ErrorCode, Status
 from opcua_onnx.core.tag import Tag
 from opcua_onnx.core.tensors.casts import CastError
 from opcua_onnx.engine.runner import Runner
@@ -92,7 +92,7 @@ class Outbound:
         """One pass, over the values as they are at its start."""
         fresh, retrying = self._published, self._published or self._retrying
         self.is_due = self._published = self._retrying = self._request_ended = False
-        verdict, values = self._publisher.verdict, {member: tag.value for member, tag in self._ours.items()}
+        status, values = self._publisher.status, {member: tag.value for member, tag in self._ours.items()}
         # Quality rises only behind the outputs, even the same ones again: the PLC may have cleared its memory.
         rises = values.get("Quality", 0) > self._in_plc.get("Quality", 0)
         outputs = self._usable_outputs() if fresh or rises else {}
@@ -100,19 +100,19 @@ class Outbound:
         if unfit or (fresh and not outputs):
             self._set_undelivered(unfit)
 
-        shown = self._shown(verdict)
+        shown = self._shown(status)
         if not (yield from self._write_status(self._falling(values | shown, bool(variants)))):
             variants, unfit = {}, unfit or f"the outputs were held back, since {self._refused}"
         refused = self._note(variants, (yield [(tag.node, variant) for tag, variant in variants.items()]))
         if outputs:
             self._set_undelivered(unfit or "".join(list(refused.values())[:1]))
-            shown = self._shown(verdict)
+            shown = self._shown(status)
 
         due = {member: value for member, value in (values | shown).items() if fresh or self._differs(member, value)}
-        if self._is_overtaken(verdict, shown):
+        if self._is_overtaken(status, shown):
             return
         told = yield from self._write_status({member: value for member, value in due.items() if member not in _LAST})
-        if told and not self._is_overtaken(verdict, shown):
+        if told and not self._is_overtaken(status, shown):
             # An answer to a request that has been taken back could pass for the answer to the next one.
             ended = [member for member in _ANSWERS if self._request_ended and due.get(member)]
             last = {member: value for member, value in due.items() if member in _LAST and member not in ended}
@@ -122,8 +122,12 @@ class Outbound:
                 self._set_refused("")
 
     def _usable_outputs(self) -> dict[RemoteTag, Any]:
-        overdue = ErrorCode.OVERDUE.status
-        return {tag: ours.value for tag, ours in self._outputs.items() if ours.status < BAD and ours.status != overdue}
+        overdue = ErrorCode.OVERDUE.status_code
+        return {
+            tag: ours.value
+            for tag, ours in self._outputs.items()
+            if ours.status_code < BAD and ours.status_code != overdue
+        }
 
     def _falling(self, values: _Status, before_outputs: bool) -> _Status:
         """What the PLC holds that would vouch for too much."""
@@ -140,16 +144,16 @@ class Outbound:
     def _differs(self, member: str, value: Any) -> bool:
         return bool(self._in_plc.get(member) != value)
 
-    def _shown(self, verdict: Verdict) -> _Status:
-        """The tags that tell a verdict, with whatever write has failed by now."""
-        code, reason = self._publisher.shown(verdict)
+    def _shown(self, status: Status) -> _Status:
+        """The tags that tell a status, with whatever write has failed by now."""
+        code, reason = self._publisher.shown(status)
         error = reason.encode("ascii", "replace").decode()[:MAX_ERROR_LENGTH]
         shown = {"Quality": code.quality, "ErrorCode": int(code), "Error": error}
         return {member: value for member, value in shown.items() if member in self._status}
 
-    def _is_overtaken(self, verdict: Verdict, shown: _Status) -> bool:
+    def _is_overtaken(self, status: Status, shown: _Status) -> bool:
         """Whether this pass would tell something that is no longer true. The next one then follows at once."""
-        overtaken = shown != self._shown(verdict) or self._publisher.quality.value < shown.get("Quality", 0)
+        overtaken = shown != self._shown(status) or self._publisher.quality.value < shown.get("Quality", 0)
         self.is_due |= overtaken
         return bool(overtaken)
 
@@ -180,18 +184,18 @@ class Outbound:
     def _note(self, written: dict[RemoteTag, Any], statuses: list[int]) -> dict[RemoteTag, str]:
         """The tags that refused, with the complaints."""
         refused = {}
-        for tag, status in zip(written, statuses, strict=True):
-            if status >= BAD:
-                tag.fault = f"refused the write with {status_name(status)}"
+        for tag, status_code in zip(written, statuses, strict=True):
+            if status_code >= BAD:
+                tag.fault = f"refused the write with {status_name(status_code)}"
                 refused[tag] = tag.complaint(self._plc)
-                if status in _CHANGED_ON_THE_PLC:
-                    tag.lose(tag.fault, status)
+                if status_code in _CHANGED_ON_THE_PLC:
+                    tag.lose(tag.fault, status_code)
             elif tag.node is not None:
                 tag.fault = ""
         return refused
 
     def _miss_outputs(self) -> None:
-        has_values = any(ours.status < BAD for ours in self._outputs.values())
+        has_values = any(ours.status_code < BAD for ours in self._outputs.values())
         self._set_undelivered(f"the outputs have not reached {self._plc}, whose link was down" if has_values else "")
 
     def _set_undelivered(self, why: str) -> None:

@@ -37,7 +37,7 @@ class ModelEvents:
         if isinstance(event, publisher.HasRun):
             outputs = self._runner.publisher.outputs
             values = ", ".join([f"{output.plan.name} = {_shown(output.value)}" for output in outputs[:MAX_SHOWN]])
-            doubt = f" ({event.verdict.code.label}: {event.verdict.reason})" if event.verdict.code else ""
+            doubt = f" ({event.status.code.label}: {event.status.reason})" if event.status.code else ""
             kind, severity = "HasRunEventType", 300 if doubt else 100
             message = f"{name} has run: {values}{', ...' * (len(outputs) > MAX_SHOWN)}{doubt}"
             fields = {
@@ -56,9 +56,9 @@ class ModelEvents:
             kind, severity, message = (
                 "ErrorEventType",
                 700,
-                f"{name}: {event.verdict.code.label}: {event.verdict.reason}",
+                f"{name}: {event.status.code.label}: {event.status.reason}",
             )
-            fields = {"RunId": (binary.UINT32, event.run_id), "ErrorCode": (binary.UINT16, int(event.verdict.code))}
+            fields = {"RunId": (binary.UINT32, event.run_id), "ErrorCode": (binary.UINT16, int(event.status.code))}
         else:
             kind, severity = "ModelChangedEventType", 400
             message = f"{name} now serves version {event.new_digest[:12]}, in place of {event.old_digest[:12]}"

@@ -10,7 +10,7 @@ from opcua_onnx.config.faults import UnusableError
 from opcua_onnx.core.model import Request
 from opcua_onnx.core.plan import SignalPlan
 from opcua_onnx.core.predict import Parameter
-from opcua_onnx.core.quality import BAD, ErrorCode, Verdict
+from opcua_onnx.core.quality import BAD, ErrorCode, Status
 from opcua_onnx.engine.runner import BusyError, Runner
 from opcua_onnx.engine.swapping import StateError, Swapper
 from opcua_onnx.ua.stack.encoding import binary
@@ -21,10 +21,10 @@ from opcua_onnx.ua.stack.space.nodes import Argument, Method, Node
 from opcua_onnx.ua.type_model import KINDS
 
 
-def _answer(call: Call, verdict: Verdict, values: list[Any]) -> None:
-    code = verdict.code
-    if code.status >= BAD:
-        call.answer(code.status)
+def _answer(call: Call, status: Status, values: list[Any]) -> None:
+    code = status.code
+    if code.status_code >= BAD:
+        call.answer(code.status_code)
     else:
         call.answer(0, [*values, code.quality])
 
@@ -35,18 +35,18 @@ def bind_methods(runner: Runner, builder: Builder) -> None:
             if stored:
                 call.answer(0, [runner.publisher.ready.value])
             else:
-                call.answer(runner.model.obstacle.code.status)
+                call.answer(runner.model.obstacle.code.status_code)
 
         if reason := runner.why_not("CollectRequest"):
             raise ServiceError(StatusCodes.BadInvalidState, reason)
         runner.collect(then=answer)
 
     def run(call: Call) -> None:
-        def answer(run_id: int, verdict: Verdict | None) -> None:
-            if verdict is None:
+        def answer(run_id: int, status: Status | None) -> None:
+            if status is None:
                 call.answer(StatusCodes.BadServerTooBusy)
             else:
-                _answer(call, verdict, [run_id])
+                _answer(call, status, [run_id])
 
         runner.model.run(request := Request(answer))
         if request.due:  # under a compute delay, the RunId tag and the event tell when it is done
@@ -80,7 +80,7 @@ def _input_argument(parameter: Parameter) -> Argument:
 def bind_predict(runner: Runner, builder: Builder, method: Node) -> None:
     def predict(call: Call) -> None:
         try:
-            runner.predict(call.arguments, lambda values, verdict: _answer(call, verdict, values))
+            runner.predict(call.arguments, lambda values, status: _answer(call, status, values))
         except BusyError:
             raise ServiceError(StatusCodes.BadServerTooBusy, "too many Predict calls are waiting") from None
 

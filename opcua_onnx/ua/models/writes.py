@@ -8,7 +8,7 @@ from asyncua.ua.status_codes import StatusCodes
 
 from opcua_onnx.access.users import Role
 from opcua_onnx.core.collect.datapoint import Datapoint
-from opcua_onnx.core.quality import FINE, ErrorCode, Verdict
+from opcua_onnx.core.quality import OK, ErrorCode, Status
 from opcua_onnx.engine.runner import COMMANDS, BusyError, Runner
 from opcua_onnx.ua.stack.encoding.guarded import ServiceError
 from opcua_onnx.ua.stack.services.attributes import WriteBatch
@@ -16,14 +16,14 @@ from opcua_onnx.ua.stack.space.instances import Builder, path_of
 from opcua_onnx.ua.stack.space.nodes import Writable
 
 
-def _refused_data(runner: Runner, batch: WriteBatch) -> Verdict:
+def _refused_data(runner: Runner, batch: WriteBatch) -> Status:
     """A refused write has left an old value, which must not pass for the one that the client meant."""
     prefix = f"{runner.name}.Inputs."
     for path in map(path_of, batch.refused):
         if path.startswith(prefix):
             name = "".join(filter(str.isprintable, path.removeprefix(prefix)[:120]))
-            return Verdict(ErrorCode.BAD_INPUT, f"the write to {name} in the same request was refused")
-    return FINE
+            return Status(ErrorCode.BAD_INPUT, f"the write to {name} in the same request was refused")
+    return OK
 
 
 def datapoint_writer(runner: Runner, point: Datapoint) -> Writable | None:
@@ -37,13 +37,13 @@ def datapoint_writer(runner: Runner, point: Datapoint) -> Writable | None:
             runner.collect_if_changed(_refused_data(runner, batch))
         runner.model.explain_wait()
 
-    def write(value: Any, status: int, source_time: int, batch: WriteBatch) -> None:
-        point.write(value, status, source_time, batch.now, batch.arrived)
-        if collects or publisher.verdict.code is ErrorCode.NO_DATA:
+    def write(value: Any, status_code: int, source_time: int, batch: WriteBatch) -> None:
+        point.write(value, status_code, source_time, batch.now, batch.arrived)
+        if collects or publisher.status.code is ErrorCode.NO_DATA:
             batch.after_data[after_data] = None
 
-    def write_range(start: int, values: Any, status: int, source_time: int, batch: WriteBatch) -> None:
-        if not point.write_range(start, values, status, source_time, batch.now, batch.arrived):
+    def write_range(start: int, values: Any, status_code: int, source_time: int, batch: WriteBatch) -> None:
+        if not point.write_range(start, values, status_code, source_time, batch.now, batch.arrived):
             raise ServiceError(StatusCodes.BadIndexRangeNoData, "the range runs past the end of the array")
         batch.after_data[after_data] = None
 
@@ -54,14 +54,14 @@ def datapoint_writer(runner: Runner, point: Datapoint) -> Writable | None:
 
 def bind_commands(runner: Runner, builder: Builder) -> None:
     @functools.lru_cache(1)  # a request may hold thousands of commands, and as many refusals
-    def refused_data(batch: WriteBatch) -> Verdict:
+    def refused_data(batch: WriteBatch) -> Status:
         return _refused_data(runner, batch)
 
     def command(name: str) -> Callable[[Any, int, int, WriteBatch], None]:
-        def write(value: Any, status: int, source_time: int, batch: WriteBatch) -> None:
+        def write(value: Any, status_code: int, source_time: int, batch: WriteBatch) -> None:
             if reason := runner.why_not(name):
                 raise ServiceError(StatusCodes.BadInvalidState, reason)
-            runner.command(name, value, refused_data(batch) if batch.refused else FINE)
+            runner.command(name, value, refused_data(batch) if batch.refused else OK)
 
         return write
 

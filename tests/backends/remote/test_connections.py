@@ -40,7 +40,7 @@ def run(backend, first=1, attempt=None):
     try:
         return backend.run({"x": np.array([[first, 0]], np.float32)}, ["y"], attempt)["y"].item(0)
     except RefusedError as refusal:
-        return f"{refusal.verdict.code.label}: {refusal}"
+        return f"{refusal.status.code.label}: {refusal}"
 
 
 def on_infer(act):
@@ -233,8 +233,8 @@ def test_a_model_that_cannot_be_used_is_explained(stand_in, load):
     assert "more than the server's address" in load(url=f"http://127.0.0.1:{stand_in.port}/v2/models/m")
     assert "no effect without TLS" in load(caFile="ca.pem")
     assert "TLS failed" in load(url=f"https://127.0.0.1:{stand_in.port}")
-    for status, body in ((400, b""), (200, {"name": "m", "ready": False})):
-        stand_in.intercept = lambda h, answer=(body, status): h.path.endswith("ready") and h.reply(*answer)
+    for status_code, body in ((400, b""), (200, {"name": "m", "ready": False})):
+        stand_in.intercept = lambda h, answer=(body, status_code): h.path.endswith("ready") and h.reply(*answer)
         assert "is not ready" in load()
     stand_in.intercept = on_infer(lambda handler: handler.reply({"error": "no kernel"}, 500))
     assert "did not get through a trial run on x [1, 2]" in load()

@@ -92,7 +92,7 @@ async def test_subscribers_see_values_grow_too_old_without_anyone_reading(serve,
         await served.cycle("M", A=1.0, B=2.0)
         await served.write({"P.Inputs.A": 1.0})
         tags = runners["M"].publisher.outputs[0], runners["P"].model.inputs.datapoints["A"]
-        await until(lambda tags=tags: {tag.status for tag in tags} == {ua.StatusCodes.UncertainLastUsableValue})
+        await until(lambda tags=tags: {tag.status_code for tag in tags} == {ua.StatusCodes.UncertainLastUsableValue})
 
 
 async def test_both_events_reach_the_model_its_folder_and_the_server_with_one_event_id(serve, tmp_path):

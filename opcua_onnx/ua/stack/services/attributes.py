@@ -70,7 +70,7 @@ def read(request: Request) -> bytes:
                 value = (
                     select(tag.value, parse_range(index_range)) if index_range and tag.value is not None else tag.value
                 )
-                result = encode_data_value(node.kind, value, tag.status, tag.source_time, tag.server_time, stamps)
+                result = encode_data_value(node.kind, value, tag.status_code, tag.source_time, tag.server_time, stamps)
             else:
                 kind, value = attribute_of(node, attribute, request.session.role)
                 if index_range:

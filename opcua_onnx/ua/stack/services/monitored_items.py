@@ -55,7 +55,7 @@ def _new_item(subscription: Subscription, identifier: NodeId, attribute: int, in
         return DataItem(subscription, node, part, is_value=True)
     kind, value = attribute_of(node, attribute, subscription.session.role)  # these never change
     tag = Tag(value, server.clock.wall())
-    tag.status = 0
+    tag.status_code = 0
     return DataItem(
         subscription, Variable(identifier, 0, "", tag=tag, data_type=binary.NULL_ID, kind=kind), part, False
     )

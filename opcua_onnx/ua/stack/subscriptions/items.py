@@ -133,7 +133,7 @@ class DataItem(Item):
         if variable.polled and variable.refresh:
             variable.refresh()
             self.subscription.sample_later(self)
-        value, status = tag.value, tag.status
+        value, status = tag.value, tag.status_code
         if self._part and value is not None:
             try:
                 value = select(value, self._part)

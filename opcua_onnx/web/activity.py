@@ -71,7 +71,7 @@ class Total:
         return self._total
 
 
-class ModelHistory:
+class ModelActivity:
     def __init__(self, runner: Runner) -> None:
         self.runner, publisher = runner, runner.publisher
         self.journal = Journal(runner.name, runner.clock)
@@ -131,7 +131,7 @@ class ModelHistory:
             if duration > self.longest:
                 self.longest = duration
         elif isinstance(event, Failure):
-            code, reason = event.verdict
+            code, reason = event.status
             self.errors += 1
             if code != self.runner.publisher.error_code.value:  # or _note_change has it
                 self.journal.add("Bad", ADVICE[code].meaning, reason)
@@ -140,7 +140,7 @@ class ModelHistory:
 
     def _note_change(self) -> None:
         publisher = self.runner.publisher
-        code, reason = publisher.shown(publisher.verdict)  # the Error tag is yet to follow
+        code, reason = publisher.shown(publisher.status)  # the Error tag is yet to follow
         self.changed = self.runner.clock.monotonic()
         self._lowest = min(self._lowest, code.quality)
         self.journal.add(
@@ -153,7 +153,7 @@ def _can_plot(output: Output) -> bool:
 
 
 def _plotted(output: Output) -> float:
-    if output.value is None or output.status == ErrorCode.OVERDUE.status:
+    if output.value is None or output.status_code == ErrorCode.OVERDUE.status_code:
         return math.nan
     if isinstance(output.value, str):
         labels = output.plan.labels or ()
@@ -161,7 +161,7 @@ def _plotted(output: Output) -> float:
     return float(output.value)
 
 
-class LinkHistory:
+class LinkActivity:
     def __init__(self, link: LinkView, clock: Clock) -> None:
         self.link, self._clock = link, clock
         self.journal = Journal(f"PLC {link.name}", clock)
@@ -191,12 +191,12 @@ class LinkHistory:
             self.journal.add(*(("Note", "Working") if level == "Good" else (level, title)), error)
 
 
-class History:
+class RecentActivity:
     def __init__(self, plant: Plant, links: list[LinkView]) -> None:
         self.clock = clock = plant.clock
         self.started = clock.monotonic()
-        self.models = {name: ModelHistory(runner) for name, runner in plant.runners.items()}
-        self.links = [LinkHistory(link, clock) for link in links]
+        self.models = {name: ModelActivity(runner) for name, runner in plant.runners.items()}
+        self.links = [LinkActivity(link, clock) for link in links]
         self._ticks = 0
         self._ticker = Ticker(1, self._sample, clock, self.started + 1)
 
