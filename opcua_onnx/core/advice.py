@@ -2,10 +2,12 @@
 
 from typing import NamedTuple
 
-from opcua_onnx.core.quality import ErrorCode
+from opcua_onnx.core.quality import QUALITY_GOOD, QUALITY_UNCERTAIN, ErrorCode
 
 
 class Advice(NamedTuple):
+    """What an ErrorCode means, and what to do about it."""
+
     meaning: str
     remedy: str
 
@@ -14,7 +16,7 @@ ADVICE = {
     ErrorCode.NONE: Advice("The results can be used", ""),
     ErrorCode.NO_DATA: Advice(
         "Waiting for data",
-        "After a start or a Reset this passes by itself. If it stays, check the PLC or client that feeds the model.",
+        "After a start or a Reset this clears by itself. If it stays, check the PLC or client that feeds the model.",
     ),
     ErrorCode.LOGGING: Advice(
         "Paused while data is recorded",
@@ -22,14 +24,14 @@ ADVICE = {
     ),
     ErrorCode.BAD_INPUT: Advice(
         "An input is unusable",
-        "Check that input's sensor and whatever sends it. The model recovers by itself once the values are sound.",
+        "Check that input's sensor and whatever sends it. The model recovers by itself once the values are valid.",
     ),
     ErrorCode.NO_CONNECTION: Advice(
         "A connection is lost",
         "Check that the device named is on, running and on the network. The server keeps trying to reconnect.",
     ),
     ErrorCode.UNCERTAIN_INPUT: Advice(
-        "An input is doubtful",
+        "An input is uncertain",
         "Use the results with care. Check that input, and whether the plant runs outside the model's range.",
     ),
     ErrorCode.OVERDUE: Advice(
@@ -38,7 +40,7 @@ ADVICE = {
     ),
     ErrorCode.RUN_FAILED: Advice(
         "The model could not compute",
-        "Give the message to whoever supplied the model. If it was swapped lately, have an engineer call Rollback.",
+        "Give the message to whoever supplied the model. If it was reloaded recently, have an engineer call Rollback.",
     ),
     ErrorCode.TIMEOUT: Advice(
         "The model took too long",
@@ -50,7 +52,7 @@ ADVICE = {
     ),
     ErrorCode.INTERRUPTED: Advice(
         "A run was interrupted",
-        "A Reset, a reconnect or a shutdown met a request. The next run clears this; a PLC must ask again.",
+        "A Reset, a reconnect or a shutdown came during a request. The next run clears this; a PLC must ask again.",
     ),
     ErrorCode.WRITE_FAILED: Advice(
         "A PLC does not take the results",
@@ -77,4 +79,4 @@ STATUS_WORDS = {
 
 def grade(quality: int) -> str:
     """The Quality tag as a word."""
-    return {192: "Good", 64: "Uncertain"}.get(quality, "Bad")
+    return {QUALITY_GOOD: "Good", QUALITY_UNCERTAIN: "Uncertain"}.get(quality, "Bad")

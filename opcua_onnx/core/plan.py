@@ -52,7 +52,7 @@ class DatapointPlan(SignalPlan):
 
     def __post_init__(self) -> None:
         limits = self.range
-        if limits and self.data_type in (DataType.FLOAT, DataType.FLOAT16):  # a Float of 0.1 is within [0, 0.1]
+        if limits and self.data_type.tag_type is DataType.FLOAT:  # a Float of 0.1 is within [0, 0.1]
             with np.errstate(over="ignore"):
                 limits = float(np.float32(limits[0])), float(np.float32(limits[1]))
         object.__setattr__(self, "limits", limits)

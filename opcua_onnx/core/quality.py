@@ -12,18 +12,25 @@ UNCERTAIN_INITIAL_VALUE = 0x4092_0000
 BAD_WAITING_FOR_INITIAL_DATA = 0x8032_0000
 BAD_NO_COMMUNICATION = 0x8031_0000
 
+# The values of a model's Quality tag. They are OPC Classic's, which PLC programmers know; a larger one is better.
+QUALITY_GOOD = 192
+QUALITY_UNCERTAIN = 64
+QUALITY_BAD = 0
+
 
 class ErrorCode(enum.IntEnum):
+    """Why a model's outputs are not Good: the ErrorCode tag, with the outputs' StatusCode and the Quality."""
+
     status_code: int
     quality: int
     label: str
 
-    NONE = 0, GOOD, 192
+    NONE = 0, GOOD, QUALITY_GOOD
     NO_DATA = 1, BAD_WAITING_FOR_INITIAL_DATA
     LOGGING = 2, 0x808D_0000  # BadOutOfService
     BAD_INPUT = 3, 0x808C_0000  # BadSensorFailure
     NO_CONNECTION = 4, BAD_NO_COMMUNICATION
-    UNCERTAIN_INPUT = 5, 0x4095_0000, 64  # UncertainSubNormal
+    UNCERTAIN_INPUT = 5, 0x4095_0000, QUALITY_UNCERTAIN  # UncertainSubNormal
     OVERDUE = 6, UNCERTAIN_LAST_USABLE_VALUE
     RUN_FAILED = 7, 0x808B_0000  # BadDeviceFailure
     TIMEOUT = 8, 0x800A_0000  # BadTimeout
@@ -32,7 +39,7 @@ class ErrorCode(enum.IntEnum):
     WRITE_FAILED = 11, GOOD  # these two leave the outputs as they are
     LOG_FAILED = 12, GOOD
 
-    def __new__(cls, number: int, status_code: int = GOOD, quality: int = 0) -> "ErrorCode":
+    def __new__(cls, number: int, status_code: int = GOOD, quality: int = QUALITY_BAD) -> "ErrorCode":
         code = int.__new__(cls, number)
         code._value_, code.status_code, code.quality = number, status_code, quality
         return code

@@ -86,8 +86,8 @@ class Conversion:
         return self.scale != 1 or self.offset != 0
 
     def array(self, values: Array) -> Array:
-        if self.source is DataType.FLOAT16:  # travels as a Float, so it can hold what a FLOAT16 cannot
-            values = cast(values, DataType.FLOAT16, self.clamp)
+        if self.source.tag_type is not self.source:  # the tag can hold more than the datapoint's type can
+            values = cast(values, self.source, self.clamp)
         if not self.scales:
             return cast(values, self.target, self.clamp)
         require_finite(values)
@@ -101,12 +101,12 @@ class Conversion:
 
     def scalar(self) -> Callable[[Any], Any]:
         """A function that does for one Python value what `array` does, once stored in an array of the target type."""
-        wire = np.float32 if self.source is DataType.FLOAT16 else self.source.dtype
+        wire = self.source.tag_type.dtype
 
         def general(value: Any) -> Any:
             return self.array(np.array([value], wire)).item()
 
-        if self.source is DataType.FLOAT16 or DataType.STRING in (self.source, self.target):
+        if self.source.tag_type is not self.source or DataType.STRING in (self.source, self.target):
             return general
         if self.target.is_float and self.scales:
             scale, offset, largest = self.scale, self.offset, _LARGEST[self.target]

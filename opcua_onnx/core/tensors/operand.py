@@ -36,6 +36,11 @@ class DataType(enum.Enum):
         self.is_float = self.dtype.kind == "f"
         self.is_integer = self.dtype.kind in "iu"
 
+    @property
+    def tag_type(self) -> "DataType":
+        """The type in which a tag holds and sends such a value. OPC UA has no FLOAT16, so that one is a FLOAT."""
+        return DataType.FLOAT if self is DataType.FLOAT16 else self
+
     @classmethod
     def named(cls, name: str) -> "DataType":
         """Take ONNX's, WebNN's or numpy's name in any letter case; raise ValueError for any other."""
