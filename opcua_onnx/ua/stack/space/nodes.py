@@ -43,7 +43,7 @@ class Node:
     name: str
     description: str = ""
     node_class: int = OBJECT
-    references: list[Reference] = field(default_factory=list)
+    references: dict[Reference, None] = field(default_factory=dict)  # an ordered set
     type_definition: "Node | None" = None
     attributes: dict[int, Any] | None = None  # those that only types have, as asyncua's variants
     event_sinks: dict[Callable[["Event"], None], None] | None = None  # None unless it is an event notifier
@@ -91,6 +91,24 @@ class Variable(Node):
     refresh: Callable[[], None] | None = None  # brings the tag up to date before it is read
     polled: bool = False  # it changes only when refreshed
     eu_range: tuple[float, float] | None = None
+    _watchers: dict[Callable[[], None], None] = field(default_factory=dict, init=False)
+
+    def watch(self, changed: Callable[[], None]) -> None:
+        """Call `changed` whenever the tag is set, and when another tag takes its place."""
+        self._watchers[changed] = self.tag.watchers[changed] = None
+
+    def unwatch(self, changed: Callable[[], None]) -> None:
+        self._watchers.pop(changed, None)
+        self.tag.watchers.pop(changed, None)
+
+    def show(self, tag: Tag) -> None:
+        """Become a view of another tag, of the same type. Subscribers follow, and the old tag is left as it is."""
+        for changed in self._watchers:
+            del self.tag.watchers[changed]
+            tag.watchers[changed] = None
+        self.tag = tag
+        for changed in self._watchers:
+            changed()
 
 
 @dataclass(frozen=True, slots=True)
@@ -131,21 +149,32 @@ class AddressSpace:
             self.link(parent, reference, node)
 
     def link(self, source: Node, kind: NodeId, target: Node) -> None:
-        source.references.append(Reference(kind, True, target))
+        source.references[Reference(kind, True, target)] = None
         if kind == HAS_TYPE_DEFINITION:
             source.type_definition = target
         elif kind != HAS_MODELLING_RULE:  # these two would give one node a reference to most others
-            target.references.append(Reference(kind, False, source))
+            target.references[Reference(kind, False, source)] = None
 
     def remove(self, node: Node) -> None:
-        """Delete a node with all below it. Its subscribers see BadNodeIdUnknown, so its tag must be its own."""
-        if self.nodes.pop(node.id, None) is None:
+        """Delete a node with all below it. Subscribers of a variable see BadNodeIdUnknown; its tag is left as it is.
+
+        A monitored item may hold the node for long afterwards, so the node lets go of all that it refers to.
+        """
+        if self.nodes.get(node.id) is not node:
             return
+        del self.nodes[node.id]
         for child in list(node.targets(*AGGREGATING)):
             self.remove(child)
-        for kind, _, other in node.references:
-            if kind not in (HAS_TYPE_DEFINITION, HAS_MODELLING_RULE) and other.id in self.nodes:
-                other.references = [reference for reference in other.references if reference.target is not node]
+        references, node.references = node.references, {}
+        for kind, forward, other in references:
+            other.references.pop(Reference(kind, not forward, node), None)
+        if node.event_sinks is not None:
+            node.event_sinks.clear()  # an EventSource shares this dictionary
+            node.event_sinks = None
         if isinstance(node, Variable):
-            node.refresh = None
-            node.tag.set(None, StatusCodes.BadNodeIdUnknown, self.clock.wall(), self.clock.wall())
+            node.refresh = node.writable = None
+            unknown = Tag(None, self.clock.wall())
+            unknown.status_code = StatusCodes.BadNodeIdUnknown
+            node.show(unknown)
+        elif isinstance(node, Method):
+            node.handler = None

@@ -85,7 +85,7 @@ def _definitions() -> _Collector:
 def load_standard_nodes(space: AddressSpace) -> None:
     definitions, now = _definitions(), space.clock.wall()
     for definition in definitions.nodes:
-        node = dataclasses.replace(definition, references=[])
+        node = dataclasses.replace(definition, references={})
         if isinstance(node, Variable):
             node.tag = Tag(node.tag.value, now)
         space.add(node)

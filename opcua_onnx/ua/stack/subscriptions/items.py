@@ -114,12 +114,11 @@ class DataItem(Item):
 
     def listen(self, on: bool) -> None:
         if on:
-            self._watchers = self.variable.tag.watchers
             if not self.variable.polled:  # or each item's poll would wake all the others
-                self._watchers[self._changed] = None
+                self.variable.watch(self._changed)
             self.resend()
         else:
-            self._watchers.pop(self._changed, None)
+            self.variable.unwatch(self._changed)
             self.subscription.cancel_sample(self)
 
     def resend(self) -> None:
@@ -217,8 +216,7 @@ class DataItem(Item):
 class EventItem(Item):
     def __init__(self, subscription: "Subscription", notifier: Node) -> None:
         super().__init__(subscription)
-        assert notifier.event_sinks is not None
-        self._sinks = notifier.event_sinks
+        self._notifier = notifier
         self._overflow: bytes | None = None  # the one EventQueueOverflowEvent in the queue
 
     def configure(self, parameters: Any, stamps: int) -> Any:
@@ -232,10 +230,12 @@ class EventItem(Item):
         return self._filter.result
 
     def listen(self, on: bool) -> None:
+        if (sinks := self._notifier.event_sinks) is None:  # the node has been removed
+            return
         if on:
-            self._sinks[self._receive] = None
+            sinks[self._receive] = None
         else:
-            del self._sinks[self._receive]
+            del sinks[self._receive]
 
     def encode(self, entry: bytes, room: int) -> bytes:
         return binary.uint32(self.handle) + (entry if len(entry) <= room else self._overflow_event())
