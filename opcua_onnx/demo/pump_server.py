@@ -15,7 +15,7 @@ from opcua_onnx.system.timers import SYSTEM_CLOCK, Ticker
 from opcua_onnx.ua.stack.encoding import binary
 from opcua_onnx.ua.stack.limits import Limits
 from opcua_onnx.ua.stack.server import Product, Server
-from opcua_onnx.ua.stack.services.attributes import WriteBatch
+from opcua_onnx.ua.stack.space.handlers import WriteBatch
 from opcua_onnx.ua.stack.space.instances import Builder
 from opcua_onnx.ua.stack.space.nodes import (
     BASE_DATA_VARIABLE_TYPE,

@@ -72,7 +72,7 @@ async def test_a_silent_client_is_sent_the_new_token_once_the_old_one_has_ended(
     await client.write(1.0)
 
 
-async def test_a_channel_that_is_not_sound_is_refused(locked, wire, audit):
+async def test_a_channel_that_is_not_valid_is_refused(locked, wire, audit):
     served = await locked(SECURED)
     assert await outcome(wire(served, server=party("client").certificate)) == "BadSecurityChecksFailed"
     assert "another certificate for this server" in audit()[-1]

@@ -12,7 +12,7 @@ from opcua_onnx.access.users import Role
 from opcua_onnx.core.tag import Tag
 from opcua_onnx.system.timers import SYSTEM_CLOCK
 from opcua_onnx.ua.stack.encoding.binary import node_id
-from opcua_onnx.ua.stack.encoding.guarded import ServiceError
+from opcua_onnx.ua.stack.errors import ServiceError
 from opcua_onnx.ua.stack.limits import Limits
 from opcua_onnx.ua.stack.server import Product, Server
 from opcua_onnx.ua.stack.space.instances import Builder, path_of

@@ -11,9 +11,8 @@ from asyncua.ua.status_codes import StatusCodes
 
 from opcua_onnx.access.users import Role
 from opcua_onnx.ua.stack.encoding import binary
-from opcua_onnx.ua.stack.encoding.guarded import ServiceError
-from opcua_onnx.ua.stack.services.methods import Call
-from opcua_onnx.ua.stack.services.sessions import Session
+from opcua_onnx.ua.stack.errors import ServiceError
+from opcua_onnx.ua.stack.space.handlers import Call, Caller
 from opcua_onnx.ua.stack.space.instances import Builder, path_of
 from opcua_onnx.ua.stack.space.nodes import HAS_COMPONENT, Argument, Node
 
@@ -27,18 +26,20 @@ _handles = itertools.count()
 
 
 @dataclass(slots=True, eq=False)
-class _Opening:
-    """It holds no descriptor, so that clients can neither use them up nor keep a file from being deleted."""
+class _OpenFile:
+    """A file handle. It holds no descriptor, so clients can neither use those up nor keep a file from deletion."""
 
-    session: Session
+    session: Caller
     release: Callable[[], None]
     position: int = 0
 
 
 class FileObject:
+    """A file on disk, shown as an object whose methods let clients of a role download it."""
+
     def __init__(self, builder: Builder, parent: Node, file: Path, size: int, description: str, role: Role) -> None:
         self._file, self._size, self._clock = file, size, builder.space.clock
-        self._open: dict[int, _Opening] = {}
+        self._open: dict[int, _OpenFile] = {}
         self._reading: set[asyncio.Task[None]] = set()
         path = f"{path_of(parent.id)}.{file.name}"
         self.node = builder.add_object(
@@ -64,7 +65,7 @@ class FileObject:
         for opening in list(self._open.values()):
             opening.release()
 
-    def _opening(self, call: Call) -> _Opening:
+    def _opening(self, call: Call) -> _OpenFile:
         opening = self._open.get(call.arguments[0])
         if opening is None or opening.session is not call.session:
             raise ServiceError(StatusCodes.BadInvalidArgument, "this session has not opened the file with that handle")
@@ -75,7 +76,7 @@ class FileObject:
         if call.arguments[0] != _READ_MODE:
             status = StatusCodes.BadNotWritable if 1 < call.arguments[0] < 16 else StatusCodes.BadInvalidArgument
             raise ServiceError(status, "the file can only be read: use mode 1")
-        if len(session.on_close) >= session.server.limits.open_files:
+        if len(session.on_close) >= session.limits.open_files:
             raise ServiceError(
                 StatusCodes.BadResourceUnavailable, f"the session has {len(session.on_close)} files open"
             )
@@ -90,7 +91,7 @@ class FileObject:
             del self._open[handle], session.on_close[release]
             self._open_count.update(len(self._open), self._clock.wall())
 
-        self._open[handle], session.on_close[release] = _Opening(session, release), None
+        self._open[handle], session.on_close[release] = _OpenFile(session, release), None
         self._open_count.update(len(self._open), self._clock.wall())
         call.answer(0, [handle])
 

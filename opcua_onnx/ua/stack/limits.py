@@ -7,6 +7,8 @@ MiB = 2**20
 
 @dataclass(frozen=True, slots=True)
 class Limits:
+    """The bounds of one server. Sizes are in bytes."""
+
     connections: int = 250
     sessions: int = 200
     sessions_per_connection: int = 10

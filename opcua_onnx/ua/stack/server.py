@@ -2,12 +2,8 @@
 
 import asyncio
 import itertools
-import logging
 import socket
-import struct
-from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass
 
 from asyncua.ua.object_ids import ObjectIdNames, ObjectIds
 from asyncua.ua.status_codes import StatusCodes
@@ -17,16 +13,17 @@ from opcua_onnx.core.tag import Clock
 from opcua_onnx.system.timers import Ticker
 from opcua_onnx.ua.stack import audit
 from opcua_onnx.ua.stack.encoding.binary import NodeId, Reader, node_id, to_asyncua
-from opcua_onnx.ua.stack.encoding.guarded import ServiceError
+from opcua_onnx.ua.stack.errors import ServiceError
 from opcua_onnx.ua.stack.limits import Limits
 from opcua_onnx.ua.stack.server_object import fill_server_object
 from opcua_onnx.ua.stack.services import attributes, discovery, methods, monitored_items, sessions, subscriptions, view
 from opcua_onnx.ua.stack.services.request import Request
-from opcua_onnx.ua.stack.space.nodes import AddressSpace
 from opcua_onnx.ua.stack.space.standard import load_standard_nodes
-from opcua_onnx.ua.stack.subscriptions.subscription import Subscription
+from opcua_onnx.ua.stack.state import Product, ServerState
 from opcua_onnx.ua.stack.transport.channel import Channel
 from opcua_onnx.ua.stack.transport.security import Security
+
+__all__ = ["Product", "Server"]
 
 # What a service needs before it is served: nothing, a channel of an offered mode, a session, an activated one.
 _NOTHING, _CHANNEL, _SESSION, _USER = range(4)
@@ -76,43 +73,18 @@ def _name_of(service: NodeId) -> str:
 _SERVICES = {
     _encoding(f"{name}Request"): (name, _encoding(f"{name}Response"), *rest) for name, rest in _HANDLERS.items()
 }
-_OPENING = ("CreateSession", "ActivateSession", "a login")
-_SECURITY_FAULTS = {
-    StatusCodes.BadUserAccessDenied,
-    StatusCodes.BadIdentityTokenInvalid,
-    StatusCodes.BadIdentityTokenRejected,
-    StatusCodes.BadSecurityChecksFailed,
-    StatusCodes.BadSecurityModeInsufficient,
-    StatusCodes.BadCertificateUriInvalid,
-    StatusCodes.BadApplicationSignatureInvalid,
-}
-
-log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True, slots=True)
-class Product:
-    name: str
-    uri: str
-    version: str
-    built: float  # seconds since 1970
-    application_uri: str
-    namespaces: tuple[str, ...]  # from index 2 on
+class Server(ServerState):
+    """An OPC UA server with the standard nodes. Add your own to `space`, and then start it."""
 
-
-class Server:
     def __init__(self, url: str, product: Product, security: Security, limits: Limits, clock: Clock) -> None:
-        self.url, self.product, self.security, self.limits, self.clock = url, product, security, limits, clock
+        super().__init__(url, product, security, limits, clock)
         self.channels: dict[Channel, None] = {}
         self.lingering: dict[Channel, None] = {}  # refused, and given a moment to read why
-        self.sessions: dict[NodeId, sessions.Session] = {}  # by authentication token
-        self.subscriptions: dict[int, Subscription] = {}
-        self.item_count = 0
-        self.counts: Counter[str] = Counter()  # by their names in ServerDiagnosticsSummary
-        self.space = AddressSpace(clock)
         self._channel_ids = itertools.count()
         self._listeners: list[asyncio.Server] = []
-        self._housekeeping: Ticker | None = None
+        self._checks: Ticker | None = None
         self._trust_seen = 0
         load_standard_nodes(self.space)
         fill_server_object(self)
@@ -120,11 +92,11 @@ class Server:
     async def start(self, sockets: list[socket.socket]) -> None:
         loop = asyncio.get_running_loop()
         self._listeners = [await loop.create_server(lambda: Channel(self), sock=sock, backlog=256) for sock in sockets]
-        self._housekeeping = Ticker(0.5, self._keep_house, self.clock, self.clock.monotonic())
+        self._checks = Ticker(0.5, self._check_periodically, self.clock, self.clock.monotonic())
 
     async def stop(self) -> None:
-        if self._housekeeping:
-            self._housekeeping.cancel()
+        if self._checks:
+            self._checks.cancel()
         for listener in self._listeners:
             listener.close()
         for subscription in list(self.subscriptions.values()):
@@ -144,7 +116,7 @@ class Server:
         return next(self._channel_ids) % 0xFFFF_FFFF + 1
 
     def admit(self, channel: Channel) -> None:
-        """At the limit, the oldest connection on which nobody has logged in gives way (Part 4, 5.6.2)."""
+        """At the limit, the oldest connection on which nobody has logged in is closed (Part 4, 5.6.2)."""
         if len(self.channels) >= self.limits.connections:
             spare = next((old for old in self.channels if not any(session.user for session in old.sessions)), channel)
             spare.refuse(StatusCodes.BadTcpServerTooBusy, f"the server has {len(self.channels)} connections")
@@ -152,7 +124,7 @@ class Server:
             self.channels[channel] = None
 
     def dispatch(self, channel: Channel, request_id: int, body: bytes) -> None:
-        request, name = Request(channel, request_id, Reader(body, self.limits)), "a request"
+        request, name = Request(self, channel, request_id, Reader(body, self.limits)), "a request"
         try:
             request.read_header()
             if (service := _SERVICES.get(request.service)) is None:
@@ -175,33 +147,22 @@ class Server:
             if (response := handler(request)) is not None:
                 request.respond(response)
         except Exception as error:
-            self.refuse(request, name, error)
+            request.refuse(name, error)
 
-    def refuse(self, request: Request, what: str, error: Exception) -> None:
-        """Answer with a ServiceFault. A refusal that has a reason is logged; the protocol's everyday ones have none."""
-        if isinstance(error, struct.error | IndexError):
-            error = ServiceError(StatusCodes.BadDecodingError, "the request is cut short")
-        elif not isinstance(error, ServiceError):
-            log.error("%s from %s failed", what, request.channel, exc_info=error)
-            error = ServiceError(StatusCodes.BadInternalError)
-        if error.reason:
-            audit.refused(getattr(request, "session", request.channel), what, error.status, error.reason)
-        for counter in ("RejectedRequestsCount", *(["RejectedSessionCount"] if what in _OPENING else [])):
-            self.counts[counter] += 1
-            self.counts[f"Security{counter}"] += error.status in _SECURITY_FAULTS
-        request.fault(error.status)
-
-    def _keep_house(self, missed: int) -> None:
+    def _check_periodically(self, missed: int) -> None:
         now = self.clock.monotonic()
         if not missed:  # after a stall of our own, let the requests that waited meanwhile be read first
             for channel in [*self.channels, *self.lingering]:
                 channel.check_time(now)
-            for session in list(self.sessions.values()):
-                session.check_time(now)
+            for session in [session for session in self.sessions.values() if session.has_timed_out(now)]:
+                self.counts["SessionTimeoutCount"] += 1
+                if session.user:
+                    audit.log.info("the session of %s has timed out", session)
+                session.close(delete_subscriptions=False)  # they have lifetimes of their own, and can be transferred
         if self.security.credentials and (self.sessions or self.channels):
-            self._withdraw_access()
+            self._close_unauthorized()
 
-    def _withdraw_access(self) -> None:
+    def _close_unauthorized(self) -> None:
         """Follow the users file and the trust list while clients are connected."""
         assert self.security.credentials
         logins, trust = self.security.credentials.logins, self.security.credentials.trust

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from asyncua import ua
@@ -11,13 +11,11 @@ from asyncua.ua.status_codes import StatusCodes
 
 from opcua_onnx.access.users import Role
 from opcua_onnx.ua.stack.encoding import binary
-from opcua_onnx.ua.stack.encoding.guarded import ServiceError
-from opcua_onnx.ua.stack.services.methods import Call
+from opcua_onnx.ua.stack.errors import ServiceError
+from opcua_onnx.ua.stack.space.handlers import Call
 from opcua_onnx.ua.stack.space.nodes import AGGREGATING, Argument, Method, Node, Variable
+from opcua_onnx.ua.stack.state import ServerState
 from opcua_onnx.ua.stack.subscriptions.subscription import Subscription
-
-if TYPE_CHECKING:
-    from opcua_onnx.ua.stack.server import Server
 
 _EMPTY_BUT_MANDATORY = (
     "VendorServerInfo",
@@ -29,7 +27,7 @@ _COUNTERS = [name for name in ua.ServerDiagnosticsSummaryDataType.__dataclass_fi
 _Type = ua.VariantType
 
 
-def fill_server_object(server: "Server") -> None:
+def fill_server_object(server: ServerState) -> None:
     space = server.space
     root = space.standard(ObjectIds.Server)
     root.event_sinks = {}
@@ -54,7 +52,7 @@ def _find(node: Node, path: str) -> Node:
     return node
 
 
-def _bind(server: "Server", variable: Variable, value: Any) -> None:
+def _bind(server: ServerState, variable: Variable, value: Any) -> None:
     """Give a variable a value, or a function that gives it. A plain number takes the variable's own type."""
     number = binary.to_asyncua(variable.data_type).Identifier
     plain = number <= binary.STRING and variable.rank < 0
@@ -69,7 +67,7 @@ def _bind(server: "Server", variable: Variable, value: Any) -> None:
         variable.refresh, variable.polled = refresh, True
 
 
-def _prune(server: "Server", node: Node, kept: set[Node]) -> bool:
+def _prune(server: ServerState, node: Node, kept: set[Node]) -> bool:
     """Remove what has nothing kept at or below it, and say whether this node stays."""
     stays = node in kept
     for child in list(node.targets(*AGGREGATING)):
@@ -80,7 +78,7 @@ def _prune(server: "Server", node: Node, kept: set[Node]) -> bool:
     return stays
 
 
-def _status(server: "Server") -> dict[str, Any]:
+def _status(server: ServerState) -> dict[str, Any]:
     def now() -> datetime:
         return datetime.fromtimestamp(server.clock.wall() / 1e9, UTC)
 
@@ -108,7 +106,7 @@ def _status(server: "Server") -> dict[str, Any]:
     }
 
 
-def _capabilities(server: "Server") -> dict[str, Any]:
+def _capabilities(server: ServerState) -> dict[str, Any]:
     limits = server.limits
     capabilities = {
         "ServerProfileArray": ua.Variant([], _Type.String),  # none has been certified
@@ -140,7 +138,7 @@ def _capabilities(server: "Server") -> dict[str, Any]:
     return {f"ServerCapabilities/{path}": value for path, value in capabilities.items()}
 
 
-def _diagnostics(server: "Server") -> dict[str, Any]:
+def _diagnostics(server: ServerState) -> dict[str, Any]:
     def counter(name: str) -> Callable[[], int]:
         live: dict[str, Callable[[], int]] = {
             "CurrentSessionCount": lambda: len(server.sessions),
@@ -164,11 +162,13 @@ def _diagnostics(server: "Server") -> dict[str, Any]:
     return {f"ServerDiagnostics/{path}": value for path, value in diagnostics.items()}
 
 
-def _methods(server: "Server", root: Node) -> list[Method]:
+def _methods(server: ServerState, root: Node) -> list[Method]:
     def own(call: Call) -> Subscription:
-        if call.arguments[0] in server.subscriptions.keys() - call.session.publishing.subscriptions.keys():
+        if (owner := server.owners.get(call.arguments[0])) is None:
+            raise ServiceError(StatusCodes.BadSubscriptionIdInvalid)
+        if owner is not call.session:
             raise ServiceError(StatusCodes.BadUserAccessDenied, "the subscription is another session's")
-        return call.session.publishing.own(call.arguments[0])
+        return owner.publishing.own(call.arguments[0])
 
     def get_monitored_items(call: Call) -> None:
         items = own(call).items

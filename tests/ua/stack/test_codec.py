@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from opcua_onnx.ua.stack.encoding import binary
-from opcua_onnx.ua.stack.encoding.guarded import ServiceError
+from opcua_onnx.ua.stack.errors import ServiceError
 from opcua_onnx.ua.stack.limits import Limits
 from opcua_onnx.ua.stack.services import attributes, methods
 from opcua_onnx.ua.stack.services.request import Request
@@ -102,7 +102,7 @@ def test_request_headers(service, token, handle, diagnostics, audit_entry, hint,
     header = ua.RequestHeader(token, EPOCH, handle, diagnostics, audit_entry, hint, additional)
 
     def read(reader):
-        (request := Request(None, 1, reader)).read_header()
+        (request := Request(None, None, 1, reader)).read_header()
         return request
 
     request = parse(ua_binary.nodeid_to_binary(service) + ua_binary.struct_to_binary(header), read)

@@ -14,7 +14,8 @@ from asyncua.common.utils import Buffer
 from asyncua.ua import ua_binary
 from asyncua.ua.status_codes import StatusCodes
 
-from opcua_onnx.ua.stack.encoding.guarded import Budget, GuardedBuffer, ServiceError
+from opcua_onnx.ua.stack.encoding.bounded import BoundedBuffer, Budget
+from opcua_onnx.ua.stack.errors import ServiceError
 from opcua_onnx.ua.stack.limits import Limits
 
 NodeId = bytes
@@ -123,7 +124,7 @@ def encode_variant(kind: int, value: Any) -> bytes:
 
 
 def encode_data_value(kind: int, value: Any, status: int, source_time: int, server_time: int, stamps: int) -> bytes:
-    """A value that cannot be encoded gives a Bad status, and spoils nothing beside it."""
+    """A value that cannot be encoded gives a Bad status, and does not affect the others."""
     try:
         variant = encode_variant(kind, value)
     except ENCODING_ERRORS:
@@ -260,7 +261,7 @@ class Reader:
 
     def by_asyncua(self, decode: Callable[[Any], Any]) -> Any:
         self._budget = self._budget or Budget(self.limits)
-        buffer = GuardedBuffer(self.data, self.position, len(self.data), self._budget)
+        buffer = BoundedBuffer(self.data, self.position, len(self.data), self._budget)
         try:
             value = decode(buffer)
         except ServiceError:
@@ -297,3 +298,8 @@ def conform(variant: Variant, kind: int, is_array: bool, matrix: tuple[int, ...]
 def describe(kind: int, dimensions: Iterable[object] | None) -> str:
     name = ua.VariantType(kind).name if kind <= 25 else f"type {kind}"
     return name if dimensions is None else f"{name}[{', '.join(map(str, dimensions))}]"
+
+
+def without_source(stamps: int) -> int:
+    """Only the Value attribute has a SourceTimestamp."""
+    return SERVER if stamps in (SERVER, BOTH) else NEITHER

@@ -7,7 +7,7 @@ import numpy as np
 from asyncua import ua
 from asyncua.ua.status_codes import StatusCodes
 
-from opcua_onnx.ua.stack.encoding.guarded import ServiceError
+from opcua_onnx.ua.stack.errors import ServiceError
 
 _DIMENSION = re.compile(r"([0-9]{1,10})(?::([0-9]{1,10}))?")
 

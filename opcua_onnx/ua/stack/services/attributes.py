@@ -2,7 +2,6 @@
 
 import logging
 import struct
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -14,13 +13,12 @@ from opcua_onnx.core.quality import BAD
 from opcua_onnx.ua.stack import audit
 from opcua_onnx.ua.stack.encoding import binary
 from opcua_onnx.ua.stack.encoding.binary import EMPTY, NULL_LENGTH, NodeId, Reader, Variant, encode_data_value
-from opcua_onnx.ua.stack.encoding.guarded import ServiceError
 from opcua_onnx.ua.stack.encoding.index_range import parse_range, select
+from opcua_onnx.ua.stack.errors import ServiceError
 from opcua_onnx.ua.stack.services.request import Request
-from opcua_onnx.ua.stack.space.nodes import OBJECT, VARIABLE, Method, Node, Variable
+from opcua_onnx.ua.stack.space.handlers import WriteBatch as WriteBatch
+from opcua_onnx.ua.stack.space.nodes import OBJECT, POLLED_INTERVAL, VALUE, VARIABLE, Method, Node, Variable
 
-VALUE, EVENT_NOTIFIER = 13, 12
-POLLED_INTERVAL = 0.1
 LOGGED_REFUSALS = 20  # of one Write request
 
 _READ, _WRITE, _STATUS_AND_TIMESTAMP_WRITE = 0x01, 0x02, 0x60
@@ -49,7 +47,7 @@ def check_encoding(node: Node, attribute: int, encoding: str) -> None:
 
 
 def read(request: Request) -> bytes:
-    reader, server = request.reader, request.channel.server
+    reader, server = request.reader, request.server
     max_age, stamps = reader.unpack(_READ_PARAMETERS)
     if not max_age >= 0:
         raise ServiceError(StatusCodes.BadMaxAgeInvalid)
@@ -77,18 +75,13 @@ def read(request: Request) -> bytes:
                     value = select(
                         value if attribute == ua.AttributeIds.ArrayDimensions else None, parse_range(index_range)
                     )
-                result = encode_data_value(kind, value, 0, 0, server.clock.wall(), without_source(stamps))
+                result = encode_data_value(kind, value, 0, 0, server.clock.wall(), binary.without_source(stamps))
         except ServiceError as error:
             result = binary.encode_refusal(error.status)
         results.append(result)
         if (room := room - len(result)) < 0:
             raise ServiceError(StatusCodes.BadResponseTooLarge, "the values do not fit into one message")
     return binary.encode_array(results) + EMPTY
-
-
-def without_source(stamps: int) -> int:
-    """Only the Value attribute has a SourceTimestamp."""
-    return binary.SERVER if stamps in (binary.SERVER, binary.BOTH) else binary.NEITHER
 
 
 def attribute_of(node: Node, attribute: int, role: int) -> tuple[int, Any]:
@@ -139,17 +132,6 @@ def access_level(variable: Variable, role: int) -> int:
     return _READ | _WRITE | (_STATUS_AND_TIMESTAMP_WRITE if variable.writable.keeps_status else 0)
 
 
-class WriteBatch:
-    """What the writes of one request share."""
-
-    __slots__ = ("after_data", "arrived", "now", "refused")
-
-    def __init__(self, now: int, arrived: float) -> None:
-        self.now, self.arrived = now, arrived
-        self.refused: list[NodeId] = []
-        self.after_data: dict[Callable[[WriteBatch], None], None] = {}  # run once, between the data and the commands
-
-
 _Write = tuple[NodeId, int, str, Variant, int, int | None]
 
 
@@ -162,7 +144,7 @@ def _write_value(reader: Reader) -> _Write:
 
 
 def write(request: Request) -> bytes:
-    reader, server = request.reader, request.channel.server
+    reader, server = request.reader, request.server
     # All of it is decoded first: a request that is cut short changes nothing.
     writes = [_write_value(reader) for _ in range(reader.operation_count(server.limits.nodes_per_request))]
     request.require_room(4 * len(writes) + 8)

@@ -1,19 +1,17 @@
 """The Discovery service set (Part 4, 5.5), for this server alone."""
 
 import socket
-from typing import TYPE_CHECKING, Any
+from typing import Any
 from urllib.parse import urlsplit
 
 from asyncua import ua
 
 from opcua_onnx.ua.stack.encoding.binary import encode_structures
 from opcua_onnx.ua.stack.services.request import Request
-
-if TYPE_CHECKING:
-    from opcua_onnx.ua.stack.server import Server
+from opcua_onnx.ua.stack.state import ServerState
 
 
-def _url(server: "Server", asked: str | None) -> str:
+def _url(server: ServerState, asked: str | None) -> str:
     """Answer by the name that the client used, since it may have no DNS, or be behind NAT."""
     try:
         parts = urlsplit(asked or "")
@@ -24,7 +22,7 @@ def _url(server: "Server", asked: str | None) -> str:
     return server.url.replace("//0.0.0.0", f"//{socket.gethostname()}").replace("//[::]", f"//{socket.gethostname()}")
 
 
-def _application(server: "Server", url: str) -> Any:
+def _application(server: ServerState, url: str) -> Any:
     return ua.ApplicationDescription(
         ApplicationUri=server.product.application_uri,
         ProductUri=server.product.uri,
@@ -34,19 +32,19 @@ def _application(server: "Server", url: str) -> Any:
     )
 
 
-def endpoints_for(server: "Server", asked: str | None) -> list[Any]:
+def endpoints_for(server: ServerState, asked: str | None) -> list[Any]:
     url = _url(server, asked)
     return server.security.endpoints(url, _application(server, url))
 
 
 def get_endpoints(request: Request) -> bytes:
     parameters = request.reader.structure(ua.GetEndpointsParameters)
-    endpoints = endpoints_for(request.channel.server, parameters.EndpointUrl)
+    endpoints = endpoints_for(request.server, parameters.EndpointUrl)
     wanted = parameters.ProfileUris
     return encode_structures(endpoint for endpoint in endpoints if not wanted or endpoint.TransportProfileUri in wanted)
 
 
 def find_servers(request: Request) -> bytes:
-    server, parameters = request.channel.server, request.reader.structure(ua.FindServersParameters)
+    server, parameters = request.server, request.reader.structure(ua.FindServersParameters)
     wanted = not parameters.ServerUris or server.product.application_uri in parameters.ServerUris
     return encode_structures([_application(server, _url(server, parameters.EndpointUrl))] if wanted else [])

@@ -10,9 +10,9 @@ from asyncua.ua.status_codes import StatusCodes
 from opcua_onnx.access.logins import TooManyLoginsError
 from opcua_onnx.access.users import User
 from opcua_onnx.ua.stack import audit
-from opcua_onnx.ua.stack.encoding.guarded import ServiceError
+from opcua_onnx.ua.stack.errors import ServiceError
 from opcua_onnx.ua.stack.transport.channel import Channel
-from opcua_onnx.ua.stack.transport.security import PASSWORD_POLICY, Credentials
+from opcua_onnx.ua.stack.transport.security import PASSWORD_POLICY, Credentials, Security
 
 MAX_PASSWORD_BLOCKS = 4  # each costs an RSA decryption
 
@@ -22,8 +22,7 @@ _DECRYPT = {
 }
 
 
-async def identify(token: Any, channel: Channel, nonce: bytes) -> User:
-    security = channel.server.security
+async def identify(token: Any, security: Security, channel: Channel, nonce: bytes) -> User:
     if isinstance(token, ua.AnonymousIdentityToken) or token == ua.ExtensionObject():
         if security.anonymous is None:
             raise ServiceError(StatusCodes.BadIdentityTokenRejected, "anonymous clients are not let in")

@@ -12,8 +12,10 @@ from asyncua.ua.status_codes import StatusCodes
 from opcua_onnx.ua.stack import audit
 from opcua_onnx.ua.stack.encoding import binary
 from opcua_onnx.ua.stack.encoding.binary import EMPTY, NodeId, Reader, Variant
-from opcua_onnx.ua.stack.encoding.guarded import ServiceError
+from opcua_onnx.ua.stack.errors import ServiceError
 from opcua_onnx.ua.stack.services.request import Request
+from opcua_onnx.ua.stack.space.handlers import Call as Call
+from opcua_onnx.ua.stack.space.handlers import Caller
 from opcua_onnx.ua.stack.space.nodes import HAS_COMPONENT, Method
 
 log = logging.getLogger(__name__)
@@ -23,21 +25,20 @@ _ADDITIONAL_INFO = b"\x10"  # the mask of a DiagnosticInfo that has only this fi
 _Operation = tuple[NodeId, NodeId, list[Variant]]
 
 
-class Call:
-    """What a handler is given. It calls `answer` exactly once, now or later, or raises ServiceError."""
+class _Call:
+    """One operation of a Call request, as its handler sees it."""
 
     __slots__ = ("_calls", "_method", "arguments", "session")
 
     def __init__(self, calls: "_Calls", method: Method, arguments: list[Any]) -> None:
-        self._calls, self._method, self.arguments, self.session = calls, method, arguments, calls.request.session
+        self._calls, self._method, self.arguments = calls, method, arguments
+        self.session: Caller = calls.request.session
 
     @property
     def room(self) -> int:
-        """The bytes that are left in the response."""
         return self._calls.room
 
     def refuse(self, status: int, reason: str) -> None:
-        """Answer with the reason as the operation's DiagnosticInfo."""
         self._calls.explain(reason)
         self.answer(status)
 
@@ -87,7 +88,7 @@ class _Calls:
 
     def _start(self, object_id: NodeId, method_id: NodeId, variants: list[Variant]) -> None:
         session, done = self.request.session, len(self._results)
-        verdicts: list[int] = []
+        statuses: list[int] = []
         try:
             method = self._find(object_id, method_id)
             if session.role < method.role:
@@ -101,7 +102,7 @@ class _Calls:
                     else StatusCodes.BadTooManyArguments
                 )
                 raise ServiceError(status, f"it takes {len(method.inputs)} arguments, not {len(variants)}")
-            method.handler(Call(self, method, self._arguments(method, variants, verdicts) if variants else []))
+            method.handler(_Call(self, method, self._arguments(method, variants, statuses) if variants else []))
             return
         except ServiceError as error:
             status = error.status
@@ -111,11 +112,11 @@ class _Calls:
             log.exception("a method failed")
             status = StatusCodes.BadInternalError
         if len(self._results) == done:
-            self.add(binary.uint32(status) + binary.encode_numbers(verdicts) + EMPTY + EMPTY)
+            self.add(binary.uint32(status) + binary.encode_numbers(statuses) + EMPTY + EMPTY)
 
     def _find(self, object_id: NodeId, method_id: NodeId) -> Method:
         """The object's own method, named by its own NodeId or by that of its declaration on the type."""
-        nodes = self.request.channel.server.space.nodes
+        nodes = self.request.server.space.nodes
         owner, method = nodes.get(object_id), nodes.get(method_id)
         if owner is None:
             raise ServiceError(StatusCodes.BadNodeIdUnknown, "the object does not exist")
@@ -127,8 +128,8 @@ class _Calls:
                     return member
         raise ServiceError(StatusCodes.BadMethodInvalid, f"{owner!r} has no such method")
 
-    def _arguments(self, method: Method, variants: list[Variant], verdicts: list[int]) -> list[Any]:
-        """The values. If any is wrong, `verdicts` gets a status for each."""
+    def _arguments(self, method: Method, variants: list[Variant], statuses: list[int]) -> list[Any]:
+        """The values. If any is wrong, `statuses` gets a status for each."""
         values, wrong = [], {}
         for position, (argument, variant) in enumerate(zip(method.inputs, variants, strict=True)):
             if variant[0] == argument.kind != binary.STRING and variant[2] is None and not argument.is_array:
@@ -144,7 +145,7 @@ class _Calls:
             except ServiceError as error:
                 wrong[position] = error.status
         if wrong:
-            verdicts += [wrong.get(position, 0) for position in range(len(variants))]
+            statuses += [wrong.get(position, 0) for position in range(len(variants))]
             argument, variant = method.inputs[min(wrong)], variants[min(wrong)]
             wanted = binary.describe(argument.kind, [argument.length] if argument.is_array else None)
             reason = f"{argument.name} takes {wanted}, not {binary.describe(variant[0], variant[2])}"
@@ -165,7 +166,7 @@ def _operations(reader: Reader) -> list[_Operation]:
 def call(request: Request) -> None:
     channel = request.channel
     operations = _operations(request.reader)
-    if channel.pending_calls >= channel.server.limits.pending_calls:
+    if channel.pending_calls >= request.server.limits.pending_calls:
         raise ServiceError(
             StatusCodes.BadServerTooBusy, f"{channel.pending_calls} calls on this connection have no answer yet"
         )

@@ -11,12 +11,12 @@ from opcua_onnx.core.tag import Tag
 from opcua_onnx.ua.stack import audit
 from opcua_onnx.ua.stack.encoding import binary
 from opcua_onnx.ua.stack.encoding.binary import EMPTY, NodeId, encode_array, uint32
-from opcua_onnx.ua.stack.encoding.guarded import ServiceError
 from opcua_onnx.ua.stack.encoding.index_range import parse_range
-from opcua_onnx.ua.stack.services.attributes import EVENT_NOTIFIER, VALUE, attribute_of, check_encoding, read_value_id
+from opcua_onnx.ua.stack.errors import ServiceError
+from opcua_onnx.ua.stack.services.attributes import attribute_of, check_encoding, read_value_id
 from opcua_onnx.ua.stack.services.request import Request
 from opcua_onnx.ua.stack.services.subscriptions import for_each_id
-from opcua_onnx.ua.stack.space.nodes import OBJECT, Variable
+from opcua_onnx.ua.stack.space.nodes import EVENT_NOTIFIER, OBJECT, VALUE, Variable
 from opcua_onnx.ua.stack.subscriptions.items import REPORTING, DataItem, EventItem, Item
 from opcua_onnx.ua.stack.subscriptions.subscription import Subscription
 
@@ -41,19 +41,21 @@ def _item(subscription: Subscription, identifier: int) -> Item:
     return subscription.items[identifier]
 
 
-def _new_item(subscription: Subscription, identifier: NodeId, attribute: int, index_range: str, encoding: str) -> Item:
-    server = subscription.server
+def _new_item(
+    request: Request, subscription: Subscription, identifier: NodeId, attribute: int, index_range: str, encoding: str
+) -> Item:
+    server = request.server
     if (node := server.space.nodes.get(identifier)) is None:
         raise ServiceError(StatusCodes.BadNodeIdUnknown)
     check_encoding(node, attribute, encoding)
     if attribute == EVENT_NOTIFIER and node.node_class == OBJECT:
         if node.event_sinks is None:
             raise ServiceError(StatusCodes.BadNotReadable)
-        return EventItem(subscription, node)
+        return EventItem(subscription, node, server.space)
     part = parse_range(index_range) if index_range else None
     if attribute == VALUE and isinstance(node, Variable):
         return DataItem(subscription, node, part, is_value=True)
-    kind, value = attribute_of(node, attribute, subscription.session.role)  # these never change
+    kind, value = attribute_of(node, attribute, request.session.role)  # these never change
     tag = Tag(value, server.clock.wall())
     tag.status_code = 0
     return DataItem(
@@ -62,7 +64,7 @@ def _new_item(subscription: Subscription, identifier: NodeId, attribute: int, in
 
 
 def create_monitored_items(request: Request) -> bytes:
-    reader, server, results = request.reader, request.channel.server, []
+    reader, server, results = request.reader, request.server, []
     subscription, stamps = _subscription_and_stamps(request)
     operations = reader.operations(
         lambda: (read_value_id(reader), reader.uint32(), reader.structure(ua.MonitoringParameters)),
@@ -83,7 +85,7 @@ def create_monitored_items(request: Request) -> bytes:
                 raise ServiceError(StatusCodes.BadMonitoringModeInvalid)
             if room <= 0:
                 raise ServiceError(StatusCodes.BadTooManyMonitoredItems)
-            item = _new_item(subscription, *target)
+            item = _new_item(request, subscription, *target)
             filter_result = item.configure(parameters, stamps)
             room -= 1
             results.append(uint32(0) + uint32(subscription.add_item(item)) + _revised(item, filter_result))

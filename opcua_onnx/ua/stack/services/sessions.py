@@ -1,11 +1,9 @@
 """The Session service set (Part 4, 5.7)."""
 
 import asyncio
-import logging
 import os
 import uuid
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from asyncua import ua
 from asyncua.ua import ua_binary
@@ -13,100 +11,27 @@ from asyncua.ua.status_codes import StatusCodes
 from cryptography.exceptions import InvalidSignature
 
 from opcua_onnx.access.certificates import application_uris, der, parse_certificates
-from opcua_onnx.access.users import User
 from opcua_onnx.ua.stack import audit
-from opcua_onnx.ua.stack.encoding.binary import EMPTY, NodeId, encode_bytes, node_id, to_asyncua
-from opcua_onnx.ua.stack.encoding.guarded import ServiceError
+from opcua_onnx.ua.stack.encoding.binary import EMPTY, encode_bytes, to_asyncua
+from opcua_onnx.ua.stack.errors import ServiceError
 from opcua_onnx.ua.stack.services.discovery import endpoints_for
 from opcua_onnx.ua.stack.services.identity import identify
 from opcua_onnx.ua.stack.services.request import Request
-from opcua_onnx.ua.stack.subscriptions.publishing import Publishing
+from opcua_onnx.ua.stack.session import NONCE_LENGTH, Session, security_of
+from opcua_onnx.ua.stack.state import ServerState
 from opcua_onnx.ua.stack.transport.channel import Channel
-
-if TYPE_CHECKING:
-    from opcua_onnx.ua.stack.server import Server
-
-NONCE_LENGTH = 32
-
-log = logging.getLogger(__name__)
-
-
-class Session:
-    def __init__(self, channel: Channel, parameters: Any) -> None:
-        self.server: Server = channel.server
-        limits = self.server.limits
-        self.token: NodeId = node_id(os.urandom(32))
-        self.nonce = os.urandom(NONCE_LENGTH)
-        self.user: User | None = None  # until it is activated
-        self.role = 0
-        self.application_name = (parameters.ClientDescription.ApplicationName.Text or "")[:120]
-        self.application_uri = (parameters.ClientDescription.ApplicationUri or "")[:1000]
-        self.security = _security_of(channel)
-        asked = parameters.RequestedSessionTimeout / 1000
-        self.timeout = min(max(asked, limits.min_session_timeout), limits.max_session_timeout) if asked > 0 else 60.0
-        self.max_response = parameters.MaxResponseMessageSize or limits.message_size
-        self.created = self.server.clock.wall()
-        self.last_seen = self.server.clock.monotonic()
-        self.publishing = Publishing(self)
-        self.continuations: dict[bytes, Any] = {}
-        self.on_close: dict[Callable[[], None], None] = {}  # releases what it holds elsewhere: open files
-        self.activation: asyncio.Task[None] | None = None
-        self.channel: Channel | None = None
-        self.attach(channel)
-
-    def __str__(self) -> str:
-        return f"{self.user or 'a client'} at {self.peer}"
-
-    def attach(self, channel: Channel) -> None:
-        if channel is not self.channel:
-            self._leave_channel()
-            self.channel, self.peer = channel, channel.peer
-            channel.sessions[self] = None
-
-    def detach(self) -> None:
-        """Its connection is gone. An activated session waits for the client to come back, until its timeout."""
-        self._leave_channel()
-        if self.user is None:
-            self.close()
-
-    def close(self, delete_subscriptions: bool = True) -> None:
-        if self.server.sessions.pop(self.token, None):
-            self.publishing.close(delete_subscriptions)
-            self._leave_channel()
-            for release in list(self.on_close):
-                release()
-
-    def check_time(self, now: float) -> None:
-        timeout = self.timeout if self.user else self.server.limits.handshake_timeout
-        if now > self.last_seen + timeout and not self.activation:
-            self.server.counts["SessionTimeoutCount"] += 1
-            if self.user:
-                audit.log.info("the session of %s has timed out", self)
-            self.close(delete_subscriptions=False)  # they have lifetimes of their own, and can be transferred
-
-    def _leave_channel(self) -> None:
-        if self.channel:
-            del self.channel.sessions[self]
-            self.channel.idle_since = self.server.clock.monotonic()
-            self.channel = None
-            self.publishing.requests.clear()
-
-
-def _security_of(channel: Channel) -> tuple[Any, ...]:
-    return channel.policy.URI, channel.policy.Mode, channel.certificates[:1]
 
 
 def create_session(request: Request) -> bytes:
-    channel, server = request.channel, request.channel.server
+    channel, server = request.channel, request.server
     parameters = request.reader.structure(ua.CreateSessionParameters)
     signature = ua.SignatureData()
     if channel.certificates:
         signature.Algorithm = channel.policy.AsymmetricSignatureURI
         signed = _check_application(channel, parameters) + parameters.ClientNonce
         signature.Signature = channel.policy.asymmetric_cryptography.signature(signed)
-    _make_room(channel)
-    session = Session(channel, parameters)
-    server.sessions[session.token] = session
+    _make_room(server, channel)
+    session = Session(channel, parameters, server.limits, server.clock, server.sessions)
     server.counts["CumulatedSessionCount"] += 1
     result = ua.CreateSessionResult(
         SessionId=ua.NodeId(uuid.uuid4(), 1),
@@ -122,7 +47,7 @@ def create_session(request: Request) -> bytes:
 
 
 def _check_application(channel: Channel, parameters: Any) -> bytes:
-    """Hold the request to the channel's certificate, which is the one that was validated. Gives that certificate."""
+    """Check the request against the channel's certificate, which has been validated. Gives that certificate."""
     certificate = channel.certificates[0]
     try:
         named = parse_certificates(parameters.ClientCertificate or b"")[0]
@@ -140,13 +65,12 @@ def _check_application(channel: Channel, parameters: Any) -> bytes:
     return der(certificate)
 
 
-def _make_room(channel: Channel) -> None:
-    """At the limit, a session that never logged in gives way, and then one whose connection is gone."""
-    server = channel.server
+def _make_room(server: ServerState, channel: Channel) -> None:
+    """At the limit, a session that never logged in is closed, and then one whose connection is gone."""
     if len(channel.sessions) >= server.limits.sessions_per_connection:
         raise ServiceError(StatusCodes.BadTooManySessions, f"this connection has {len(channel.sessions)} sessions")
     if len(server.sessions) >= server.limits.sessions:
-        # Only a client that has logged in may push out another's; see _take_place.
+        # Only a client that has logged in may push out another's; see _evict_disconnected.
         spare = next((session for session in server.sessions.values() if session.user is None), None)
         if spare:
             spare.close()
@@ -154,24 +78,24 @@ def _make_room(channel: Channel) -> None:
             raise ServiceError(StatusCodes.BadTooManySessions, f"the server has {len(server.sessions)} sessions")
 
 
-def _take_place(server: "Server") -> None:
+def _evict_disconnected(server: ServerState) -> None:
     if len(server.sessions) > server.limits.sessions:
         orphans = [session for session in server.sessions.values() if session.channel is None]
         if not orphans:  # its client has come back since _make_room
             raise ServiceError(StatusCodes.BadTooManySessions, f"the server has {server.limits.sessions} sessions")
         oldest = min(orphans, key=lambda session: session.last_seen)
-        audit.log.info("the session of %s, which has no connection, gives way to a new one", oldest)
+        audit.log.info("the session of %s, which has no connection, is closed to make room for a new one", oldest)
         oldest.close(delete_subscriptions=False)
 
 
 def activate_session(request: Request) -> None:
-    channel, server = request.channel, request.channel.server
+    channel, server = request.channel, request.server
     parameters = request.reader.structure(ua.ActivateSessionParameters)
     session = server.sessions.get(request.token)
     if session is None:
         raise ServiceError(StatusCodes.BadSessionIdInvalid, "there is no such session")
     if session.channel is not channel:
-        if session.user is None or session.security != _security_of(channel):
+        if session.user is None or session.security != security_of(channel):
             raise ServiceError(
                 StatusCodes.BadSecurityChecksFailed, "the session belongs to another certificate or mode"
             )
@@ -190,17 +114,17 @@ def activate_session(request: Request) -> None:
 
 async def _activate(request: Request, session: Session, token: Any) -> None:
     """Nothing about the session changes until every check has passed."""
-    channel, server = request.channel, request.channel.server
+    channel, server = request.channel, request.server
     try:
-        user = await identify(token, channel, session.nonce)
+        user = await identify(token, server.security, channel, session.nonce)
         if channel.closed or session.token not in server.sessions:
             raise ServiceError(StatusCodes.BadSessionClosed, "the session ended during the login")
         if session.channel is not channel and user != session.user:
             raise ServiceError(StatusCodes.BadIdentityChangeNotSupported, f"the session is not that of {user}")
         if session.user is None:
-            _take_place(server)
+            _evict_disconnected(server)
     except Exception as error:
-        server.refuse(request, "a login", error)
+        request.refuse("a login", error)
         return
     finally:
         session.activation = None

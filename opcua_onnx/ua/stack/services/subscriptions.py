@@ -1,20 +1,17 @@
 """The Subscription service set (Part 4, 5.14)."""
 
-import secrets
 import struct
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 from asyncua.ua.status_codes import StatusCodes
 
 from opcua_onnx.ua.stack import audit
 from opcua_onnx.ua.stack.encoding.binary import EMPTY, encode_array, encode_numbers, uint32
-from opcua_onnx.ua.stack.encoding.guarded import ServiceError
+from opcua_onnx.ua.stack.errors import ServiceError
 from opcua_onnx.ua.stack.services.request import Request
+from opcua_onnx.ua.stack.session import Session
+from opcua_onnx.ua.stack.state import ServerState
 from opcua_onnx.ua.stack.subscriptions.subscription import Subscription
-
-if TYPE_CHECKING:
-    from opcua_onnx.ua.stack.services.sessions import Session
 
 _CREATE = struct.Struct("<dIII?B")
 _MODIFY = struct.Struct("<IdIIIB")
@@ -34,31 +31,26 @@ def for_each_id(request: Request, act: Callable[[int], int | None]) -> bytes:
     return encode_numbers(results) + EMPTY
 
 
-def _require_room(session: "Session") -> None:
+def _require_room(session: Session) -> None:
     count = len(session.publishing.subscriptions)
-    if count >= session.server.limits.subscriptions_per_session:
+    if count >= session.limits.subscriptions_per_session:
         raise ServiceError(StatusCodes.BadTooManySubscriptions, f"the session has {count} subscriptions")
 
 
 def create_subscription(request: Request) -> bytes:
-    session, server = request.session, request.channel.server
+    session, server = request.session, request.server
     interval, lifetime, keep_alive, notifications, enabled, priority = request.reader.unpack(_CREATE)
     _require_room(session)
     if len(server.subscriptions) >= server.limits.subscriptions:
-        orphan = next((old for old in server.subscriptions.values() if old.session.token not in server.sessions), None)
+        orphan = next((old for old, owner in server.owners.items() if owner.token not in server.sessions), None)
         if orphan is None:
             raise ServiceError(
                 StatusCodes.BadTooManySubscriptions, f"the server has {len(server.subscriptions)} subscriptions"
             )
-        orphan.delete()
-    # Random, so that after a restart a client's old id does not name someone else's subscription.
-    while (identifier := secrets.randbits(31)) in server.subscriptions or not identifier:
-        pass
-    subscription = Subscription(identifier, session)
-    server.subscriptions[identifier] = session.publishing.subscriptions[identifier] = subscription
-    server.counts["CumulatedSubscriptionCount"] += 1
+        server.subscriptions[orphan].delete()
+    subscription = server.add_subscription(session)
     subscription.enabled = enabled
-    return uint32(identifier) + subscription.configure(interval, lifetime, keep_alive, notifications, priority)
+    return uint32(subscription.id) + subscription.configure(interval, lifetime, keep_alive, notifications, priority)
 
 
 def modify_subscription(request: Request) -> bytes:
@@ -87,6 +79,7 @@ def publish(request: Request) -> None:
         else StatusCodes.BadSubscriptionIdInvalid
         for identifier, sequence in [reader.unpack(_TWO_NUMBERS) for _ in range(count)]
     ]
+    reader.data = b""  # the answer may be long in coming
     publishing.add_request(request, results)
 
 
@@ -102,7 +95,7 @@ def transfer_subscriptions(request: Request) -> bytes:
     identifiers, send_initial = reader.operations(reader.uint32, reader.limits.subscriptions), reader.boolean()
     for identifier in identifiers:
         try:
-            subscription = _transfer(identifier, request.session)
+            subscription = _transfer(request.server, identifier, request.session)
             if send_initial:
                 subscription.resend()
             results.append(uint32(0) + encode_numbers(list(subscription.unacknowledged)))
@@ -113,7 +106,7 @@ def transfer_subscriptions(request: Request) -> bytes:
     return encode_array(results) + EMPTY
 
 
-def _is_same_owner(old: "Session", new: "Session") -> bool:
+def _is_same_owner(old: Session, new: Session) -> bool:
     """Anonymous clients can be told apart only by their certificates (Part 4, 5.14.7).
 
     Without those the specification allows no transfer. We allow one whose owner has gone, to an application of the same
@@ -126,19 +119,18 @@ def _is_same_owner(old: "Session", new: "Session") -> bool:
     return old.security[2] == certificates and (bool(certificates) or has_gone)
 
 
-def _transfer(identifier: int, session: "Session") -> Subscription:
-    if (subscription := session.server.subscriptions.get(identifier)) is None:
+def _transfer(server: ServerState, identifier: int, session: Session) -> Subscription:
+    if (subscription := server.subscriptions.get(identifier)) is None:
         raise ServiceError(StatusCodes.BadSubscriptionIdInvalid)
-    if (old := subscription.session) is not session:
+    if (old := server.owners[identifier]) is not session:
         if not _is_same_owner(old, session):
             raise ServiceError(StatusCodes.BadUserAccessDenied, f"it belongs to {old}")
         _require_room(session)
-        if session.publishing.item_count + len(subscription.items) > session.server.limits.monitored_items_per_session:
+        if session.publishing.item_count + len(subscription.items) > session.limits.monitored_items_per_session:
             raise ServiceError(StatusCodes.BadTooManyMonitoredItems, "the session would have too many monitored items")
         old.publishing.waiting.pop(subscription, None)
         old.publishing.notify(subscription, StatusCodes.GoodSubscriptionTransferred)
         old.publishing.release(subscription)
-        subscription.session = session
-        session.publishing.subscriptions[identifier] = subscription
+        server.set_owner(subscription, session)
     subscription.unserved_cycles = 0
     return subscription

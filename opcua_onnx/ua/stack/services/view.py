@@ -18,7 +18,7 @@ from opcua_onnx.ua.stack.encoding.binary import (
     encode_string,
     uint32,
 )
-from opcua_onnx.ua.stack.encoding.guarded import ServiceError
+from opcua_onnx.ua.stack.errors import ServiceError
 from opcua_onnx.ua.stack.services.request import Request
 from opcua_onnx.ua.stack.space.nodes import HAS_SUBTYPE, REFERENCE_TYPE, AddressSpace, Node, Reference
 
@@ -97,7 +97,7 @@ class _Pages:
         if len(described) < len(references):
             if self._made >= self._limits.continuation_points:
                 return _no_references(StatusCodes.BadNoContinuationPoints)
-            if len(self._points) >= self._limits.continuation_points:  # an earlier request's gives way (Part 4, 7.9)
+            if len(self._points) >= self._limits.continuation_points:  # an earlier request's is released (Part 4, 7.9)
                 del self._points[next(iter(self._points))]
             self._made += 1
             self._points[point := os.urandom(16)] = remainder._replace(references=references[len(described) :])
@@ -109,7 +109,7 @@ def _no_references(status: int) -> bytes:
 
 
 def browse(request: Request) -> bytes:
-    reader, space = request.reader, request.channel.server.space
+    reader, space = request.reader, request.server.space
     if reader.node_id() != NULL_ID:
         raise ServiceError(StatusCodes.BadViewIdUnknown)
     limit = reader.limits.references_per_node
@@ -152,7 +152,7 @@ def browse_next(request: Request) -> bytes:
 
 
 def translate_browse_paths(request: Request) -> bytes:
-    reader, space = request.reader, request.channel.server.space
+    reader, space = request.reader, request.server.space
     filters, results = _Filters(space), []
     for _ in range(reader.operation_count(reader.limits.nodes_per_browse)):
         start, steps = space.nodes.get(reader.node_id()), _path(reader)

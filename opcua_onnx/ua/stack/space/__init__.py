@@ -1,1 +1,1 @@
-"""The address space (Part 3): nodes, instances and events."""
+"""The address space (Part 3): nodes, instances, events, and what handlers are given."""

@@ -17,6 +17,8 @@ _UNENCODABLE = b"\x13" + binary.uint32(StatusCodes.BadEncodingError)  # a Status
 
 
 class Event:
+    """One event: its type, the fields of BaseEventType, and those of its own."""
+
     __slots__ = ("_encoded", "fields", "kind")
 
     def __init__(self, kind: Node, source: Node, time: int, severity: int, message: str, own: Fields) -> None:
@@ -45,6 +47,8 @@ class Event:
 
 
 class EventSource:
+    """Sends the events of a node to its subscribers, and to those of the notifiers above it."""
+
     def __init__(self, node: Node) -> None:
         self.node = node
         notifiers = [node]

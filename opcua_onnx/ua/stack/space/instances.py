@@ -45,6 +45,8 @@ def path_of(identifier: NodeId) -> str:
 
 
 class Builder:
+    """Adds and finds the nodes of one namespace, by their dotted paths."""
+
     def __init__(self, space: AddressSpace, namespace: int) -> None:
         self.space, self.namespace = space, namespace
 

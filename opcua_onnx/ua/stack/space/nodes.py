@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 from asyncua.ua.object_ids import ObjectIds
 from asyncua.ua.status_codes import StatusCodes
@@ -10,13 +10,11 @@ from asyncua.ua.status_codes import StatusCodes
 from opcua_onnx.access.users import Role
 from opcua_onnx.core.tag import Clock, Tag
 from opcua_onnx.ua.stack.encoding.binary import VARIANT, NodeId, node_id, to_asyncua
-
-if TYPE_CHECKING:
-    from opcua_onnx.ua.stack.services.attributes import WriteBatch
-    from opcua_onnx.ua.stack.services.methods import Call
-    from opcua_onnx.ua.stack.space.events import Event
+from opcua_onnx.ua.stack.space.handlers import Call, WriteBatch
 
 OBJECT, VARIABLE, METHOD, OBJECT_TYPE, VARIABLE_TYPE, REFERENCE_TYPE, DATA_TYPE = (1 << bit for bit in range(7))
+VALUE, EVENT_NOTIFIER = 13, 12  # attribute ids
+POLLED_INTERVAL = 0.1  # seconds: the fastest that a polled variable is sampled
 
 ORGANIZES = node_id(ObjectIds.Organizes)
 OBJECTS_FOLDER, FOLDER_TYPE = ObjectIds.ObjectsFolder, ObjectIds.FolderType
@@ -30,7 +28,19 @@ HAS_MODELLING_RULE = node_id(ObjectIds.HasModellingRule)
 AGGREGATING = (HAS_COMPONENT, HAS_PROPERTY, ORGANIZES)
 
 
+class EventData(Protocol):
+    """What a notifier's subscribers can read of an event."""
+
+    kind: "Node"
+    fields: dict[str, tuple[int, Any]]  # by name: the built-in type and the value
+
+    def encoded(self, name: str) -> bytes:
+        """A field as a Variant; null if this event has none of that name."""
+
+
 class Reference(NamedTuple):
+    """A reference, as seen from one of its two nodes."""
+
     kind: NodeId
     forward: bool
     target: "Node"
@@ -38,6 +48,8 @@ class Reference(NamedTuple):
 
 @dataclass(slots=True, eq=False, repr=False)
 class Node:
+    """An object or a type, and what the other node classes have in common."""
+
     id: NodeId
     namespace: int  # of the BrowseName
     name: str
@@ -46,7 +58,7 @@ class Node:
     references: dict[Reference, None] = field(default_factory=dict)  # an ordered set
     type_definition: "Node | None" = None
     attributes: dict[int, Any] | None = None  # those that only types have, as asyncua's variants
-    event_sinks: dict[Callable[["Event"], None], None] | None = None  # None unless it is an event notifier
+    event_sinks: dict[Callable[[EventData], None], None] | None = None  # None unless it is an event notifier
 
     def targets(self, *kinds: NodeId, forward: bool = True) -> Iterator["Node"]:
         return (target for kind, direction, target in self.references if direction == forward and kind in kinds)
@@ -70,8 +82,8 @@ class Writable:
     """How a variable takes writes. Type and rank have been checked before a function here is called."""
 
     role: Role
-    write: Callable[[Any, int, int, "WriteBatch"], None]  # value, status, SourceTimestamp; raises ServiceError
-    write_range: Callable[[int, Any, int, int, "WriteBatch"], None] | None = None  # the first index, then the same
+    write: Callable[[Any, int, int, WriteBatch], None]  # value, status, SourceTimestamp; raises ServiceError
+    write_range: Callable[[int, Any, int, int, WriteBatch], None] | None = None  # the first index, then the same
     takes: Callable[[int], bool] | None = None  # whether an array of this length will do
     length: int | None = None  # for the message when it will not
     matrix: tuple[int, ...] | None = None
@@ -81,6 +93,8 @@ class Writable:
 
 @dataclass(slots=True, eq=False, repr=False, kw_only=True)
 class Variable(Node):
+    """A variable or a variable type. Its value, status and timestamps are its tag's."""
+
     node_class: int = VARIABLE
     tag: Tag
     data_type: NodeId
@@ -113,6 +127,8 @@ class Variable(Node):
 
 @dataclass(frozen=True, slots=True)
 class Argument:
+    """An input or output argument of a method. `kind` is its built-in type."""
+
     name: str
     kind: int
     description: str
@@ -124,17 +140,21 @@ class Argument:
 
 @dataclass(slots=True, eq=False, repr=False, kw_only=True)
 class Method(Node):
+    """A method: its arguments, the role that may call it, and the handler that answers."""
+
     node_class: int = METHOD
     inputs: tuple[Argument, ...] = ()
     outputs: tuple[Argument, ...] = ()
     role: Role = Role.OPERATOR
     audited: bool = False
-    handler: Callable[["Call"], None] | None = None
+    handler: Callable[[Call], None] | None = None
     owner: Node | None = None
     declaration: "Method | None" = None  # on the type
 
 
 class AddressSpace:
+    """All the nodes of one server, by NodeId."""
+
     def __init__(self, clock: Clock) -> None:
         self.clock = clock
         self.nodes: dict[NodeId, Node] = {}

@@ -11,16 +11,14 @@ from asyncua import ua
 from asyncua.ua.status_codes import StatusCodes
 
 from opcua_onnx.ua.stack.encoding import binary
-from opcua_onnx.ua.stack.encoding.guarded import ServiceError
+from opcua_onnx.ua.stack.errors import ServiceError
 from opcua_onnx.ua.stack.limits import Limits
-from opcua_onnx.ua.stack.services.attributes import VALUE
-from opcua_onnx.ua.stack.space.events import Event
-from opcua_onnx.ua.stack.space.nodes import OBJECT_TYPE, AddressSpace, Node
+from opcua_onnx.ua.stack.space.nodes import OBJECT_TYPE, VALUE, AddressSpace, EventData, Node
 
 MAX_OPERANDS = 1000
 MAX_TEXT = 1000
 
-_Operand = Callable[[Event, list[Any]], Any]  # given the event, and the results of the later elements
+_Operand = Callable[[EventData, list[Any]], Any]  # given the event, and the results of the later elements
 
 
 @functools.lru_cache(maxsize=256)
@@ -90,12 +88,16 @@ def _comparable(value: Any) -> Any:
 
 
 class FilterRefusedError(ServiceError):
+    """Refuses a filter, with the EventFilterResult that says which clause is wrong."""
+
     def __init__(self, status: int, result: Any) -> None:
         super().__init__(status)
         self.result = result
 
 
 class EventFilter:
+    """A client's event filter, checked: which events pass, and which of their fields are sent."""
+
     def __init__(self, given: Any, space: AddressSpace, limits: Limits) -> None:
         if not isinstance(given, ua.EventFilter):
             wrong = StatusCodes.BadFilterNotAllowed if isinstance(given, ua.DataChangeFilter) else None
@@ -123,13 +125,13 @@ class EventFilter:
         if all(selects) or any(wheres):
             raise FilterRefusedError(StatusCodes.BadEventFilterInvalid, self.result)
 
-    def passes(self, event: Event) -> bool:
+    def passes(self, event: EventData) -> bool:
         results: list[Any] = [None] * len(self._where)
         for index in reversed(range(len(results))):  # an element refers to later ones only
             results[index] = self._where[index](event, results)
         return not results or results[0] is True
 
-    def select(self, event: Event) -> bytes:
+    def select(self, event: EventData) -> bytes:
         if event.kind not in self._names:
             lineage = list(event.kind.lineage())
             self._names[event.kind] = [name if kind in lineage else "" for kind, name in self._selected]
@@ -169,7 +171,7 @@ class EventFilter:
             raise ServiceError(StatusCodes.BadFilterOperandInvalid)
         kind, name = self._field(operand)
 
-        def field(event: Event, results: list[Any]) -> Any:
+        def field(event: EventData, results: list[Any]) -> Any:
             value = event.fields[name][1] if name in event.fields and kind in event.kind.lineage() else None
             return value if isinstance(value, int | float | str | bytes) else None
 
@@ -196,7 +198,7 @@ class EventFilter:
         if len(operands) != arity if arity else len(operands) < 2:
             raise ServiceError(StatusCodes.BadFilterOperandCountMismatch)
 
-        def evaluate(event: Event, results: list[Any]) -> Any:
+        def evaluate(event: EventData, results: list[Any]) -> Any:
             values = [operand(event, results) for operand in operands]
             try:
                 return None if strict and None in values else function(*values)

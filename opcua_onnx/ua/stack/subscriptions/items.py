@@ -3,7 +3,7 @@
 import abc
 import math
 from collections import deque
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 import numpy as np
 from asyncua import ua
@@ -11,15 +11,12 @@ from asyncua.ua.status_codes import StatusCodes
 
 from opcua_onnx.core.tag import same
 from opcua_onnx.ua.stack.encoding import binary
-from opcua_onnx.ua.stack.encoding.guarded import ServiceError
 from opcua_onnx.ua.stack.encoding.index_range import select
-from opcua_onnx.ua.stack.services.attributes import POLLED_INTERVAL, without_source
+from opcua_onnx.ua.stack.errors import ServiceError
+from opcua_onnx.ua.stack.limits import Limits
 from opcua_onnx.ua.stack.space.events import Event
-from opcua_onnx.ua.stack.space.nodes import Node, Variable
+from opcua_onnx.ua.stack.space.nodes import POLLED_INTERVAL, AddressSpace, EventData, Node, Variable
 from opcua_onnx.ua.stack.subscriptions.event_filter import EventFilter
-
-if TYPE_CHECKING:
-    from opcua_onnx.ua.stack.subscriptions.subscription import Subscription
 
 DISABLED, SAMPLING, REPORTING = range(3)
 DEFAULT_EVENT_QUEUE = 1000
@@ -33,10 +30,24 @@ _ABSOLUTE, _PERCENT = 1, 2
 _Sample = tuple[Any, int, int, int]  # value, status, SourceTimestamp, ServerTimestamp
 
 
+class ItemOwner(Protocol):
+    """What a monitored item needs of its subscription."""
+
+    limits: Limits
+    interval: float
+    queued_bytes: int
+
+    @property
+    def is_over_budget(self) -> bool: ...
+    def note(self, item: "Item") -> None: ...
+    def sample_later(self, item: "DataItem") -> None: ...
+    def cancel_sample(self, item: "DataItem") -> bool: ...
+
+
 class Item(abc.ABC):
     """What data items and event items share. A new one is disabled."""
 
-    def __init__(self, subscription: "Subscription") -> None:
+    def __init__(self, subscription: ItemOwner) -> None:
         self.subscription = subscription
         self.mode = DISABLED
         self.handle = 0
@@ -51,7 +62,7 @@ class Item(abc.ABC):
 
     @abc.abstractmethod
     def encode(self, entry: Any, room: int) -> bytes:
-        """An entry of the queue as a notification. One that can never be sent gives way to word of its loss."""
+        """An entry of the queue as a notification. One too large to send is replaced by a report of its loss."""
 
     @abc.abstractmethod
     def cost(self, entry: Any) -> int:
@@ -87,7 +98,9 @@ class Item(abc.ABC):
 
 
 class DataItem(Item):
-    def __init__(self, subscription: "Subscription", variable: Variable, part: slice | None, is_value: bool) -> None:
+    """Reports the changes of one attribute of a node."""
+
+    def __init__(self, subscription: ItemOwner, variable: Variable, part: slice | None, is_value: bool) -> None:
         super().__init__(subscription)
         self.variable, self._part, self._is_value = variable, part, is_value
         self._last: _Sample | None = None
@@ -96,7 +109,7 @@ class DataItem(Item):
         limits, asked = self.subscription.limits, parameters.SamplingInterval / 1000
         self._trigger, self._deadband = self._filter(parameters.Filter)
         self.handle, self.discard_oldest = parameters.ClientHandle, parameters.DiscardOldest
-        self._stamps = stamps if self._is_value else without_source(stamps)
+        self._stamps = stamps if self._is_value else binary.without_source(stamps)
         self.queue_size = min(max(parameters.QueueSize, 1), limits.data_queue)
         interval = asked if asked >= 0 else self.subscription.interval
         if interval or self.variable.polled:  # 0 stays 0: every change
@@ -214,17 +227,19 @@ class DataItem(Item):
 
 
 class EventItem(Item):
-    def __init__(self, subscription: "Subscription", notifier: Node) -> None:
+    """Reports the events of one notifier that pass its filter."""
+
+    def __init__(self, subscription: ItemOwner, notifier: Node, space: AddressSpace) -> None:
         super().__init__(subscription)
-        self._notifier = notifier
+        self._notifier, self._space = notifier, space
         self._overflow: bytes | None = None  # the one EventQueueOverflowEvent in the queue
 
     def configure(self, parameters: Any, stamps: int) -> Any:
-        server = self.subscription.server
-        self._filter = EventFilter(parameters.Filter, server.space, server.limits)
+        limits = self.subscription.limits
+        self._filter = EventFilter(parameters.Filter, self._space, limits)
         self.handle, self.discard_oldest = parameters.ClientHandle, parameters.DiscardOldest
         asked = parameters.QueueSize
-        self.queue_size = min({0: DEFAULT_EVENT_QUEUE, 1: MIN_EVENT_QUEUE}.get(asked, asked), server.limits.event_queue)
+        self.queue_size = min({0: DEFAULT_EVENT_QUEUE, 1: MIN_EVENT_QUEUE}.get(asked, asked), limits.event_queue)
         while len(self.queue) - (self._overflow is not None) > self.queue_size:
             self._lose_one()
         return self._filter.result
@@ -253,7 +268,7 @@ class EventItem(Item):
             self._overflow = None
         return entry
 
-    def _receive(self, event: Event) -> None:
+    def _receive(self, event: EventData) -> None:
         if self._filter.passes(event):
             held = len(self.queue) - (self._overflow is not None)
             self.add(self._filter.select(event))
@@ -273,11 +288,10 @@ class EventItem(Item):
             self.subscription.queued_bytes += self.cost(marker)
 
     def _overflow_event(self) -> bytes:
-        server = self.subscription.server
         kind, source = (
-            server.space.standard(ua.ObjectIds.EventQueueOverflowEventType),
-            server.space.standard(ua.ObjectIds.Server),
+            self._space.standard(ua.ObjectIds.EventQueueOverflowEventType),
+            self._space.standard(ua.ObjectIds.Server),
         )
         message = "Events were lost: the queue of this monitored item was full."
         own = {"SourceName": (binary.STRING, "Internal/EventQueueOverflow")}
-        return self._filter.select(Event(kind, source, server.clock.wall(), 500, message, own))
+        return self._filter.select(Event(kind, source, self._space.clock.wall(), 500, message, own))

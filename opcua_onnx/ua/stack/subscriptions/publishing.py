@@ -2,60 +2,76 @@
 
 import math
 from collections import deque
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Callable
+from typing import NamedTuple, Protocol
 
 from asyncua.ua.status_codes import StatusCodes
 
+from opcua_onnx.core.tag import Clock
 from opcua_onnx.ua.stack.encoding.binary import EMPTY, encode_numbers, uint32
-from opcua_onnx.ua.stack.encoding.guarded import ServiceError
-from opcua_onnx.ua.stack.services.request import Request
+from opcua_onnx.ua.stack.errors import ServiceError
+from opcua_onnx.ua.stack.limits import Limits
 from opcua_onnx.ua.stack.subscriptions.subscription import Subscription
 
-if TYPE_CHECKING:
-    from opcua_onnx.ua.stack.services.sessions import Session
+
+class PublishRequest(Protocol):
+    """A request that is kept until there is something to answer it with."""
+
+    timeout_hint: int  # milliseconds
+
+    @property
+    def room(self) -> int: ...
+    @property
+    def is_stalled(self) -> bool: ...
+    def respond(self, body: bytes) -> None: ...
+    def fault(self, status: int) -> None: ...
 
 
 class _Publish(NamedTuple):
-    request: Request
+    request: PublishRequest
     results: bytes  # of its acknowledgements
     deadline: float
 
 
 class Publishing:
-    def __init__(self, session: "Session") -> None:
-        self._session = session
+    """A session's subscriptions and its queue of Publish requests. `on_answer` is told the time of each answer."""
+
+    def __init__(self, limits: Limits, clock: Clock, on_answer: Callable[[float], None]) -> None:
+        self._limits, self._clock, self._on_answer = limits, clock, on_answer
         self.subscriptions: dict[int, Subscription] = {}
         self.requests: deque[_Publish] = deque()
         self.waiting: dict[Subscription, None] = {}  # the longest first
-        self._notices: deque[tuple[int, bytes]] = deque(maxlen=session.server.limits.subscriptions_per_session)
+        self._notices: deque[tuple[int, bytes]] = deque(maxlen=limits.subscriptions_per_session)
 
     @property
     def can_send(self) -> bool:
-        channel = self._session.channel
-        return bool(self.requests) and channel is not None and channel.stalled_since is None
+        return bool(self.requests) and not self.requests[0].request.is_stalled
 
     @property
     def item_count(self) -> int:
         return sum(len(subscription.items) for subscription in self.subscriptions.values())
 
     def own(self, identifier: int) -> Subscription:
-        """A subscription of this session. Another's is as good as unknown."""
+        """A subscription of this session. Another session's counts as unknown."""
         if identifier not in self.subscriptions:
             raise ServiceError(StatusCodes.BadSubscriptionIdInvalid)
         self.subscriptions[identifier].unserved_cycles = 0
         return self.subscriptions[identifier]
 
-    def add_request(self, request: Request, results: list[int]) -> None:
+    def add_request(self, request: PublishRequest, results: list[int]) -> None:
         if not self.subscriptions and not self._notices:
             raise ServiceError(StatusCodes.BadNoSubscription)
-        server = self._session.server
-        deadline = server.clock.monotonic() + request.timeout_hint / 1000 if request.timeout_hint else math.inf
-        request.reader.data = b""
+        deadline = self._clock.monotonic() + request.timeout_hint / 1000 if request.timeout_hint else math.inf
         self.requests.append(_Publish(request, encode_numbers(results), deadline))
-        if len(self.requests) > max(server.limits.publish_requests, 2 * len(self.subscriptions)):
+        if len(self.requests) > max(self._limits.publish_requests, 2 * len(self.subscriptions)):
             self.requests.popleft().request.fault(StatusCodes.BadTooManyPublishRequests)
         for subscription in self.subscriptions.values():
             subscription.unserved_cycles = 0
+        self.serve()
+
+    def publish(self, subscription: Subscription) -> None:
+        """Send a subscription's next message, now or when a request comes."""
+        self.waiting[subscription] = None
         self.serve()
 
     def notify(self, subscription: Subscription, status: int) -> None:
@@ -77,11 +93,11 @@ class Publishing:
     def serve(self) -> None:
         while (self._notices or self.waiting) and self.can_send:
             request, results, deadline = self.requests.popleft()
-            now = self._session.server.clock.monotonic()
+            now = self._clock.monotonic()
             if deadline < now:
                 request.fault(StatusCodes.BadTimeout)
                 continue
-            self._session.last_seen = now  # it could not ask again before it had this answer
+            self._on_answer(now)  # it could not ask again before it had this answer
             if self._notices:
                 (identifier, message), available, more = self._notices.popleft(), EMPTY, False
             else:

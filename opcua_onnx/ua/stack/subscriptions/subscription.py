@@ -4,17 +4,17 @@ import asyncio
 import math
 import struct
 from collections import deque
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable
+from typing import Any, Protocol
 
 from asyncua.ua.object_ids import ObjectIds
 from asyncua.ua.status_codes import StatusCodes
 
+from opcua_onnx.core.tag import Clock
 from opcua_onnx.system.timers import Ticker
 from opcua_onnx.ua.stack.encoding.binary import EMPTY, encode_array, encode_bytes, node_id, ticks, uint32
+from opcua_onnx.ua.stack.limits import Limits
 from opcua_onnx.ua.stack.subscriptions.items import DISABLED, REPORTING, DataItem, Item
-
-if TYPE_CHECKING:
-    from opcua_onnx.ua.stack.services.sessions import Session
 
 USUAL_MESSAGE_BYTES = 256 * 1024  # more is cut into further messages, so that other clients get their turn
 MAX_NOTIFICATIONS = 5000
@@ -25,10 +25,26 @@ _STATUS_CHANGE = node_id(ObjectIds.StatusChangeNotification_Encoding_DefaultBina
 _MESSAGE_HEADER = struct.Struct("<Iq")
 
 
+class PublishQueue(Protocol):
+    """What a subscription needs of the session that it is in."""
+
+    subscriptions: dict[int, "Subscription"]
+
+    @property
+    def can_send(self) -> bool: ...
+    def publish(self, subscription: "Subscription") -> None: ...
+    def notify(self, subscription: "Subscription", status: int) -> None: ...
+    def release(self, subscription: "Subscription") -> None: ...
+
+
 class Subscription:
-    def __init__(self, identifier: int, session: "Session") -> None:
-        self.id, self.session = identifier, session  # the session stays, as its owner, after it has closed
-        self.server, self.limits = session.server, session.server.limits
+    """Samples its monitored items, and makes messages of their notifications. It can outlive its session."""
+
+    def __init__(
+        self, identifier: int, publishing: PublishQueue, limits: Limits, clock: Clock, on_delete: Callable[[int], None]
+    ) -> None:
+        self.id, self.publishing, self.limits = identifier, publishing, limits
+        self._clock, self._on_delete = clock, on_delete
         self.items: dict[int, Item] = {}
         self.last_item_id = 0
         self.enabled = True
@@ -46,7 +62,7 @@ class Subscription:
 
     def configure(self, interval: float, lifetime: int, keep_alive: int, notifications: int, priority: int) -> bytes:
         """Take what the client asks for, within bounds, and give the revised values, encoded."""
-        limits, clock = self.limits, self.server.clock
+        limits, clock = self.limits, self._clock
         self.interval = (
             min(interval / 1000, limits.max_interval) if interval / 1000 > limits.min_interval else limits.min_interval
         )
@@ -71,12 +87,10 @@ class Subscription:
     def add_item(self, item: Item) -> int:
         self.last_item_id += 1
         self.items[self.last_item_id] = item
-        self.server.item_count += 1
         return self.last_item_id
 
     def delete_item(self, identifier: int) -> None:
         self.items.pop(identifier).set_mode(DISABLED)
-        self.server.item_count -= 1
 
     def delete(self) -> None:
         assert self._ticker
@@ -84,8 +98,8 @@ class Subscription:
         self._outgoing.clear()
         for identifier in list(self.items):
             self.delete_item(identifier)
-        del self.server.subscriptions[self.id]
-        self.session.publishing.release(self)
+        self._on_delete(self.id)
+        self.publishing.release(self)
 
     def resend(self) -> None:
         for item in self.items.values():
@@ -102,7 +116,7 @@ class Subscription:
         """Items with one interval are sampled in one step, so that they never show parts of two runs."""
         interval = item.interval
         if interval not in self._sampling:
-            now = self.server.clock.monotonic()
+            now = self._clock.monotonic()
             due = self._epoch + (math.floor((now + 0.002 - self._epoch) / interval) + 1) * interval
             self._sampling[interval] = due, asyncio.get_running_loop().call_later(due - now, self._sample, interval), {}
         waiting = self._sampling[interval][2]
@@ -166,18 +180,17 @@ class Subscription:
         for interval in list(self._sampling):
             self._sample(interval)
         if self.has_notifications:
-            self.session.publishing.waiting[self] = None
-            self.session.publishing.serve()
+            self.publishing.publish(self)
 
     def status_message(self, status: int) -> bytes:
         return self._message([_STATUS_CHANGE + encode_bytes(uint32(status) + b"\0")])
 
     @property
     def _budget(self) -> int:
-        return self.limits.queued_bytes_per_session // (len(self.session.publishing.subscriptions) or 1)
+        return self.limits.queued_bytes_per_session // (len(self.publishing.subscriptions) or 1)
 
     def _message(self, parts: list[bytes]) -> bytes:
-        return _MESSAGE_HEADER.pack(self._sequence, ticks(self.server.clock.wall())) + encode_array(parts)
+        return _MESSAGE_HEADER.pack(self._sequence, ticks(self._clock.wall())) + encode_array(parts)
 
     def _sample(self, interval: float) -> None:
         _, timer, items = self._sampling.pop(interval)
@@ -186,15 +199,14 @@ class Subscription:
             item.sample()
 
     def _cycle(self, missed: int) -> None:
-        soon = self.server.clock.monotonic() + 0.002  # sampling that is due with this cycle goes into it
+        soon = self._clock.monotonic() + 0.002  # sampling that is due with this cycle goes into it
         for interval in [interval for interval, (due, _, _) in self._sampling.items() if due <= soon]:
             self._sample(interval)
-        publishing = self.session.publishing
+        publishing = self.publishing
         self.unserved_cycles = 0 if publishing.can_send else self.unserved_cycles + 1
         self._silent_cycles += 1
         if self.unserved_cycles > self._lifetime:
             publishing.notify(self, StatusCodes.BadTimeout)
             self.delete()
         elif self.has_notifications or self._silent_cycles >= self._keep_alive:
-            publishing.waiting[self] = None
-            publishing.serve()
+            publishing.publish(self)

@@ -6,7 +6,7 @@ import logging
 import math
 import socket
 import struct
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 from asyncua import ua
 from asyncua.common.connection import MessageChunk, TransportLimits
@@ -16,14 +16,14 @@ from asyncua.ua.status_codes import StatusCodes
 from cryptography import x509
 
 from opcua_onnx.access.trust import UntrustedError
+from opcua_onnx.access.users import User
+from opcua_onnx.core.tag import Clock
 from opcua_onnx.ua.stack import audit
 from opcua_onnx.ua.stack.encoding.binary import Reader, encode_string, uint32
-from opcua_onnx.ua.stack.encoding.guarded import ServiceError
-from opcua_onnx.ua.stack.transport.sealing import Sealer
-
-if TYPE_CHECKING:
-    from opcua_onnx.ua.stack.server import Server
-    from opcua_onnx.ua.stack.services.sessions import Session
+from opcua_onnx.ua.stack.errors import ServiceError
+from opcua_onnx.ua.stack.limits import Limits
+from opcua_onnx.ua.stack.transport.secure_connection import FastSecureConnection
+from opcua_onnx.ua.stack.transport.security import Security
 
 MIN_BUFFER = 8192
 CHUNKS_PER_TURN = 16  # then other connections get theirs
@@ -36,10 +36,35 @@ _HELLO = struct.Struct("<5I")
 log = logging.getLogger(__name__)
 
 
+class ChannelOwner(Protocol):
+    """What a channel needs of the server that accepted it."""
+
+    limits: Limits
+    clock: Clock
+    security: Security
+    channels: dict["Channel", None]
+    lingering: dict["Channel", None]
+
+    def get_new_channel_id(self) -> int: ...
+    def admit(self, channel: "Channel") -> None: ...
+    def dispatch(self, channel: "Channel", request_id: int, body: bytes) -> None: ...
+
+
+class AttachedSession(Protocol):
+    """What a channel needs of a session that uses it."""
+
+    user: User | None
+
+    def resume(self) -> None: ...
+    def detach(self) -> None: ...
+
+
 class Channel(asyncio.Protocol):
-    def __init__(self, server: "Server") -> None:
-        self.server, self._limits = server, server.limits
-        self.sessions: dict[Session, None] = {}
+    """One client's connection. It turns chunks into requests for the server, and responses into chunks."""
+
+    def __init__(self, server: ChannelOwner) -> None:
+        self._server, self._limits = server, server.limits
+        self.sessions: dict[AttachedSession, None] = {}
         self.certificates: list[x509.Certificate] = []  # the client's, then its issuers, on a secured channel
         self.max_response = self._limits.message_size
         self.pending_calls = 0
@@ -47,9 +72,9 @@ class Channel(asyncio.Protocol):
         self.stalled_since: float | None = None
         self.idle_since = server.clock.monotonic()
         self._sizes = TransportLimits(MIN_BUFFER, MIN_BUFFER, 1, self._limits.message_size_without_session)
-        self._secure = Sealer(SecurityPolicyNone(), self._sizes)
+        self._secure = FastSecureConnection(SecurityPolicyNone(), self._sizes)
         self._secure._allow_prev_token = True  # for messages that are under way when we switch
-        self._greeted = False
+        self._has_hello = False
         self._expires = self.idle_since + self._limits.handshake_timeout
         self._token_ends = self._switch_at = math.inf
         self._unsent = 0
@@ -82,14 +107,14 @@ class Channel(asyncio.Protocol):
             for option, value in (("TCP_KEEPIDLE", 15), ("TCP_KEEPINTVL", 5), ("TCP_KEEPCNT", 3)):
                 if hasattr(socket, option):
                     connection.setsockopt(socket.IPPROTO_TCP, getattr(socket, option), value)
-        self.server.admit(self)
+        self._server.admit(self)
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._detach()
 
     def pause_writing(self) -> None:
         """The client is not reading, so it is neither read from nor sent notifications."""
-        self.stalled_since, self._unsent = self.server.clock.monotonic(), self._transport.get_write_buffer_size()
+        self.stalled_since, self._unsent = self._server.clock.monotonic(), self._transport.get_write_buffer_size()
         self._pause_reading()
 
     def resume_writing(self) -> None:
@@ -108,9 +133,9 @@ class Channel(asyncio.Protocol):
 
     def send(self, request_id: int, body: bytes) -> None:
         if self._is_open:
-            if self._switch_at != math.inf and self.server.clock.monotonic() > self._switch_at:
+            if self._switch_at != math.inf and self._server.clock.monotonic() > self._switch_at:
                 self._switch_token()
-            self._transport.write(self._secure.seal(request_id, body))
+            self._transport.write(self._secure.encode_message(request_id, body))
 
     def refuse(self, status: int, reason: str, tell: bool = True) -> None:
         """End the connection with an Error message. With `tell` off, only the log has the reason."""
@@ -120,7 +145,7 @@ class Channel(asyncio.Protocol):
             audit.refused(self, "the connection", status, reason)
             body = uint32(status) + encode_string(reason[:1000] if tell else "see the server's log")
             self._transport.write(_HEADER.pack(b"ERR", b"F", len(body) + 8) + body)
-            if self._transport.get_write_buffer_size() or len(self.server.lingering) >= MAX_LINGERING:
+            if self._transport.get_write_buffer_size() or len(self._server.lingering) >= MAX_LINGERING:
                 self.close()
             else:
                 self._linger()
@@ -154,8 +179,8 @@ class Channel(asyncio.Protocol):
     def _linger(self) -> None:
         """Closing on a client that is still sending would reset the connection, and it would never see the Error."""
         self._detach()
-        self.server.lingering[self] = None
-        self._expires = self.server.clock.monotonic() + LINGER
+        self._server.lingering[self] = None
+        self._expires = self._server.clock.monotonic() + LINGER
         with contextlib.suppress(OSError, RuntimeError):
             self._transport.resume_reading()
             self._transport.write_eof()
@@ -168,8 +193,8 @@ class Channel(asyncio.Protocol):
 
     def _detach(self) -> None:
         self.closed, self._unread = True, b""
-        self.server.channels.pop(self, None)
-        self.server.lingering.pop(self, None)
+        self._server.channels.pop(self, None)
+        self._server.lingering.pop(self, None)
         for session in list(self.sessions):
             session.detach()
 
@@ -183,7 +208,7 @@ class Channel(asyncio.Protocol):
             self._paused = False
             self._transport.resume_reading()
             for session in list(self.sessions):
-                session.publishing.serve()
+                session.resume()
             self._consume()
 
     def _consume(self) -> None:
@@ -193,7 +218,7 @@ class Channel(asyncio.Protocol):
                 if len(data) - start < 8 or self._paused or not self._is_open:
                     break
                 kind, _, size = _HEADER.unpack_from(data, start)
-                if kind not in ((b"MSG", b"OPN", b"CLO") if self._greeted else (b"HEL",)):
+                if kind not in ((b"MSG", b"OPN", b"CLO") if self._has_hello else (b"HEL",)):
                     raise ServiceError(
                         StatusCodes.BadTcpMessageTypeInvalid, "this is not the OPC UA message that was due"
                     )
@@ -214,30 +239,30 @@ class Channel(asyncio.Protocol):
             self.refuse(
                 StatusCodes.BadRequestTooLarge, f"a message is larger than {self._sizes.max_message_size} bytes"
             )
-        except Exception as error:  # asyncua and cryptography raise many kinds for a chunk that is not sound
+        except Exception as error:  # asyncua and cryptography raise many kinds for a chunk that is not valid
             self.refuse(
-                StatusCodes.BadSecurityChecksFailed, f"an unsound chunk: {audit.quoted(repr(error))}", tell=False
+                StatusCodes.BadSecurityChecksFailed, f"an invalid chunk: {audit.quoted(repr(error))}", tell=False
             )
         self._unread = b"" if self.closed else data[start:]
         if not self._unread or self._paused:
             self._unread_since = None
         elif start or self._unread_since is None:
-            self._unread_since = self.server.clock.monotonic()
+            self._unread_since = self._server.clock.monotonic()
 
     def _receive(self, kind: bytes, chunk: bytes) -> None:
         if kind == b"HEL":
-            self._greet(chunk)
+            self._answer_hello(chunk)
         elif kind == b"OPN":
             self._open(chunk)
         elif not self._secure.is_open() or chunk[12:16] == b"\0\0\0\0":  # asyncua takes token 0 for one to come
             raise ServiceError(StatusCodes.BadTcpSecureChannelUnknown, "no secure channel is open with that token")
-        elif message := self._secure.unseal(chunk):
+        elif message := self._secure.decode_chunk(chunk):
             if kind == b"CLO":
                 self.close()
             else:
-                self.server.dispatch(self, *message)
+                self._server.dispatch(self, *message)
 
-    def _greet(self, chunk: bytes) -> None:
+    def _answer_hello(self, chunk: bytes) -> None:
         _, receive, send, message_size, chunk_count = _HELLO.unpack_from(chunk, 8)
         if min(receive, send) < MIN_BUFFER:
             raise ServiceError(StatusCodes.BadTcpNotEnoughResources, f"buffers must hold at least {MIN_BUFFER} bytes")
@@ -247,7 +272,7 @@ class Channel(asyncio.Protocol):
         sizes.max_chunk_count = limits.message_size // (sizes.max_recv_buffer - 128) + 1
         self._max_chunks = chunk_count
         self.max_response = min(self.max_response, message_size or self.max_response)
-        self._greeted = True
+        self._has_hello = True
         body = _HELLO.pack(0, sizes.max_recv_buffer, sizes.max_send_buffer, limits.message_size, sizes.max_chunk_count)
         self._transport.write(_HEADER.pack(b"ACK", b"F", len(body) + 8) + body)
 
@@ -255,17 +280,17 @@ class Channel(asyncio.Protocol):
         reader = Reader(chunk, self._limits)
         reader.position = 12
         uri, sent = reader.string(), reader.bytes()
-        security, renewing = self.server.security, self._secure.is_open()
+        security, renewing = self._server.security, self._secure.is_open()
         certificates = security.admit_channel(uri, sent)  # before any work with the private key
         if certificates:
-            security.check_sealed(reader.bytes(), len(chunk) - reader.position)
+            security.check_before_decrypting(reader.bytes(), len(chunk) - reader.position)
         if not renewing:
             self.certificates = certificates
             self._secure.security_policy = security.policy(uri, None, certificates)
             self._secure.select_policy = lambda *_: None  # it would choose again, by the policy's name alone
         elif uri != self.policy.URI or certificates[:1] != self.certificates[:1]:
             raise ServiceError(StatusCodes.BadSecurityChecksFailed, "a renewal changes the policy or the certificate")
-        if chunk[3:4] != b"F" or (message := self._secure.unseal(chunk)) is None:
+        if chunk[3:4] != b"F" or (message := self._secure.decode_chunk(chunk)) is None:
             raise ServiceError(StatusCodes.BadTcpMessageTypeInvalid, "OpenSecureChannel must be a single chunk")
         request = Reader(message[1], self._limits).structure(ua.OpenSecureChannelRequest)
         parameters = request.Parameters
@@ -279,10 +304,10 @@ class Channel(asyncio.Protocol):
             raise ServiceError(StatusCodes.BadNonceInvalid, "the nonce has the wrong length")
         shortest, longest = TOKEN_LIFETIMES
         parameters.RequestedLifetime = min(max(parameters.RequestedLifetime or longest, shortest), longest)
-        now, lifetime = self.server.clock.monotonic(), parameters.RequestedLifetime / 1000
+        now, lifetime = self._server.clock.monotonic(), parameters.RequestedLifetime / 1000
         self._switch_token()  # the client has been silent since the last renewal
         self._switch_at, self._token_ends, self._expires = self._token_ends, now + lifetime, now + lifetime * 1.25
-        response = ua.OpenSecureChannelResponse(Parameters=self._secure.open(parameters, self.server))
+        response = ua.OpenSecureChannelResponse(Parameters=self._secure.open(parameters, self._server))
         response.ResponseHeader.RequestHandle = request.RequestHeader.RequestHandle
         if self._max_chunks:
             per_chunk = MessageChunk.max_body_size(self.policy.symmetric_cryptography, self._sizes.max_send_buffer)

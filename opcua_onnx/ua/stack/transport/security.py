@@ -13,7 +13,7 @@ from opcua_onnx.access.certificates import Identity, der, thumbprint
 from opcua_onnx.access.logins import Logins
 from opcua_onnx.access.trust import TrustList
 from opcua_onnx.access.users import Role
-from opcua_onnx.ua.stack.encoding.guarded import ServiceError
+from opcua_onnx.ua.stack.errors import ServiceError
 
 NONE, SIGN, SIGN_AND_ENCRYPT = 1, 2, 3  # MessageSecurityMode
 MODES = {"None": NONE, "Sign": SIGN, "SignAndEncrypt": SIGN_AND_ENCRYPT}
@@ -28,11 +28,13 @@ POLICIES = {
     )
 }
 PASSWORD_POLICY = policies.SecurityPolicyBasic256Sha256  # encrypts the password on a channel that has no policy
-MAX_SEALED_OPEN = 4096  # bytes, four times the usual: each block of them costs an RSA decryption
+MAX_ENCRYPTED_OPEN = 4096  # bytes, four times the usual: each block of them costs an RSA decryption
 
 
 @dataclass(frozen=True, slots=True)
 class Credentials:
+    """The server's certificate and key, the certificates that it trusts, and its users."""
+
     identity: Identity
     trust: TrustList
     logins: Logins
@@ -40,7 +42,7 @@ class Credentials:
 
 @dataclass(frozen=True, slots=True)
 class Security:
-    """The default is the open server: no encryption, no accounts, and everyone an engineer."""
+    """The security settings. The default has no encryption and no accounts, and everyone is an engineer."""
 
     modes: Collection[int] = (NONE,)
     anonymous: Role | None = Role.ENGINEER
@@ -58,14 +60,14 @@ class Security:
             raise ServiceError(StatusCodes.BadSecurityPolicyRejected, "that security policy is not offered")
         return self.credentials.trust.admit(sent)
 
-    def check_sealed(self, receiver: bytes, size: int) -> None:
+    def check_before_decrypting(self, receiver: bytes, size: int) -> None:
         """Before OpenSecureChannel is decrypted. Anyone can send a trusted certificate, since it is public."""
         assert self.credentials
         if receiver.hex().upper() != thumbprint(self.credentials.identity.certificate):
             raise ServiceError(
                 StatusCodes.BadSecurityChecksFailed, "the client has another certificate for this server"
             )
-        if size > MAX_SEALED_OPEN:
+        if size > MAX_ENCRYPTED_OPEN:
             raise ServiceError(StatusCodes.BadTcpMessageTooLarge, f"OpenSecureChannel has {size} encrypted bytes")
 
     def policy(self, uri: str, mode: int | None, certificates: list[x509.Certificate]) -> Any:

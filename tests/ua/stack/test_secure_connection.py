@@ -11,7 +11,7 @@ from asyncua.ua.ua_binary import header_from_binary
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from opcua_onnx.ua.stack.transport.sealing import Sealer
+from opcua_onnx.ua.stack.transport.secure_connection import FastSecureConnection
 from opcua_onnx.ua.stack.transport.security import POLICIES
 from tests.support.secured import the_server
 
@@ -42,37 +42,37 @@ def chunks(data):
 @pytest.mark.parametrize("security", [None, *SECURED])
 @settings(max_examples=25)
 @given(sizes=st.lists(SIZES, min_size=1, max_size=5), sequence=st.sampled_from([1, 2**32 - 3]))
-def test_messages_are_sealed_byte_for_byte_as_asyncua_does_and_come_back(security, sizes, sequence):
-    ours, theirs = opened(Sealer, security, sequence), opened(SecureConnection, security, sequence)
+def test_messages_are_encoded_byte_for_byte_as_asyncua_does_and_come_back(security, sizes, sequence):
+    ours, theirs = opened(FastSecureConnection, security, sequence), opened(SecureConnection, security, sequence)
     for request_id, size in enumerate(sizes):
         body = bytes(index % 251 for index in range(size))
-        sealed = theirs.message_to_binary(body, request_id=request_id)
-        assert ours.seal(request_id, body) == sealed
-        assert [ours.unseal(chunk) for chunk in chunks(sealed)][-1] == (request_id, body)
+        encoded = theirs.message_to_binary(body, request_id=request_id)
+        assert ours.encode_message(request_id, body) == encoded
+        assert [ours.decode_chunk(chunk) for chunk in chunks(encoded)][-1] == (request_id, body)
 
 
-def outcome(unseal):
+def outcome(decode):
     try:
-        return unseal()
+        return decode()
     except Exception as error:
         return type(error)
 
 
 @pytest.mark.parametrize("security", [None, *SECURED])
 def test_a_changed_or_repeated_chunk_fares_as_with_asyncua(security):
-    sound = opened(Sealer, security, 1).seal(7, b"body")
-    for position in range(8, len(sound)):
-        chunk = sound[:position] + bytes([sound[position] ^ 1]) + sound[position + 1 :]
+    valid = opened(FastSecureConnection, security, 1).encode_message(7, b"body")
+    for position in range(8, len(valid)):
+        chunk = valid[:position] + bytes([valid[position] ^ 1]) + valid[position + 1 :]
         theirs, buffer = opened(SecureConnection, security, 1), Buffer(chunk)
 
         def by_asyncua(theirs=theirs, buffer=buffer):
             message = theirs.receive_from_header_and_body(header_from_binary(buffer), buffer)
             return message.request_id(), bytes(message.body())
 
-        found = outcome(lambda chunk=chunk: opened(Sealer, security, 1).unseal(chunk))
+        found = outcome(lambda chunk=chunk: opened(FastSecureConnection, security, 1).decode_chunk(chunk))
         assert found == outcome(by_asyncua)
         assert not (security and isinstance(found, tuple))
-    ours = opened(Sealer, security, 1)
-    assert ours.unseal(sound) == (7, b"body")
+    ours = opened(FastSecureConnection, security, 1)
+    assert ours.decode_chunk(valid) == (7, b"body")
     with pytest.raises(ua.UaError, match="wrong sequence"):
-        ours.unseal(sound)
+        ours.decode_chunk(valid)

@@ -1,8 +1,8 @@
-"""asyncua's secure channel, with a direct way for the usual message: one chunk, on the current token.
+"""asyncua's secure channel, with a fast path for the usual message: one chunk, on the current token.
 
 asyncua builds a dozen header objects for each chunk, which costs more than a small model's inference. Here the same
 headers are packed in one step. Keys, tokens, signing and encryption stay asyncua's, in every security mode, and
-anything else goes its own way.
+any other message takes asyncua's path.
 """
 
 import struct
@@ -13,31 +13,35 @@ from asyncua.crypto.security_policies import Cryptography
 from asyncua.crypto.uacrypto import InvalidSignature
 from asyncua.ua import ua_binary
 
-_HEAD = struct.Struct("<4sIII")  # message and chunk type, size, channel, token (Part 6, 6.7.2)
+_HEADER = struct.Struct("<4sIII")  # message and chunk type, size, channel, token (Part 6, 6.7.2)
 _SEQUENCE = struct.Struct("<II")  # sequence number, request id
-_MOST_OVERHEAD = 128  # headers, padding and signature
+_MAX_OVERHEAD = 128  # headers, padding and signature
 _LAST_SEQUENCE_NUMBER = 2**32 - 1
 
 
-class Sealer(SecureConnection):  # type: ignore[misc]
+class FastSecureConnection(SecureConnection):  # type: ignore[misc]
+    """Signs and encrypts the messages of one secure channel, and verifies and decrypts its chunks."""
+
     _sequence_number: int
     _peer_sequence_number: int
 
-    def seal(self, request_id: int, body: bytes) -> bytes:
-        if len(body) + _MOST_OVERHEAD > self._limits.max_send_buffer or self._sequence_number >= _LAST_SEQUENCE_NUMBER:
+    def encode_message(self, request_id: int, body: bytes) -> bytes:
+        if len(body) + _MAX_OVERHEAD > self._limits.max_send_buffer or self._sequence_number >= _LAST_SEQUENCE_NUMBER:
             return bytes(self.message_to_binary(body, request_id=request_id))
         self._sequence_number += 1
         token, crypto = self.security_token, self.security_policy.symmetric_cryptography
         plain = _SEQUENCE.pack(self._sequence_number, request_id) + body
         if not isinstance(crypto, Cryptography):
-            return _HEAD.pack(b"MSGF", _HEAD.size + len(plain), token.ChannelId, token.TokenId) + plain
+            return _HEADER.pack(b"MSGF", _HEADER.size + len(plain), token.ChannelId, token.TokenId) + plain
         plain += crypto.padding(len(plain))
-        head = _HEAD.pack(b"MSGF", _HEAD.size + len(plain) + crypto.signature_size(), token.ChannelId, token.TokenId)
-        return head + bytes(crypto.encrypt(plain + crypto.signature(head + plain)))
+        header = _HEADER.pack(
+            b"MSGF", _HEADER.size + len(plain) + crypto.signature_size(), token.ChannelId, token.TokenId
+        )
+        return header + bytes(crypto.encrypt(plain + crypto.signature(header + plain)))
 
-    def unseal(self, chunk: bytes) -> tuple[int, bytes] | None:
-        """The request id and body, if this chunk completes a message. Its size has been held to the buffer's."""
-        kind, _, channel_id, token_id = _HEAD.unpack_from(chunk)
+    def decode_chunk(self, chunk: bytes) -> tuple[int, bytes] | None:
+        """The request id and body, if this chunk completes a message. Its size has been checked already."""
+        kind, _, channel_id, token_id = _HEADER.unpack_from(chunk)
         token = self.security_token
         if kind == b"MSGF" and token_id == token.TokenId and channel_id == token.ChannelId and not self._incoming_parts:
             plain = self._verified(chunk)
@@ -51,14 +55,14 @@ class Sealer(SecureConnection):  # type: ignore[misc]
         return None if message is None else (message.request_id(), bytes(message.body()))
 
     def _verified(self, chunk: bytes) -> bytes:
-        """What follows the head, decrypted. Empty unless it is signed with the current key."""
+        """What follows the header, decrypted. Empty unless it is signed with the current key."""
         crypto = self.security_policy.symmetric_cryptography
         if not isinstance(crypto, Cryptography):
-            return chunk[_HEAD.size :]
+            return chunk[_HEADER.size :]
         crypto.use_prev_key = False
-        signed, size = crypto.decrypt(chunk[_HEAD.size :]), crypto.vsignature_size()
+        signed, size = crypto.decrypt(chunk[_HEADER.size :]), crypto.vsignature_size()
         try:
-            crypto.verify(chunk[: _HEAD.size] + signed[:-size], signed[-size:])
+            crypto.verify(chunk[: _HEADER.size] + signed[:-size], signed[-size:])
         except InvalidSignature:
             return b""
         return bytes(crypto.remove_padding(signed[:-size]))
