@@ -59,7 +59,7 @@ def make_credentials(config: Config) -> Credentials:
 def _unwritable(config: Config, error: OSError) -> Fault:
     cause = f"cannot write {error.filename}: {error.strerror}"
     remedy = "Give the server's user that folder, or set `dataDir` to one that it can write."
-    return Fault(str(config.path), config.server.line("dataDir"), cause, remedy)
+    return Fault(str(config.path), config.server.place("dataDir"), cause, remedy)
 
 
 def needed_credentials(config: Config) -> Credentials | None:
@@ -139,7 +139,7 @@ def assemble(
     writes: bool = True,
     swapper: Swapper | None = None,
 ) -> App:
-    """Build every part of a sound configuration, and start none."""
+    """Build every part of a valid configuration, and start none."""
     plant = Plant(config, loaded, clock)
     links = make_links(config, plant, credentials, writes)
     server = build_server(config.server, plant, links, swapper, credentials, limits or limits_for(plant))
@@ -158,11 +158,11 @@ async def serving(
         credentials = tls = None
         if config.server_is_valid:
             sockets = [
-                stack.enter_context(bound) for bound in listen(settings.endpoint, settings.line("endpoint"), report)
+                stack.enter_context(bound) for bound in listen(settings.endpoint, settings.place("endpoint"), report)
             ]
             if settings.web:
-                line = settings.web.line("listen") if settings.web.given() else settings.line("web")
-                web_sockets = [stack.enter_context(bound) for bound in listen(settings.web.listen, line, report)]
+                place = settings.web.place("listen") if settings.web.given() else settings.place("web")
+                web_sockets = [stack.enter_context(bound) for bound in listen(settings.web.listen, place, report)]
             credentials = needed_credentials(config)
             tls = _needed_tls(config, credentials)
         swapper = Swapper(config)

@@ -9,7 +9,7 @@ from pathlib import Path
 from cryptography.exceptions import InvalidKey
 from cryptography.hazmat.primitives.kdf.argon2 import Argon2id
 
-from opcua_onnx.config.faults import Fault, FaultError
+from opcua_onnx.config.faults import Fault, FaultError, Place
 from opcua_onnx.system.atomic import write_atomically
 
 _HEADER = "# opcua-onnx users, format 1. Change this file with `opcua-onnx user`.\n"
@@ -75,7 +75,8 @@ class Users:
                     users[name] = User(name, Role[role.upper()], password_hash)
                 except (ValueError, KeyError):
                     remedy = "Delete the line, and add the user again with `opcua-onnx user add`."
-                    raise FaultError(Fault(str(self.path), number, "this is not `name:role:hash`", remedy)) from None
+                    cause = "this is not `name:role:hash`"
+                    raise FaultError(Fault(str(self.path), Place(number), cause, remedy)) from None
         return users
 
     def write(self, users: dict[str, User]) -> None:

@@ -67,13 +67,13 @@ def _open_session(file: ModelFile, settings: schema.Model) -> Any:
     # Spinning threads take most of a core between the runs of even a tiny model.
     entries = {"session.intra_op.allow_spinning": "0", "session.inter_op.allow_spinning": "0"}
     try:
-        for key, value in (entries | settings.session_options).items():
+        for key, value in {**entries, **settings.session_options}.items():
             options.add_session_config_entry(key, value)
         with contextlib.redirect_stdout(io.StringIO()):  # it prints a banner when a provider fails
             # By path: from bytes, it would look for external data in the working directory.
             session = ort.InferenceSession(file.path, options, chosen)
     except Exception as error:
-        raise _explain_load(file, str(error), _gist(error)) from None
+        raise _explain_load(file, str(error), _gist(error).replace(str(file.path), str(file.original))) from None
     session.disable_fallback()
     return session
 
@@ -82,19 +82,19 @@ def _explain_load(file: ModelFile, message: str, gist: str) -> UnusableError:
     runtime = f"ONNX Runtime {ort.__version__}"
     if found := re.search(r"official support for domain (\S*) is till opset (\d+)", message):
         domain = found[1] or "ai.onnx"
-        cause = f"{file.path} uses opset {file.opsets.get(domain)} of {domain}, and {runtime} runs up to {found[2]}"
+        cause = f"{file.original} uses opset {file.opsets.get(domain)} of {domain}, and {runtime} runs up to {found[2]}"
         return UnusableError(cause, f"Upgrade onnxruntime, or have the model exported with opset {found[2]} or lower.")
     if found := re.search(r"max supported IR version: (\d+)", message):
-        cause = f"{file.path} has IR version {file.ir_version} and opset {file.opsets.get('ai.onnx')}"
+        cause = f"{file.original} has IR version {file.ir_version} and opset {file.opsets.get('ai.onnx')}"
         cause += f", and {runtime} reads up to IR version {found[1]}"
         return UnusableError(cause, "Upgrade onnxruntime, or have the model exported for an older version.")
     if found := re.search(r"construct locale with name:([^:]+)", message):
-        cause = f"{file.path} normalises text by the locale {found[1]}, which this computer lacks"
+        cause = f"{file.original} normalises text by the locale {found[1]}, which this computer lacks"
         return UnusableError(
             cause, f"Install it: on Debian, add `{found[1]} UTF-8` to /etc/locale.gen and run locale-gen."
         )
     return UnusableError(
-        f"{runtime} cannot load {file.path}: {gist}", "Check the providers' options, or have it exported again."
+        f"{runtime} cannot load {file.original}: {gist}", "Check the providers' options, or have it exported again."
     )
 
 

@@ -14,6 +14,7 @@ from opcua_onnx.config.faults import UnusableError
 @dataclass(frozen=True, slots=True)
 class ModelFile:
     path: Path
+    original: Path  # what messages call it: for a stored copy, the file that it was made from
     digest: str
     producer: str
     ir_version: int
@@ -25,32 +26,34 @@ class ModelFile:
     steady: bool
 
 
-def read_model_file(path: Path) -> ModelFile:
+def read_model_file(path: Path, original: Path | None = None) -> ModelFile:
     import onnx  # late: it takes a quarter of a second, and most commands never need it
     from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
 
+    original = original or path
     try:
         data = path.read_bytes()
     except OSError as error:
         remedy = "Check the path. In a configuration it is relative to that file."
-        raise UnusableError(f"cannot read the model {path}: {error.strerror}", remedy) from None
+        raise UnusableError(f"cannot read the model {original}: {error.strerror}", remedy) from None
     try:
         model = onnx.ModelProto.FromString(data)
     except DecodeError:
         model = onnx.ModelProto()
     if not model.graph.output or not model.opset_import:
         if data.startswith(b"version https://git-lfs"):
-            raise UnusableError(f"{path} is a Git LFS pointer, not a model", "Fetch the model with `git lfs pull`.")
-        cause = f"{path} ({len(data):,} bytes) is not an ONNX model, or is truncated or corrupt"
+            raise UnusableError(f"{original} is a Git LFS pointer, not a model", "Fetch the model with `git lfs pull`.")
+        cause = f"{original} ({len(data):,} bytes) is not an ONNX model, or is truncated or corrupt"
         raise UnusableError(cause, "Copy it again in binary mode, and compare its size with the original's.")
     graph = model.graph
     return ModelFile(
         path=path,
+        original=original,
         digest=hashlib.sha256(data).hexdigest(),
         producer=f"{model.producer_name} {model.producer_version}".strip(),
         ir_version=model.ir_version,
         opsets={entry.domain or "ai.onnx": entry.version for entry in model.opset_import},
-        external=_external_data(path, model),
+        external=_external_data(path, original, model),
         unranked=frozenset(v.name for v in (*graph.input, *graph.output) if not v.type.tensor_type.HasField("shape")),
         classes=_zipmap_classes(graph),
         categories=first_categories(graph),
@@ -67,14 +70,14 @@ def _tensors(graph: Any) -> Iterator[Any]:
                 yield from _tensors(subgraph)
 
 
-def _external_data(path: Path, model: Any) -> dict[str, str]:
+def _external_data(path: Path, original: Path, model: Any) -> dict[str, str]:
     files: dict[str, str] = {}
     for tensor in (tensor for graph in (model.graph, *model.functions) for tensor in _tensors(graph)):
         if tensor.data_location != tensor.EXTERNAL:
             continue
         entries = {entry.key: entry.value for entry in tensor.external_data}
         location = Path(entries.get("location", ""))
-        file, subject = path.parent / location, f"{path} keeps the tensor `{tensor.name}` in {location}"
+        file, subject = path.parent / location, f"{original} keeps the tensor `{tensor.name}` in {location}"
         if location.is_absolute() or ".." in location.parts:
             raise UnusableError(f"{subject}, outside its own folder", "Have it saved again, with its data beside it.")
         if not file.is_file():

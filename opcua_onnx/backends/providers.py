@@ -1,5 +1,6 @@
 """Execution providers. ONNX Runtime falls back to the CPU with a mere warning; here a fallback must be asked for."""
 
+from collections.abc import Sequence
 from importlib import metadata
 
 from opcua_onnx.config import schema
@@ -32,22 +33,24 @@ def full_name(name: str) -> str:
     return next((full for short, (full, _) in _KNOWN.items() if name.lower() in (short.lower(), full.lower())), name)
 
 
-def available(providers: list[schema.Provider]) -> list[tuple[str, dict[str, str]]]:
+def available(providers: Sequence[schema.Provider]) -> list[tuple[str, dict[str, str]]]:
     """Those of the list that this build has, with their options. UnusableError if it has none."""
     here = get_available_providers()
-    found = [(full_name(entry.name), entry.options) for entry in providers if full_name(entry.name) in here]
+    found = [(full_name(entry.name), dict(entry.options)) for entry in providers if full_name(entry.name) in here]
     if not found:
         raise UnusableError(*explain_missing(providers[0].name))
     return found
 
 
-def explain_missing(name: str) -> tuple[str, str]:
+def explain_missing(name: str, has_fallback: bool = False) -> tuple[str, str]:
+    """The cause and the remedy. `has_fallback` says that a later provider of the list runs the model."""
+    otherwise = "." if has_fallback else ", or add CPU to the list."
     here = get_available_providers()
     if full_name(name) in here:
-        return f"the provider {name} did not start", "Check its driver, libraries and options, or add CPU to the list."
+        return f"the provider {name} did not start", f"Check its driver, libraries and options{otherwise}"
     cause = f"the provider {name} is not in this ONNX Runtime, which has {', '.join(here)}"
     if build := _BUILDS.get(full_name(name)):
-        return cause, f"Replace onnxruntime with {build} (see docs/providers.md), or add CPU to the list."
+        return cause, f"Replace onnxruntime with {build} (see docs/providers.md){otherwise}"
     return cause, f"Use one of {', '.join(_KNOWN)}, or a provider's full name."
 
 

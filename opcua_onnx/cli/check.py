@@ -1,5 +1,6 @@
+"""`opcua-onnx check`: finds every fault that a start would, without serving."""
+
 import asyncio
-import dataclasses
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +10,7 @@ from opcua_onnx.access.certificates import read_identity
 from opcua_onnx.access.users import Users
 from opcua_onnx.backends.remote.client import UnreachableError
 from opcua_onnx.cli.options import config_option, console, json_option, print_json, table
-from opcua_onnx.config.faults import FaultError, Report
+from opcua_onnx.config.faults import Fault, FaultError, FaultKind, Report
 from opcua_onnx.config.loader import Config, load_config
 from opcua_onnx.core.quality import RefusedError
 from opcua_onnx.core.tensors.operand import show_shape
@@ -31,9 +32,7 @@ def check(connect: bool, path: Path, as_json: bool) -> None:
         config = load_config(path)
     except FaultError as error:
         if as_json:
-            print_json(
-                {"ok": False, "faults": list(map(dataclasses.asdict, error.faults)), "warnings": [], "models": {}}
-            )
+            print_json({"ok": False, "faults": list(map(Fault.as_json, error.faults)), "warnings": [], "models": {}})
         raise
     unreachable: list[str] = []
 
@@ -46,7 +45,7 @@ def check(connect: bool, path: Path, as_json: bool) -> None:
             # As with PLCs, a configuration can be checked away from the plant.
             tell = report.warn if name in unreachable and not connect else report.fault
             cause = f"{name} was not checked against its model: {refusal}"
-            tell(config.models[name].line("remote"), cause, UNREACHABLE_REMEDY)
+            tell(config.models[name].place("remote"), cause, UNREACHABLE_REMEDY, FaultKind.UNREACHABLE)
             return None
 
     loaded = load_models(config, remote=try_remote)
@@ -55,20 +54,20 @@ def check(connect: bool, path: Path, as_json: bool) -> None:
     plcs = asyncio.run(_try_links(config, loaded)) if connect and not config.report.faults else {}
     report = config.report
     if as_json:
-        faults, warnings = (list(map(dataclasses.asdict, each)) for each in (report.faults, report.warnings))
+        faults, warnings = (list(map(Fault.as_json, each)) for each in (report.faults, report.warnings))
         found = {"models": models, "unreachable": unreachable, "plcs": plcs}
         print_json({"ok": not faults, "faults": faults, "warnings": warnings, **found})
     else:
         for name, model in models.items():
             _print_model(name, model)
         for name, counts in plcs.items():
-            click.echo(f"{name}: {counts['sound']} of {counts['linked']} linked nodes are sound")
-        for warning in report.warnings:
+            click.echo(f"{name}: {counts['sound']} of {counts['linked']} linked nodes are valid")
+        for warning in dict.fromkeys(map(str, report.warnings)):
             click.echo(f"warning: {warning}")
     report.raise_faults()
     if not as_json:
         unchecked = f" as far as it was checked: the inference server of {', '.join(unreachable)} was not reached"
-        click.echo(f"{path} is sound{unchecked if unreachable else ''}.")
+        click.echo(f"{path} is valid{unchecked if unreachable else ''}.")
 
 
 async def _try_links(config: Config, loaded: dict[str, Loaded]) -> dict[str, dict[str, int]]:
@@ -78,8 +77,8 @@ async def _try_links(config: Config, loaded: dict[str, Loaded]) -> dict[str, dic
     start_logging()
     credentials = needed_credentials(config)
     links = assemble(config, loaded, credentials).links
-    sound = await asyncio.gather(*(try_link(link, config, credentials) for link in links))
-    return {link.name: {"sound": count, "linked": len(link.tags)} for link, count in zip(links, sound, strict=True)}
+    valid = await asyncio.gather(*(try_link(link, config, credentials) for link in links))
+    return {link.name: {"sound": count, "linked": len(link.tags)} for link, count in zip(links, valid, strict=True)}
 
 
 def _check_access(config: Config) -> None:
@@ -87,7 +86,7 @@ def _check_access(config: Config) -> None:
         try:
             Users(config.data_dir).read()
             if (identity := read_identity(config.data_dir)) and (warning := identity.expiry_warning()):
-                config.report.warn(config.server.line("security"), warning, "Clients refuse an expired certificate.")
+                config.report.warn(config.server.place("security"), warning, "Clients refuse an expired certificate.")
         except FaultError as error:
             config.report.faults += error.faults
 

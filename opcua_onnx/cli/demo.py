@@ -1,5 +1,8 @@
+"""`opcua-onnx demo`: the example models, a simulated pump, and a live table of the results."""
+
 import asyncio
 import contextlib
+import dataclasses
 import logging
 import socket
 import tempfile
@@ -12,7 +15,7 @@ from rich.live import Live
 from opcua_onnx.app import App, serving, settle_memory, web_url
 from opcua_onnx.cli.options import console, table
 from opcua_onnx.cli.process import run_until_stopped
-from opcua_onnx.config.faults import Fault, FaultError
+from opcua_onnx.config.faults import Fault, FaultError, FaultKind
 from opcua_onnx.config.fields import Address
 from opcua_onnx.config.loader import Config, load_config
 from opcua_onnx.demo.pump_server import serving_pump
@@ -28,13 +31,13 @@ from opcua_onnx.system.logs import start_logging
 def demo(port: int | None) -> None:
     """Serve three example models, fed by a simulated pump."""
     start_logging(level=logging.ERROR)
-    config = _demo_config(BUNDLE / "config.yaml")
+    packaged = _demo_config(BUNDLE / "config.yaml")
 
     async def main(stop: asyncio.Event) -> App:
         async with contextlib.AsyncExitStack() as stack:
-            _relocate(config, Path(stack.enter_context(tempfile.TemporaryDirectory())), port)
+            config = _relocate(packaged, Path(stack.enter_context(tempfile.TemporaryDirectory())), port)
             plc = config.plcs["Pump"]
-            sockets = listen(plc.endpoint, plc.line("endpoint"), config.report)
+            sockets = listen(plc.endpoint, plc.place("endpoint"), config.report)
             condition = await stack.enter_async_context(serving_pump(plc.endpoint.url, sockets))
             app = await stack.enter_async_context(serving(config))
             settle_memory()
@@ -54,7 +57,9 @@ def demo(port: int | None) -> None:
         run_until_stopped(main)
     except FaultError as error:
         remedy = "Stop the program that has it, or run `opcua-onnx demo --port 4850`."
-        faults = [Fault("demo", None, f.cause, remedy) if "is in use" in f.cause else f for f in error.faults]
+        faults = [
+            Fault("demo", None, f.cause, remedy, f.kind) if f.kind is FaultKind.PORT_IN_USE else f for f in error.faults
+        ]
         raise FaultError(*faults) from None
 
 
@@ -88,15 +93,16 @@ def _is_taken(address: Address) -> bool:
     return False
 
 
-def _relocate(config: Config, data_dir: Path, port: int | None) -> None:
+def _relocate(config: Config, data_dir: Path, port: int | None) -> Config:
     """The packaged file's folder is not ours to write to, and its ports may be taken."""
     changes: dict[str, object] = {"data_dir": data_dir}
+    pump = config.plcs["Pump"]
     if (web := config.server.web) and (port or _is_taken(web.listen)):  # many programs want 8080
         changes["web"] = web.model_copy(update={"listen": _address("")})
     if port:
         changes["endpoint"] = _address("opc.tcp://", port)
-        config.plcs["Pump"] = config.plcs["Pump"].model_copy(update={"endpoint": _address("opc.tcp://")})
-    config.server = config.server.model_copy(update=changes)
+        pump = pump.model_copy(update={"endpoint": _address("opc.tcp://")})
+    return dataclasses.replace(config, server=config.server.model_copy(update=changes), plcs={"Pump": pump})
 
 
 def _rows(app: App) -> list[tuple[str, str, str]]:

@@ -1,3 +1,5 @@
+"""`opcua-onnx init`: writes a first configuration for a model file."""
+
 import os
 import re
 from pathlib import Path
@@ -5,9 +7,9 @@ from pathlib import Path
 import click
 
 from opcua_onnx.cli.options import config_option
-from opcua_onnx.config.faults import Fault, FaultError
+from opcua_onnx.config.faults import Fault, FaultError, Place
 from opcua_onnx.config.loader import load_config
-from opcua_onnx.loading.input_planning import MisfitError, require_form
+from opcua_onnx.loading.input_planning import MismatchError, require_form
 from opcua_onnx.loading.planning import make_plan
 from opcua_onnx.scaffold.proposal import FILL_IN, propose
 from opcua_onnx.scaffold.survey import Survey, survey_model
@@ -44,9 +46,9 @@ def _require_servable(survey: Survey) -> None:
     outputs = [] if any(tensor.data_type for tensor in info.outputs.values()) else list(info.outputs.values())
     try:
         for tensor in (*info.inputs.values(), *outputs):
-            require_form(tensor, info, 0)
-    except MisfitError as out_of_range:
-        raise FaultError(Fault(info.file, None, *out_of_range.args[1:])) from None
+            require_form(tensor, info, Place(1))
+    except MismatchError as error:
+        raise FaultError(Fault(info.file, None, error.cause, error.remedy)) from None
     if survey.failure and not survey.plans:
         raise FaultError(Fault(info.file, None, survey.failure, "Write its configuration by hand: see docs/models.md."))
 

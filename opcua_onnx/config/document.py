@@ -1,4 +1,4 @@
-"""YAML as people type it, with the line of everything in it.
+"""YAML as people type it, with the place of everything in it.
 
 Every scalar stays text until the schema says what it is. So `1e-3` can be a number, and a tag can be named `NO`.
 """
@@ -9,7 +9,7 @@ from typing import Any
 
 import yaml
 
-from opcua_onnx.config.faults import Report
+from opcua_onnx.config.faults import FaultKind, Place, Report
 from opcua_onnx.config.text_files import detect_encoding
 
 MAX_NODES = 2_000_000  # aliases of aliases multiply
@@ -18,13 +18,17 @@ _UNUSABLE = re.compile("[\0\ud800-\udfff]")  # neither a path nor an OPC UA Stri
 
 
 class Text(str):
-    line: int
+    """A scalar, as it was typed."""
+
+    place: Place
 
 
 class Block(dict[str, Any]):
-    def __init__(self, line: int) -> None:
-        self.line = line
-        self.lines: dict[str, int] = {}
+    """A mapping, with its own place and that of each key."""
+
+    def __init__(self, place: Place) -> None:
+        self.place = place
+        self.places: dict[str, Place] = {}
 
 
 def read_document(path: Path, report: Report) -> Block:
@@ -34,22 +38,27 @@ def read_document(path: Path, report: Report) -> Block:
         data = path.read_bytes()
         text = data.decode(detect_encoding(data))
         root = yaml.compose(text, yaml.BaseLoader)
-        document = _Builder(report).build(root) if root else None
+        document = _Builder(report).build(root, Place(1)) if root else None
         if not isinstance(document, Block):
-            report.fault(1, "the file holds no `key: value` lines", "Begin with `models:`, or run `opcua-onnx init`.")
+            remedy = "Begin with `models:`, or run `opcua-onnx init`."
+            report.fault(Place(1), "the file holds no `key: value` lines", remedy, FaultKind.SYNTAX)
     except OSError as error:
-        report.fault(None, f"cannot read the file: {error.strerror}", "Name the configuration with -c.")
+        report.fault(
+            None, f"cannot read the file: {error.strerror}", "Name the configuration with -c.", FaultKind.OTHER
+        )
     except UnicodeError:
-        report.fault(None, "the file is not text in UTF-8, UTF-16 or Windows-1252", "Save it as UTF-8.")
+        report.fault(
+            None, "the file is not text in UTF-8, UTF-16 or Windows-1252", "Save it as UTF-8.", FaultKind.SYNTAX
+        )
     except yaml.reader.ReaderError as error:
         line = text.count("\n", 0, error.position) + 1
-        report.fault(line, f"YAML does not allow the character U+{error.character:04X}", "Save the file as plain text.")
+        cause = f"YAML does not allow the character U+{error.character:04X}"
+        report.fault(Place(line), cause, "Save the file as plain text.", FaultKind.SYNTAX)
     except yaml.MarkedYAMLError as error:
         _report_syntax(error, text, report)
     except RecursionError:
-        report.fault(
-            None, "the file is nested too deeply, or its aliases multiply", "Remove the self-referring anchor."
-        )
+        cause = "the file is nested too deeply, or its aliases multiply"
+        report.fault(None, cause, "Remove the self-referring anchor.", FaultKind.SYNTAX)
     if not isinstance(document, Block):
         report.raise_faults()
     assert isinstance(document, Block)
@@ -69,7 +78,7 @@ def _report_syntax(error: yaml.MarkedYAMLError, text: str, report: Report) -> No
         remedy = "Write a Windows path in single quotes, or with forward slashes."
     begun = error.context_mark.line + 1 if error.context_mark else line
     context = f" ({error.context}, from line {begun})" if begun != line else ""
-    report.fault(line, f"not valid YAML: {error.problem}{context}", remedy)
+    report.fault(Place(line), f"not valid YAML: {error.problem}{context}", remedy, FaultKind.SYNTAX)
 
 
 class _Builder:
@@ -77,36 +86,42 @@ class _Builder:
         self._report = report
         self._budget = MAX_NODES
 
-    def build(self, node: yaml.Node) -> Any:
+    def build(self, node: yaml.Node, within: Place) -> Any:
         self._budget -= 1
         if self._budget < 0:
             raise RecursionError
         if isinstance(node, yaml.SequenceNode):
-            return [self.build(item) for item in node.value]
+            return [self.build(item, within) for item in node.value]
+        place = Place(node.start_mark.line + 1, within.section, within.entry)
         if isinstance(node, yaml.MappingNode):
-            return self._block(node)
+            return self._block(node, Block(place))
         text = Text(_UNUSABLE.sub("?", node.value))
-        text.line = node.start_mark.line + 1
+        text.place = place
         if text != node.value:
             cause = "an escape in double quotes gives a NUL or half a character"
-            self._report.fault(text.line, cause, "Type the character itself, and a Windows path in single quotes.")
+            self._report.fault(place, cause, "Type the character itself, and a Windows path in single quotes.")
         return text
 
-    def _block(self, node: yaml.MappingNode) -> Block:
-        block, merged = Block(node.start_mark.line + 1), []
+    def _block(self, node: yaml.MappingNode, block: Block) -> Block:
+        merged = []
         for key_node, value_node in node.value:
-            key, line, value = key_node.value, key_node.start_mark.line + 1, self.build(value_node)
-            bases = value if isinstance(value, list) else [value]
+            key, line = key_node.value, key_node.start_mark.line + 1
             if not isinstance(key, str):
-                self._report.fault(line, "a key must be plain text", "Check the braces and brackets on this line.")
-            elif key == "<<" and all(isinstance(base, Block) for base in bases):
+                remedy = "Check the braces and brackets on this line."
+                self._report.fault(block.place._replace(line=line), "a key must be plain text", remedy)
+                continue
+            place = block.place.under(key, line)
+            value = self.build(value_node, block.place if key == "<<" else place)
+            bases = value if isinstance(value, list) else [value]
+            if key == "<<" and all(isinstance(base, Block) for base in bases):
                 merged += bases
             elif key in block:
-                self._report.fault(line, f"`{key}` is given twice", f"Remove it here or on line {block.lines[key]}.")
+                remedy = f"Remove it here or on line {block.places[key].line}."
+                self._report.fault(place, f"`{key}` is given twice", remedy)
             else:
                 blank = isinstance(value, Text) and not value_node.style and value in ("", "~")
-                block[key], block.lines[key] = None if blank else value, line
+                block[key], block.places[key] = None if blank else value, place
         for base in merged:
             for key in [key for key in base if key not in block]:
-                block[key], block.lines[key] = base[key], base.lines[key]
+                block[key], block.places[key] = base[key], base.places[key]
         return block

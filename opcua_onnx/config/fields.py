@@ -22,7 +22,7 @@ from pydantic.alias_generators import to_camel
 from pydantic_core import PydanticCustomError
 
 from opcua_onnx.config.document import Block, Text
-from opcua_onnx.config.faults import suggest
+from opcua_onnx.config.faults import Place, suggest
 from opcua_onnx.core.tensors.operand import DataType
 
 _DURATION = r"^(\d+\.?\d*(?:[eE][-+]?\d+)?|\.\d+) ?(ns|us|µs|μs|ms|s|m|h)$"
@@ -55,7 +55,7 @@ def _duration(value: Any) -> float:
         raise wrong(
             f"is `{value}`, which is not a duration", "Give a number with ns, us, ms, s, m or h, such as 100ms."
         )
-    seconds = float(match[1]) * _SECONDS[match[2]]
+    seconds = float(f"{float(match[1]) * _SECONDS[match[2]]:.15g}")  # rounded, so that 700ms equals 0.7s
     if not 0 < seconds <= _YEAR:
         raise wrong(f"is `{value}`", "Give a duration above zero and within a year, such as 100ms.")
     return seconds
@@ -95,6 +95,8 @@ def choice(kind: type[_Choice], **spellings: str) -> BeforeValidator:
 
 
 class Address(NamedTuple):
+    """Where to listen or connect, and the text that it was read from."""
+
     host: str
     port: int
     url: str
@@ -141,43 +143,58 @@ Endpoint = Annotated[Address, PlainValidator(address("opc.tcp://127.0.0.1:4840",
 
 
 class Section(BaseModel):
-    """A mapping that remembers its lines. An unknown key is reported and left out, so that checking can go on."""
+    """A frozen part of the configuration. Two are equal if their values are, wherever and however they were written.
+
+    An unknown key is reported and left out, so that checking can go on.
+    """
 
     model_config = ConfigDict(alias_generator=to_camel, extra="forbid", use_attribute_docstrings=True, frozen=True)
     named: ClassVar[bool] = False  # whether a bare name may stand for the whole section
-    _block: Block = PrivateAttr(default_factory=lambda: Block(1))
+    _block: Block = PrivateAttr(default_factory=lambda: Block(Place(1)))
+
+    def __eq__(self, other: object) -> bool:
+        return type(other) is type(self) and vars(other) == vars(self)
 
     def line(self, key: str = "") -> int:
-        return self._block.lines.get(key, self._block.line)
+        return self.place(key).line
 
     def lines(self, key: str) -> dict[str, int]:
-        """The line of each entry in the mapping under this key."""
-        return getattr(self._block.get(key), "lines", {})
+        return {name: place.line for name, place in self.places(key).items()}
+
+    def place(self, key: str = "") -> Place:
+        """Where this key is or, if it was not given, the section. A fault takes its line and its model from this."""
+        return self._block.places.get(key, self._block.place)
+
+    def places(self, key: str) -> dict[str, Place]:
+        """The place of each entry in the mapping under this key."""
+        return getattr(self._block.get(key), "places", {})
 
     def given(self) -> list[str]:
+        """The keys that the file has, as opposed to those left at their defaults."""
         return list(self._block)
 
     @model_validator(mode="wrap")
     @classmethod
     def _read(cls, data: Any, handler: Callable[[Any], Self], info: ValidationInfo) -> Self:
         if cls.named and isinstance(data, Text):
-            name, data = data, Block(data.line)
-            data["name"], data.lines["name"] = name, name.line
+            name, data = data, Block(data.place)
+            data["name"], data.places["name"] = name, name.place
         if not isinstance(data, Block):
             return handler(data)
         assert info.context
         keys = {field.alias or name: field for name, field in cls.model_fields.items()}
-        block = Block(data.line)
+        block = Block(data.place)
         for typed, value in data.items():
-            key, line = _SPELLINGS.get(typed, typed), data.lines[typed]
+            key, place = _SPELLINGS.get(typed, typed), data.places[typed]
             if key in block:
-                info.context.fault(line, f"`{key}` is given twice", f"Remove it here or on line {block.lines[key]}.")
+                remedy = f"Remove it here or on line {block.places[key].line}."
+                info.context.fault(place, f"`{key}` is given twice", remedy)
             elif key not in keys:
-                info.context.fault(line, f"unknown key `{typed}`", suggest(typed, keys))
+                info.context.fault(place, f"unknown key `{typed}`", suggest(typed, keys))
             elif value is None:
-                info.context.fault(line, f"`{key}` has no value", "Give it one (`{}` for the defaults), or remove it.")
+                info.context.fault(place, f"`{key}` has no value", "Give it one (`{}` for the defaults), or remove it.")
             else:
-                block[key], block.lines[key] = _whole(value) if keys[key].annotation is int else value, line
+                block[key], block.places[key] = _whole(value) if keys[key].annotation is int else value, place
         section = handler(block)
         section._block = block
         return section

@@ -1,8 +1,10 @@
 """Reads a configuration. A wrong section is reported and left out, so that the others can still be checked."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+from types import MappingProxyType
 from typing import Any, TypeVar
 
 from pydantic import ValidationError
@@ -10,39 +12,45 @@ from pydantic_core import ErrorDetails
 
 from opcua_onnx.config import schema
 from opcua_onnx.config.document import Block, read_document
-from opcua_onnx.config.faults import Report, suggest
+from opcua_onnx.config.faults import Place, Report, suggest
 from opcua_onnx.config.fields import Section
 from opcua_onnx.config.rules import check_model, check_server
 
 _S = TypeVar("_S", bound=Section)
 
 _RESERVED = ("Models", "Plcs")
-# With a fault in one of these, a model can still be held against its file, so that all faults come at once.
+# With a fault in one of these, a model can still be checked against its model file, so that all faults come at once.
 _DISPENSABLE = {(key,) for key in ("timeout", "maxAge", "collect", "run", "logger", "threads", "sessionOptions")}
 _WANTED = {
     "int": "Give a whole number.",
     "float": "Give a number, with a point for decimals.",
     "finite": "Give a finite number.",
     "bool": "Give true or false.",
-    "list": "Give a list: `[a, b]`, or lines that begin with `- `.",
-    "tuple": "Give two numbers, as `[0, 120]`.",
+    "tuple": "Give a list: `[a, b]`, or lines that begin with `- `.",
     "dict": "Give keys with values: `{key: value}`, or indented lines.",
     "model": "Give keys with values: `{key: value}`, or indented lines.",
     "path": "Give a file's path.",
 }
 
 
-@dataclass(slots=True)
+@dataclass(frozen=True, slots=True)
 class Config:
-    """The sound parts of a configuration. `report` says what is wrong with the rest."""
+    """The valid parts of a configuration, frozen. `report` gathers what is wrong with the rest.
+
+    For a variant, use `dataclasses.replace`.
+    """
 
     path: Path
-    report: Report
+    report: Report = field(compare=False)
     server: schema.Server = field(default_factory=schema.Server)
-    models: dict[str, schema.Model] = field(default_factory=dict)
-    plcs: dict[str, schema.Plc] = field(default_factory=dict)
-    invalid: dict[str, Any] = field(default_factory=dict)  # the blocks of the models that were left out
+    models: Mapping[str, schema.Model] = field(default_factory=dict)
+    plcs: Mapping[str, schema.Plc] = field(default_factory=dict)
+    invalid: Mapping[str, Any] = field(default_factory=dict)  # the blocks of the models that were left out
     server_is_valid: bool = True
+
+    def __post_init__(self) -> None:
+        for name in ("models", "plcs", "invalid"):
+            object.__setattr__(self, name, MappingProxyType(dict(getattr(self, name))))
 
     def resolve(self, path: Path) -> Path:
         return self.path.parent / path
@@ -53,44 +61,44 @@ class Config:
 
 
 def load_config(path: Path) -> Config:
-    config = Config(path, report := Report(path))
+    """Raises FaultError only if the file cannot be read as YAML at all."""
+    report, server, server_is_valid = Report(path), None, True
     document = read_document(path, report)
     for key in document.keys() - schema.Document.model_fields.keys():
-        report.fault(document.lines[key], f"unknown key `{key}`", suggest(key, schema.Document.model_fields))
+        report.fault(document.places[key], f"unknown key `{key}`", suggest(key, schema.Document.model_fields))
     if document.get("server") is not None:
         before = len(report.faults)
         server = _validate(schema.Server, document, "server", report)
         # After a misspelt key, the default would be bound or written to in place of what was meant.
-        config.server_is_valid = server is not None and check_server(server, report) and len(report.faults) == before
-        config.server = server or config.server
+        server_is_valid = server is not None and check_server(server, report) and len(report.faults) == before
     if not document.get("models"):
-        report.fault(document.lines.get("models", 1), "there are no `models`", "Add one, or run `opcua-onnx init`.")
+        place = document.places.get("models", Place(1))
+        report.fault(place, "there are no `models`", "Add one, or run `opcua-onnx init`.")
     models, plcs = _named_blocks(document, "models", report), _named_blocks(document, "plcs", report)
+    valid, invalid = {}, {}
     for name in models:
         if name in _RESERVED:
-            report.fault(models.lines[name], f"`{name}` is the name of a folder", "Give the model another name.")
+            report.fault(models.places[name], f"`{name}` is the name of a folder", "Give the model another name.")
         model = _validate(schema.Model, models, name, report)
         if model and check_model(model, report):
-            config.models[name] = model
+            valid[name] = model
         else:
-            config.invalid[name] = models[name]
-    for name in plcs:
-        if plc := _validate(schema.Plc, plcs, name, report):
-            config.plcs[name] = plc
-    return config
+            invalid[name] = models[name]
+    valid_plcs = {name: plc for name in plcs if (plc := _validate(schema.Plc, plcs, name, report))}
+    return Config(path, report, server or schema.Server(), valid, valid_plcs, invalid, server_is_valid)
 
 
 def _named_blocks(document: Block, key: str, report: Report) -> Block:
-    blocks = document.get(key) or Block(1)
+    blocks = document.get(key) or Block(Place(1))
     if not isinstance(blocks, Block):
-        report.fault(document.lines[key], f"`{key}` must map names to settings", "Write `Name:` and indent its keys.")
-        return Block(1)
+        report.fault(document.places[key], f"`{key}` must map names to settings", "Write `Name:` and indent its keys.")
+        return Block(Place(1))
     for name in blocks:
         if not re.fullmatch(r"[\w-]+", name):
-            report.fault(blocks.lines[name], f"`{name}` cannot be a name here", "Use letters, digits, _ and - only.")
+            report.fault(blocks.places[name], f"`{name}` cannot be a name here", "Use letters, digits, _ and - only.")
         # Windows would keep their logs and versions in one folder.
         elif twin := next((other for other in blocks if other < name and other.lower() == name.lower()), None):
-            report.fault(blocks.lines[name], f"`{name}` and `{twin}` differ only in case", "Rename one of them.")
+            report.fault(blocks.places[name], f"`{name}` and `{twin}` differ only in case", "Rename one of them.")
     return blocks
 
 
@@ -103,32 +111,33 @@ def _validate(kind: type[_S], parent: Block, key: str, report: Report) -> _S | N
         faulty = {details["loc"][:1] for details in error.errors()}
     if kind is not schema.Model or not faulty <= _DISPENSABLE:
         return None
-    rest = Block(parent[key].line)
+    rest = Block(parent[key].place)
     rest.update({name: value for name, value in parent[key].items() if (name,) not in faulty})
-    rest.lines = parent[key].lines
+    rest.places = parent[key].places
     return kind.model_validate(rest, context=Report(Path()))
 
 
 def _report(details: ErrorDetails, parent: Block, top: str, report: Report) -> None:
     node: Any = parent
-    line, key = parent.line, top
+    place, key = parent.place, top
     for step in (top, *details["loc"]):
         key = step if isinstance(step, str) else key
         if isinstance(node, Block):
             step = next((typed for typed in node if typed.lower() == str(step).lower()), step)
-            line, node = node.lines.get(str(step), line), node.get(str(step))
+            place, node = node.places.get(str(step), place), node.get(str(step))
         elif isinstance(node, list) and isinstance(step, int) and step < len(node):
-            line, node = getattr(node[step], "line", line), node[step]
+            place, node = getattr(node[step], "place", place), node[step]
     kind, context, given = details["type"], details.get("ctx", {}), details["input"]
-    if key == "range" and kind in ("missing", "too_long"):
-        report.fault(line, "`range` must have a low and a high end", _WANTED["tuple"])
+    if key == "range" and kind in ("missing", "too_long", "tuple_type"):
+        report.fault(place, "`range` must have a low and a high end", "Give two numbers, as `[0, 120]`.")
     elif kind == "missing":
-        report.fault(line, f"`{key}` is missing", f"Add `{key}:` with its value. See docs/configuration.md.")
+        report.fault(place, f"`{key}` is missing", f"Add `{key}:` with its value. See docs/configuration.md.")
     elif kind == "wrong":
-        report.fault(line, f"`{key}` {context['cause']}", context["remedy"])
+        report.fault(place, f"`{key}` {context['cause']}", context["remedy"])
     elif kind == "too_short":
-        report.fault(line, f"`{key}` is empty", "Give it at least one entry.")
+        if not given:  # pydantic counts only the valid entries, and the others have faults of their own
+            report.fault(place, f"`{key}` is empty", "Give it at least one entry.")
     else:
         shown = f"`{given}`" if isinstance(given, str) else "empty" if given is None else "written like this"
         remedy = _WANTED.get(kind.split("_")[0], details["msg"].replace("Input should", "It must") + ".")
-        report.fault(line, f"`{key}` cannot be {shown}", remedy)
+        report.fault(place, f"`{key}` cannot be {shown}", remedy)

@@ -39,16 +39,18 @@ def check_server(server: schema.Server, report: Report) -> bool:
     for key, address in listeners.items():
         if server.security is None and not is_loopback(address.host):
             cause = f"{address.host} is not a loopback address, and there is no `security` section"
-            report.fault(server.line(key), cause, SECURITY_SECTION)
+            report.fault(server.place(key), cause, SECURITY_SECTION)
     return len(report.faults) == before
 
 
 def check_model(model: schema.Model, report: Report) -> bool:
-    """Report what is wrong, and say whether the model is sound enough to be held against its file."""
+    """Report what is wrong, and say whether the model is valid enough to be checked against its model file."""
     _one_of(model, ("file", "remote"), report)
     if model.remote:
         for key in {"providers", "sessionOptions", "threads"}.intersection(model.given()):
-            report.fault(model.line(key), f"`{key}` has no effect on a remote model", "Set it on the inference server.")
+            report.fault(
+                model.place(key), f"`{key}` has no effect on a remote model", "Set it on the inference server."
+            )
     _check_timing(model, report)
     for output in model.outputs:
         _check_output(output, report)
@@ -72,9 +74,9 @@ def datapoints(model: schema.Model) -> dict[str, schema.Datapoint]:
 def _one_of(section: Section, keys: tuple[str, ...], report: Report, required: bool = True) -> None:
     given = [key for key in keys if key in section.given()]
     if len(given) > 1:
-        report.fault(section.line(given[1]), f"`{given[0]}` and `{given[1]}` exclude each other", "Keep one of them.")
+        report.fault(section.place(given[1]), f"`{given[0]}` and `{given[1]}` exclude each other", "Keep one of them.")
     elif required and not given:
-        report.fault(section.line(), f"`{keys[0]}` is missing", f"Give one of: {', '.join(keys)}.")
+        report.fault(section.place(), f"`{keys[0]}` is missing", f"Give one of: {', '.join(keys)}.")
 
 
 def _check_timing(model: schema.Model, report: Report) -> None:
@@ -85,33 +87,35 @@ def _check_timing(model: schema.Model, report: Report) -> None:
         name = model.collect.on_change
         if name and name not in datapoints(model):
             report.fault(
-                model.collect.line("onChange"), f"there is no datapoint `{name}`", suggest(name, datapoints(model))
+                model.collect.place("onChange"), f"there is no datapoint `{name}`", suggest(name, datapoints(model))
             )
     delayed = [block for block in model.inputs if block.compute_delay is not None]
     for block in delayed:
         if block.compute_delay != delayed[0].compute_delay:
             cause = f"`computeDelay` is {block.compute_delay} here and {delayed[0].compute_delay} on another input"
-            report.fault(block.line("computeDelay"), cause, "A run takes one snapshot: give all inputs the same delay.")
+            report.fault(
+                block.place("computeDelay"), cause, "A run takes one snapshot: give all inputs the same delay."
+            )
 
 
 def _check_input(block: schema.Input, report: Report) -> None:
     needed, allowed = _INPUT_KEYS[block.type]
     for key in sorted(needed.difference(block.given())):
-        report.fault(block.line(), f"an input of type {block.type} needs `{key}`", f"Add `{key}:`, or change `type`.")
+        report.fault(block.place(), f"an input of type {block.type} needs `{key}`", f"Add `{key}:`, or change `type`.")
     for key in sorted(set(block.given()) - needed - allowed - {"name", "type", "dataType"}):
-        report.fault(block.line(key), f"an input of type {block.type} has no `{key}`", "Remove it, or change `type`.")
-    count, line = len(block.data_points), block.line("dataPoints")
+        report.fault(block.place(key), f"an input of type {block.type} has no `{key}`", "Remove it, or change `type`.")
+    count, place = len(block.data_points), block.place("dataPoints")
     if "dataPoints" in block.given() and not count:
-        report.fault(line, "`dataPoints` is empty", "Name at least one datapoint.")
+        report.fault(place, "`dataPoints` is empty", "Name at least one datapoint.")
     elif block.type is InputKind.TENSOR and count > 1:
-        report.fault(line, f"a tensor input has one datapoint, not {count}", "Use `type: array` to stack several.")
+        report.fault(place, f"a tensor input has one datapoint, not {count}", "Use `type: array` to stack several.")
     elif block.type is InputKind.SCALAR and block.size not in (None, 1, count):
         report.fault(
-            block.line("size"), "`size` means nothing to a scalar input", "Add `type: array` or `type: timeSeries`."
+            block.place("size"), "`size` means nothing to a scalar input", "Add `type: array` or `type: timeSeries`."
         )
     for name, uses in Counter(point.name for point in block.data_points).items():
         if uses > 1:
-            report.warn(line, f"`{name}` feeds {uses} places of one input", "Check that no other datapoint was meant.")
+            report.warn(place, f"`{name}` feeds {uses} places of one input", "Check that no other datapoint was meant.")
     for point in block.data_points:
         _check_range(point, report)
         _one_of(point, ("constant", "initial", "source"), report, required=False)
@@ -120,35 +124,35 @@ def _check_input(block: schema.Input, report: Report) -> None:
 
 def _check_range(signal: schema.Signal, report: Report) -> None:
     if signal.range and signal.range[0] >= signal.range[1]:
-        report.fault(signal.line("range"), f"the range of `{signal.name}` is empty", "Give the low end first.")
+        report.fault(signal.place("range"), f"the range of `{signal.name}` is empty", "Give the low end first.")
 
 
 def _check_output(output: schema.Output, report: Report) -> None:
     _check_range(output, report)
     if output.labels and output.transform is not Transform.ARGMAX:
-        report.fault(output.line("labels"), "`labels` name the classes of an argmax", "Add `transform: argmax`.")
+        report.fault(output.place("labels"), "`labels` name the classes of an argmax", "Add `transform: argmax`.")
     for key in ("scale", "offset", "above"):
         _one_of(output, ("labels", key), report, required=False)
     if output.hysteresis and output.above is None:
-        report.fault(output.line("hysteresis"), "`hysteresis` belongs to a threshold", "Add `above:`, or remove it.")
+        report.fault(output.place("hysteresis"), "`hysteresis` belongs to a threshold", "Add `above:`, or remove it.")
 
 
 def _check_node_ids(model: schema.Model, report: Report) -> None:
     points = datapoints(model)
     for block in model.inputs:
         for point in block.data_points:
-            if len(point.given()) > 1 and dict(point) != dict(points[point.name]):
+            if len(point.given()) > 1 and point != points[point.name]:
                 remedy = f"It is one variable: keep the settings on line {points[point.name].line()}, and none here."
-                report.fault(point.line(), f"the datapoint `{point.name}` is described twice, differently", remedy)
-    for signals, always in ((list(points.values()), []), (model.outputs, ["ChangeTime"])):
+                report.fault(point.place(), f"the datapoint `{point.name}` is described twice, differently", remedy)
+    for signals, always in ((tuple(points.values()), []), (model.outputs, ["ChangeTime"])):
         owners: dict[str, schema.Signal] = {}
         for signal in signals:
             if not unicodedata.is_normalized("NFC", signal.name):
                 cause = f"`{signal.name}` is spelt {signal.name!a}, so a NodeId typed from sight would not match it"
-                report.warn(signal.line(), cause, "Type the name again, instead of pasting it.")
+                report.warn(signal.place(), cause, "Type the name again, instead of pasting it.")
             properties = always + ["EngineeringUnits"] * bool(signal.unit) + ["EURange"] * bool(signal.range)
             for path in (signal.name, *(f"{signal.name}.{name}" for name in properties)):
                 if (owner := owners.setdefault(path, signal)) is not signal:
                     cause = f"`{path}` would be the NodeId of two nodes, from here and from line {owner.line()}"
-                    report.fault(signal.line(), cause, "Rename one of them.")
+                    report.fault(signal.place(), cause, "Rename one of them.")
                     break

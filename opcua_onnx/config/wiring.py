@@ -9,7 +9,7 @@ from typing import NamedTuple
 from urllib.parse import unquote
 
 from opcua_onnx.config import schema
-from opcua_onnx.config.faults import Report, suggest
+from opcua_onnx.config.faults import FaultKind, Place, Report, suggest
 from opcua_onnx.config.loader import Config
 from opcua_onnx.config.rules import datapoints
 from opcua_onnx.core.tensors.operand import DataType
@@ -35,6 +35,8 @@ _SIGNS_OF_LIFE = {"RunCount", "Commands.Ack", "Commands.Done"}
 
 
 class NodeAddress(NamedTuple):
+    """A NodeId on a PLC, as the configuration gives it."""
+
     namespace: int | str  # an index, or a URI that is looked up on each connect
     identifier: int | str | bytes | uuid.UUID
 
@@ -70,40 +72,40 @@ def check_wiring(config: Config) -> None:
 
 
 def _check_staleness(name: str, model: schema.Model, followed: dict[str, str], config: Config) -> None:
-    """A timer collects a dead client's last values for ever, unless one that it writes has a `maxAge`."""
+    """A timer collects a dead client's last values forever, unless one that it writes has a `maxAge`."""
     written = [
         point
         for point in datapoints(model).values()
         if point.constant is None and not point.source and f"{name}.Inputs.{point.name}" not in followed
     ]
     if model.collect and model.collect.every and written and not any(point.max_age for point in written):
-        cause = f"if the client that writes {written[0].name} dies, the timer collects its last value as Good for ever"
-        config.report.warn(written[0].line(), cause, "Give a `maxAge` to each datapoint that is not a mere setpoint.")
+        cause = f"if the client that writes {written[0].name} dies, the timer collects its last value as Good forever"
+        config.report.warn(written[0].place(), cause, "Give a `maxAge` to each datapoint that is not only a setpoint.")
 
 
-def _known_model(name: str, line: int, config: Config) -> schema.Model | None:
+def _known_model(name: str, place: Place, config: Config) -> schema.Model | None:
     if name not in config.models and name not in config.invalid:
-        config.report.fault(line, f"there is no model `{name}`", suggest(name, [*config.models, *config.invalid]))
+        config.report.fault(place, f"there is no model `{name}`", suggest(name, [*config.models, *config.invalid]))
     return config.models.get(name)
 
 
 def _check_chains(config: Config) -> None:
-    follows: dict[str, dict[str, int]] = {}  # each model, those that it follows, and the line that says so
+    follows: dict[str, dict[str, Place]] = {}  # each model, those that it follows, and the place that says so
     for name, model in config.models.items():
         follows[name] = {}
         if model.collect and (other := model.collect.after_run):
-            follows[name][other] = model.collect.line("afterRun")
+            follows[name][other] = model.collect.place("afterRun")
             _known_model(other, follows[name][other], config)
         for point in datapoints(model).values():
             if not point.source:
                 continue
-            (other, output), line = split_source(point.source), point.line("source")
+            (other, output), place = split_source(point.source), point.place("source")
             if not output:
-                config.report.fault(line, f"`{point.source}` is not an output", "Write it as Model.Outputs.Name.")
-            elif upstream := _known_model(other, line, config):
-                follows[name][other] = line
+                config.report.fault(place, f"`{point.source}` is not an output", "Write it as Model.Outputs.Name.")
+            elif upstream := _known_model(other, place, config):
+                follows[name][other] = place
                 if output not in (names := [each.name for each in upstream.outputs]):
-                    config.report.fault(line, f"{other} has no output `{output}`", suggest(output, names))
+                    config.report.fault(place, f"{other} has no output `{output}`", suggest(output, names))
     try:
         graphlib.TopologicalSorter(follows).prepare()
     except graphlib.CycleError as error:
@@ -112,21 +114,22 @@ def _check_chains(config: Config) -> None:
         config.report.fault(follows[cycle[1]][cycle[0]], f"the models form a cycle: {' -> '.join(cycle)}", remedy)
 
 
-def _check_address(text: str, line: int, config: Config) -> None:
+def _check_address(text: str, place: Place, config: Config) -> None:
     try:
         parse_address(text)
     except ValueError:
         remedy = "Write it like ns=3;i=17 or nsu=URI;s=Name. `opcua-onnx browse` lists a PLC's addresses."
-        config.report.fault(line, f"`{text}` is not the address of a node", remedy)
+        config.report.fault(place, f"`{text}` is not the address of a node", remedy)
 
 
 def check_login(name: str, security: schema.PlcSecurity, report: Report) -> None:
     if (security.user is None) != (security.password_env is None):
         remedy = "Give both: `passwordEnv` names the environment variable that holds the password."
-        report.fault(security.line(), "`user` and `passwordEnv` belong together", remedy)
+        report.fault(security.place(), "`user` and `passwordEnv` belong together", remedy)
     elif security.password_env and security.password_env not in os.environ:
         cause = f"the environment variable {security.password_env} is not set"
-        report.fault(security.line("passwordEnv"), cause, f"Set it to the password of {security.user} on {name}.")
+        remedy = f"Set it to the password of {security.user} on {name}."
+        report.fault(security.place("passwordEnv"), cause, remedy, FaultKind.ENVIRONMENT)
 
 
 def _check_plc(name: str, plc: schema.Plc, config: Config) -> None:
@@ -134,61 +137,63 @@ def _check_plc(name: str, plc: schema.Plc, config: Config) -> None:
     check_login(name, plc.security, report)
     if plc.heartbeat is None:
         cause = f"{name} has no `heartbeat`, so a stopped PLC that still serves its last values would go unnoticed"
-        report.warn(plc.line(), cause, "Add `heartbeat: {node: ..., maxAge: 2s}` with a counter of its program.")
+        report.warn(plc.place(), cause, "Add `heartbeat: {node: ..., maxAge: 2s}` with a counter of its program.")
         return
-    _check_address(plc.heartbeat.node, plc.heartbeat.line("node"), config)
+    _check_address(plc.heartbeat.node, plc.heartbeat.place("node"), config)
     if plc.heartbeat.max_age < 2 * plc.poll:
         report.fault(
-            plc.heartbeat.line("maxAge"), "the heartbeat is not read twice within its `maxAge`", "Lower `poll`."
+            plc.heartbeat.place("maxAge"), "the heartbeat is not read twice within its `maxAge`", "Lower `poll`."
         )
 
 
 def _check_reads(name: str, plc: schema.Plc, config: Config, followed: dict[str, str]) -> None:
     report = config.report
     for path, address in plc.read.items():
-        line, (model_name, _, member) = plc.lines("read")[path], path.partition(".")
-        _check_address(address, line, config)
-        if (model := _known_model(model_name, line, config)) is None:
+        place, (model_name, _, member) = plc.places("read")[path], path.partition(".")
+        _check_address(address, place, config)
+        if (model := _known_model(model_name, place, config)) is None:
             continue
         points = {f"Inputs.{point.name}": point for point in datapoints(model).values()}
         timed_window = model.collect and model.collect.every and any(b.type == "timeSeries" for b in model.inputs)
         if member not in points and member not in READABLE:
             choices = [f"{model_name}.{each}" for each in (*points, *READABLE)]
             report.fault(
-                line, f"`{path}` is not a datapoint or command that could follow a PLC", suggest(path, choices)
+                place, f"`{path}` is not a datapoint or command that could follow a PLC", suggest(path, choices)
             )
         elif followed.setdefault(path, name) != name:
-            report.fault(line, f"`{path}` already follows {followed[path]}", "Keep one of the two links.")
+            report.fault(place, f"`{path}` already follows {followed[path]}", "Keep one of the two links.")
         elif member in points and (points[member].source or points[member].constant is not None):
-            report.fault(line, f"`{path}` has a `source` or a `constant`", "Remove that, or this link.")
+            report.fault(place, f"`{path}` has a `source` or a `constant`", "Remove that, or this link.")
         elif member in ("Commands.Request", "Commands.Trigger") and model.run:
-            report.fault(line, f"{model_name} has `run` configured, and so no handshake", "Remove `run`, or this link.")
+            report.fault(
+                place, f"{model_name} has `run` configured, and so no handshake", "Remove `run`, or this link."
+            )
         elif member == "Commands.CollectRequest" and timed_window:
-            report.fault(line, f"a timer collects the time series of {model_name}", "Remove `collect`, or this link.")
+            report.fault(place, f"a timer collects the time series of {model_name}", "Remove `collect`, or this link.")
 
 
 def _check_writes(name: str, plc: schema.Plc, config: Config) -> None:
-    report, lines = config.report, plc.lines("write")
+    report, places = config.report, plc.places("write")
     targets = {address: path for path, address in plc.read.items() if ".Commands." in path}
     targets |= {plc.heartbeat.node: "the heartbeat"} if plc.heartbeat else {}
-    members: dict[str, dict[str, int]] = {}
+    members: dict[str, dict[str, Place]] = {}
     for path, address in plc.write.items():
         model_name, _, member = path.partition(".")
-        _check_address(address, lines[path], config)
+        _check_address(address, places[path], config)
         if targets.setdefault(address, path) != path:
-            report.fault(lines[path], f"{address} is already linked to {targets[address]}", "Give each its own tag.")
-        if model := _known_model(model_name, lines[path], config):
-            members.setdefault(model_name, {})[member] = lines[path]
+            report.fault(places[path], f"{address} is already linked to {targets[address]}", "Give each its own tag.")
+        if model := _known_model(model_name, places[path], config):
+            members.setdefault(model_name, {})[member] = places[path]
             choices = [f"{model_name}.{each}" for each in (*(f"Outputs.{o.name}" for o in model.outputs), *WRITABLE)]
             if path not in choices:
-                report.fault(lines[path], f"`{path}` is not an output or a status tag", suggest(path, choices))
+                report.fault(places[path], f"`{path}` is not an output or a status tag", suggest(path, choices))
     for model_name, linked in members.items():
-        line = next((line for member, line in linked.items() if member.startswith("Outputs.")), None)
-        if line and "Quality" not in linked:
+        place = next((place for member, place in linked.items() if member.startswith("Outputs.")), None)
+        if place and "Quality" not in linked:
             cause = f"{name} would get outputs of {model_name} with no way to tell a bad one"
-            report.fault(line, cause, f"Link {model_name}.Quality too.")
-        if line and _SIGNS_OF_LIFE.isdisjoint(linked):
+            report.fault(place, cause, f"Link {model_name}.Quality too.")
+        if place and _SIGNS_OF_LIFE.isdisjoint(linked):
             cause = f"{name} cannot notice that this server has died, and would keep a good Quality of {model_name}"
             report.warn(
-                line, cause, f"Link {model_name}.RunCount, Commands.Ack or Commands.Done, and watch it in the PLC."
+                place, cause, f"Link {model_name}.RunCount, Commands.Ack or Commands.Done, and watch it in the PLC."
             )

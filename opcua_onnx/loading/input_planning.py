@@ -1,4 +1,4 @@
-"""Holds the configured inputs against the model's, and settles every type and shape."""
+"""Checks the configured inputs against the model's, and settles every type and shape."""
 
 import math
 from typing import Any
@@ -7,7 +7,7 @@ import numpy as np
 
 from opcua_onnx.backends.backend import ModelInfo, TensorInfo
 from opcua_onnx.config import schema
-from opcua_onnx.config.faults import Report, suggest
+from opcua_onnx.config.faults import FaultKind, Place, Report, suggest
 from opcua_onnx.config.rules import datapoints
 from opcua_onnx.core.plan import DatapointPlan, InputKind, InputPlan
 from opcua_onnx.core.tensors.casts import CastError, can_cast, parse
@@ -15,14 +15,21 @@ from opcua_onnx.core.tensors.fitting import fit, is_batch, smallest, squeezed, t
 from opcua_onnx.core.tensors.operand import Array, DataType, Operand, Shape, show_shape
 
 
-class MisfitError(Exception):
-    """Its arguments are a line, a cause and a remedy."""
+class MismatchError(Exception):
+    """A setting that does not fit the model."""
+
+    def __init__(self, place: Place, cause: str, remedy: str) -> None:
+        super().__init__(cause)
+        self.place, self.cause, self.remedy = place, cause, remedy
+
+    def add_to(self, report: Report) -> None:
+        report.fault(self.place, self.cause, self.remedy, FaultKind.MISMATCH)
 
 
-def require_form(tensor: TensorInfo, info: ModelInfo, line: int) -> DataType:
+def require_form(tensor: TensorInfo, info: ModelInfo, place: Place) -> DataType:
     if tensor.data_type is None:
         cause = f"the tensor `{tensor.name}` of {info.file} is a {tensor.onnx_type}, which has no OPC UA form"
-        raise MisfitError(line, cause, "Have the model exported with a plain tensor there, of FLOAT for instance.")
+        raise MismatchError(place, cause, "Have the model exported with a plain tensor there, of FLOAT for instance.")
     return tensor.data_type
 
 
@@ -30,8 +37,8 @@ def signal_settings(signal: schema.Signal, data_type: DataType) -> dict[str, Any
     """The fields of a SignalPlan."""
     for key in ("unit", "range") if data_type in (DataType.STRING, DataType.BOOL) else ():
         if key in signal.given():
-            raise MisfitError(
-                signal.line(key), f"`{signal.name}` is a {data_type.name}, which has no {key}", "Remove it."
+            raise MismatchError(
+                signal.place(key), f"`{signal.name}` is a {data_type.name}, which has no {key}", "Remove it."
             )
     settings = {key: getattr(signal, key) for key in ("name", "scale", "offset", "unit", "range", "description")}
     return settings | {"data_type": data_type, "clamp": signal.overflow is schema.Overflow.CLAMP}
@@ -40,14 +47,16 @@ def signal_settings(signal: schema.Signal, data_type: DataType) -> dict[str, Any
 def require_cast(signal: schema.Signal, source: DataType, target: DataType) -> None:
     if not can_cast(source, target):
         cause = f"`{signal.name}` would turn {source.name} into {target.name}, and text and numbers do not convert"
-        raise MisfitError(signal.line("dataType"), cause, "Remove `dataType` to take the tensor's own.")
+        raise MismatchError(signal.place("dataType"), cause, "Remove `dataType` to take the tensor's own.")
     if source is DataType.STRING and (signal.scale != 1 or signal.offset != 0):
-        raise MisfitError(
-            signal.line("scale"), f"`{signal.name}` is text, which cannot be scaled", "Remove scale and offset."
+        raise MismatchError(
+            signal.place("scale"), f"`{signal.name}` is text, which cannot be scaled", "Remove scale and offset."
         )
 
 
 class InputPlanner:
+    """Makes the InputPlans of one model, and reports each input that does not fit it."""
+
     def __init__(self, settings: schema.Model, info: ModelInfo, max_bytes: int, report: Report) -> None:
         self._settings, self._info, self._max_bytes, self._report = settings, info, max_bytes, report
         self._points = datapoints(settings)
@@ -61,13 +70,13 @@ class InputPlanner:
             try:
                 tensor = self._tensor(block, named)
                 formed[tensor.name] = block, *self._operands(block, tensor)
-            except MisfitError as error:
-                self._report.fault(*error.args)
+            except MismatchError as error:
+                error.add_to(self._report)
         if len(named) == len(self._settings.inputs):
             for name in [name for name in self._info.inputs if name not in named]:
                 cause = f"nothing feeds the input `{name}` ({self._info.inputs[name]}) of {self._info.file}"
                 remedy = f"Add `- name: {name}` under `inputs`, with datapoints or as a constant or a state."
-                self._report.fault(self._settings.line("inputs"), cause, remedy)
+                self._report.fault(self._settings.place("inputs"), cause, remedy, FaultKind.MISMATCH)
         uses: dict[str, list[tuple[schema.Input, Operand]]] = {}
         for block, operand, _ in formed.values():
             for point in block.data_points:
@@ -76,14 +85,14 @@ class InputPlanner:
         for name, used in uses.items():
             try:
                 points[name] = _plan_datapoint(self._points[name], used)
-            except MisfitError as error:
-                self._report.fault(*error.args)
+            except MismatchError as error:
+                error.add_to(self._report)
         plans = []
         for name, (block, operand, fed) in formed.items():
             try:
-                value = None if block.value is None else _literal(block.value, fed, block.line("value"), "`value`")
-            except MisfitError as error:
-                self._report.fault(*error.args)
+                value = None if block.value is None else _literal(block.value, fed, block.place("value"), "`value`")
+            except MismatchError as error:
+                error.add_to(self._report)
                 continue
             plans.append(
                 InputPlan(
@@ -100,65 +109,65 @@ class InputPlanner:
         return tuple(plans) if len(self._report.faults) == before else None
 
     def _tensor(self, block: schema.Input, named: set[str]) -> TensorInfo:
-        inputs, file, line = self._info.inputs, self._info.file, block.line("name")
+        inputs, file, place = self._info.inputs, self._info.file, block.place("name")
         if block.name is None and len(inputs) != 1:
-            raise MisfitError(
-                line, f"{file} has {len(inputs)} inputs", f"Add `name:` with one of: {', '.join(inputs)}."
+            raise MismatchError(
+                place, f"{file} has {len(inputs)} inputs", f"Add `name:` with one of: {', '.join(inputs)}."
             )
         name = block.name or next(iter(inputs))
         if name not in inputs:
-            raise MisfitError(line, f"{file} has no input `{name}`", suggest(name, inputs))
+            raise MismatchError(place, f"{file} has no input `{name}`", suggest(name, inputs))
         if name in named:
-            raise MisfitError(line, f"the input `{name}` is fed twice", "Keep one block for it.")
+            raise MismatchError(place, f"the input `{name}` is fed twice", "Keep one block for it.")
         named.add(name)
         return inputs[name]
 
     def _operands(self, block: schema.Input, tensor: TensorInfo) -> tuple[Operand, Operand]:
         """The tensor as the datapoints form it, and as the model gets it."""
-        data_type = require_form(tensor, self._info, block.line())
+        data_type = require_form(tensor, self._info, block.place())
         if block.data_type not in (None, data_type):
             remedy = f"Write {data_type.name}. For a variable of another type, set `dataType` on the datapoint."
-            raise MisfitError(
-                block.line("dataType"), f"the input `{tensor.name}` of {self._info.file} is {tensor}", remedy
+            raise MismatchError(
+                block.place("dataType"), f"the input `{tensor.name}` of {self._info.file} is {tensor}", remedy
             )
         formed = Operand(data_type, _formed_shape(block, tensor))
-        line = block.line("size" if "size" in block.given() else "shape" if block.shape else "dataPoints")
+        place = block.place("size" if "size" in block.given() else "shape" if block.shape else "dataPoints")
         if not formed.size:
-            raise MisfitError(
-                line, f"the input `{tensor.name}` is {tensor}, which is empty", "Dimensions must be positive."
+            raise MismatchError(
+                place, f"the input `{tensor.name}` is {tensor}, which is empty", "Dimensions must be positive."
             )
         if formed.nbytes > self._max_bytes:
             cause = f"the input `{tensor.name}` would be {formed}, which takes {formed.nbytes:,} bytes"
-            raise MisfitError(
-                line, cause, f"Make it smaller, or raise `server.maxTensorBytes` from {self._max_bytes:,}."
+            raise MismatchError(
+                place, cause, f"Make it smaller, or raise `server.maxTensorBytes` from {self._max_bytes:,}."
             )
         shape = transposed(formed.shape) if block.layout is schema.Layout.CHANNELS_FIRST else formed.shape
         if block.reshape is not None:
             if math.prod(block.reshape) != formed.size:
                 cause = f"{show_shape(shape)} cannot be reshaped to {show_shape(block.reshape)}"
-                raise MisfitError(block.line("reshape"), cause, f"Give a shape of {formed.size} elements.")
-            shape, line = tuple(block.reshape), block.line("reshape")
+                raise MismatchError(block.place("reshape"), cause, f"Give a shape of {formed.size} elements.")
+            shape, place = tuple(block.reshape), block.place("reshape")
         # A layout can move a leading 1 inward, so a shape that went through one is no longer the user's own.
         moved = block.layout is schema.Layout.CHANNELS_FIRST and len(shape) != 4
         spelled_out = block.reshape is not None or block.value is not None or (block.shape is not None and not moved)
         fitted = fit(shape, tensor.shape, spelled_out)
         if fitted is None:
             cause = f"this forms {show_shape(shape)}, but the input `{tensor.name}` of {self._info.file} is {tensor}"
-            raise MisfitError(line, cause, _remedy(block, formed, tensor))
+            raise MismatchError(place, cause, _remedy(block, formed, tensor))
         if block.state_from:
             if block.state_from not in self._info.outputs:
                 cause = f"{self._info.file} has no output `{block.state_from}`"
-                raise MisfitError(block.line("from"), cause, suggest(block.state_from, self._info.outputs))
-            require_form(self._info.outputs[block.state_from], self._info, block.line("from"))
+                raise MismatchError(block.place("from"), cause, suggest(block.state_from, self._info.outputs))
+            require_form(self._info.outputs[block.state_from], self._info, block.place("from"))
         windowed = block.type in (InputKind.ARRAY, InputKind.TIME_SERIES)
         if windowed and block.layout is None and block.size == len(block.data_points) > 1:
             cause = f"the input `{tensor.name}` is square ({show_shape(shape)}), so a transposition would go unnoticed"
             remedy = "Add `layout: channelsLast` if the model wants time first, else `layout: channelsFirst`."
-            self._report.warn(line, cause, remedy)
+            self._report.warn(place, cause, remedy)
         elif windowed and not spelled_out and _lands_on_batch(shape, fitted, tensor):
             cause = f"the input `{tensor.name}` is fed as {show_shape(fitted)}, but its first axis looks like a batch"
             remedy = f"Check `layout`. If that shape is meant, add `reshape: {show_shape(fitted)}`."
-            self._report.warn(line, cause, remedy)
+            self._report.warn(place, cause, remedy)
         return formed, Operand(data_type, fitted)
 
 
@@ -181,7 +190,7 @@ def _formed_shape(block: schema.Input, tensor: TensorInfo) -> Shape:
     if isinstance(block.value, list) and tensor.shape is None:
         return (len(block.value),)
     if isinstance(block.value, list) and tensor.shape and tensor.is_dynamic and math.prod(shape):
-        last = max(place for place, axis in enumerate(tensor.shape) if not isinstance(axis, int))
+        last = max(position for position, axis in enumerate(tensor.shape) if not isinstance(axis, int))
         return *shape[:last], max(len(block.value) // math.prod(shape), 1), *shape[last + 1 :]
     return undo_channels_first(shape) if block.layout is schema.Layout.CHANNELS_FIRST else shape
 
@@ -195,9 +204,11 @@ def _remedy(block: schema.Input, formed: Operand, tensor: TensorInfo) -> str:
             return "Write `layout: channelsLast`."
         if block.layout is not schema.Layout.CHANNELS_FIRST and fit(transposed(formed.shape), tensor.shape):
             return "Add `layout: channelsFirst`."
-    free = [place for place, axis in enumerate(tensor.shape) if not isinstance(axis, int) and not is_batch(axis)]
+    free = [position for position, axis in enumerate(tensor.shape) if not isinstance(axis, int) and not is_batch(axis)]
     if free and formed.size % math.prod(wanted) == 0:
-        wanted = tuple(formed.size // math.prod(wanted) if place == free[-1] else n for place, n in enumerate(wanted))
+        wanted = tuple(
+            formed.size // math.prod(wanted) if position == free[-1] else n for position, n in enumerate(wanted)
+        )
     if not block.data_points:
         return f"Write `shape: {show_shape(wanted)}`."
     if formed.size == math.prod(wanted):
@@ -228,12 +239,12 @@ def _plan_datapoint(point: schema.Datapoint, uses: list[tuple[schema.Input, Oper
     length = None if None in lengths else max(filter(None, lengths))
     if (length is None and any(lengths)) or any(math.prod(shape) != length for shape in shapes):
         cause = f"the inputs that name `{point.name}` need values of different shapes"
-        raise MisfitError(point.line(), cause, "A datapoint is one variable: give each of them its own.")
+        raise MismatchError(point.place(), cause, "A datapoint is one variable: give each of them its own.")
     key, given = ("initial", point.initial) if point.constant is None else ("constant", point.constant)
     initial = None
     if given is not None:
         held = DataType.FLOAT if data_type is DataType.FLOAT16 else data_type
-        values = _literal(given, Operand(held, (length or 1,)), point.line(key), f"`{key}` of `{point.name}`")
+        values = _literal(given, Operand(held, (length or 1,)), point.place(key), f"`{key}` of `{point.name}`")
         initial = values if length else values.item()
     plan = DatapointPlan(
         **signal_settings(point, data_type),
@@ -249,7 +260,7 @@ def _plan_datapoint(point: schema.Datapoint, uses: list[tuple[schema.Input, Oper
             plan.conversion(operand.data_type).array(values)
         except CastError as error:
             remedy = "Give a value that the model's tensor can hold."
-            raise MisfitError(point.line(key), f"`{key}` of `{point.name}` {error}", remedy) from None
+            raise MismatchError(point.place(key), f"`{key}` of `{point.name}` {error}", remedy) from None
     return plan
 
 
@@ -260,13 +271,15 @@ def _length(block: schema.Input, formed: Operand) -> int | None:
     return block.size if block.type is InputKind.ARRAY else None
 
 
-def _literal(given: str | list[str], operand: Operand, line: int, subject: str) -> Array:
+def _literal(given: str | list[str], operand: Operand, place: Place, subject: str) -> Array:
     kind = operand.data_type
     if isinstance(given, list) and len(given) != operand.size:
-        raise MisfitError(line, f"{subject} has {len(given)} elements", f"Give {operand.size}, or one value for all.")
+        raise MismatchError(
+            place, f"{subject} has {len(given)} elements", f"Give {operand.size}, or one value for all."
+        )
     try:
         if isinstance(given, list):
             return np.array([parse(text, kind) for text in given], kind.dtype).reshape(operand.shape)
         return np.full(operand.shape, parse(given, kind), kind.dtype)
     except CastError as error:
-        raise MisfitError(line, f"{subject} {error}", f"Give a finite {kind.name} value.") from None
+        raise MismatchError(place, f"{subject} {error}", f"Give a finite {kind.name} value.") from None

@@ -15,7 +15,7 @@ from opcua_onnx.backends.remote.client import make_client
 from opcua_onnx.backends.remote.protocol import MalformedError
 from opcua_onnx.config import schema
 from opcua_onnx.config.document import Block
-from opcua_onnx.config.faults import Report, UnusableError
+from opcua_onnx.config.faults import FaultKind, Report, UnusableError
 from opcua_onnx.config.loader import Config
 from opcua_onnx.config.wiring import check_wiring
 from opcua_onnx.core.plan import Plan
@@ -29,6 +29,8 @@ _WORTH_TIMING_AGAIN = 0.25  # seconds; a model that is slower than this is slow 
 
 @dataclass(frozen=True, slots=True)
 class Loaded:
+    """A model that is ready to run: its back end, and the plan that was checked against it."""
+
     backend: Backend
     plan: Plan
     seconds: float  # of a warm run
@@ -47,7 +49,7 @@ def load_models(
     try:
         providers.check_install()
     except UnusableError as error:
-        config.report.fault(None, error.cause, error.remedy)
+        config.report.fault(None, error.cause, error.remedy, FaultKind.ENVIRONMENT)
         return {}
     check_wiring(config)
     for block in config.invalid.values():
@@ -55,17 +57,17 @@ def load_models(
             try:
                 read_model_file(config.resolve(Path(block["file"])))
             except UnusableError as error:
-                config.report.fault(block.lines["file"], error.cause, error.remedy)
+                config.report.fault(block.places["file"], error.cause, error.remedy, FaultKind.MODEL_FILE)
     models = {}
     for name, settings in config.models.items():
         if settings.file:
             path = config.resolve(settings.file)
             try:
-                path = pick(name, path) if pick else path
+                picked = pick(name, path) if pick else path
             except UnusableError as error:
-                config.report.fault(settings.line("file"), error.cause, error.remedy)
+                config.report.fault(settings.place("file"), error.cause, error.remedy, FaultKind.MODEL_FILE)
                 continue
-            if loaded := load_file(path, settings, config.server.max_tensor_bytes, config.report):
+            if loaded := load_file(picked, settings, config.server.max_tensor_bytes, config.report, original=path):
                 models[name] = loaded
         elif loaded := (remote or recall_remote)(config, name, config.report):
             models[name] = loaded
@@ -74,23 +76,26 @@ def load_models(
     return models
 
 
-def load_file(path: Path, settings: schema.Model, max_bytes: int, report: Report) -> Loaded | None:
+def load_file(
+    path: Path, settings: schema.Model, max_bytes: int, report: Report, original: Path | None = None
+) -> Loaded | None:
+    """Where `path` is a stored copy, messages name its `original`, which is the file that the user knows."""
     key = "file"
     try:
-        file = read_model_file(path)
+        file = read_model_file(path, original)
         key = "providers"
         providers.available(settings.providers)
         key = "file"
         backend = LocalBackend(file, settings, str(settings.file))
     except UnusableError as error:
-        report.fault(settings.line(key), error.cause, error.remedy)
+        kind = FaultKind.MODEL_FILE if key == "file" else FaultKind.ENVIRONMENT
+        report.fault(settings.place(key), error.cause, error.remedy, kind)
         return None
     wanted = settings.providers[0].name
     if backend.info.provider != providers.full_name(wanted):
-        cause, remedy = providers.explain_missing(wanted)
-        report.warn(
-            settings.line("providers"), f"{cause}; {backend.info.provider} runs the model", remedy.split(", or add")[0]
-        )
+        cause, remedy = providers.explain_missing(wanted, has_fallback=True)
+        cause += f"; {backend.info.provider} runs the model"
+        report.warn(settings.place("providers"), cause, remedy, FaultKind.ENVIRONMENT)
     return prepare(backend, settings, max_bytes, report)
 
 
@@ -99,7 +104,7 @@ def load_remote(config: Config, name: str, report: Report) -> Loaded | None:
     try:
         return ask_remote(config, name, report)
     except RefusedError as refusal:
-        report.fault(config.models[name].line("remote"), str(refusal), UNREACHABLE_REMEDY)
+        report.fault(config.models[name].place("remote"), str(refusal), UNREACHABLE_REMEDY, FaultKind.UNREACHABLE)
         return None
 
 
@@ -112,7 +117,9 @@ def ask_remote(config: Config, name: str, report: Report) -> Loaded | None:
         model = client.model_metadata()
         if not model.inputs or not model.outputs:
             remedy = "Declare `inputs` and `outputs` on the inference server: for MLServer, in model-settings.json."
-            report.fault(settings.line("remote"), f"the metadata of {client.url} lacks its tensors", remedy)
+            report.fault(
+                settings.place("remote"), f"the metadata of {client.url} lacks its tensors", remedy, FaultKind.MISMATCH
+            )
             return None
         return prepare(RemoteBackend(client, client.server_metadata(), model, max_bytes), settings, max_bytes, report)
     finally:
@@ -120,7 +127,7 @@ def ask_remote(config: Config, name: str, report: Report) -> Loaded | None:
 
 
 def recall_remote(config: Config, name: str, report: Report) -> Loaded | None:
-    """A remote model as it last was, with no word to its server. None, and no fault, if that is not known."""
+    """A remote model as it last was, without asking its server. None, and no fault, if that is not known."""
     settings, max_bytes, path = config.models[name], config.server.max_tensor_bytes, cache_path(config.data_dir, name)
     if not (client := make_client(config, name, report)):
         return None
@@ -138,7 +145,7 @@ def recall_remote(config: Config, name: str, report: Report) -> Loaded | None:
     except MalformedError as error:
         why = f"it is damaged, or from another version ({error})"
     remedy = "The model gets its inputs and outputs, and the file is replaced, when its server answers."
-    report.warn(settings.line("remote"), f"{path} is ignored: {why}", remedy)
+    report.warn(settings.place("remote"), f"{path} is ignored: {why}", remedy)
     return None
 
 
@@ -154,6 +161,7 @@ def prepare(backend: Backend, settings: schema.Model, max_bytes: int, report: Re
         except RefusedError as refusal:
             if refusal.status.code is not ErrorCode.RUN_FAILED:
                 raise
-            report.fault(settings.line("inputs"), f"a second trial run failed: {refusal}", "Have the model checked.")
+            cause = f"a second trial run failed: {refusal}"
+            report.fault(settings.place("inputs"), cause, "Have the model checked.", FaultKind.MISMATCH)
             return None
     return Loaded(backend, plan, seconds)

@@ -8,14 +8,14 @@ import numpy as np
 from opcua_onnx.backends.backend import REMOTE, Backend, ModelInfo, TensorInfo, limited
 from opcua_onnx.backends.providers import CPU
 from opcua_onnx.config import schema
-from opcua_onnx.config.faults import Report, suggest
+from opcua_onnx.config.faults import FaultKind, Report, suggest
 from opcua_onnx.core.outputs import class_axis, transformed_type
 from opcua_onnx.core.plan import InputPlan, OutputPlan, Plan, Policy, Transform
 from opcua_onnx.core.quality import ErrorCode, RefusedError
 from opcua_onnx.core.tensors.casts import CastError, parse
 from opcua_onnx.core.tensors.fitting import alike, smallest, squeezed
 from opcua_onnx.core.tensors.operand import DataType, Operand, Tensors, show_shape
-from opcua_onnx.loading.input_planning import InputPlanner, MisfitError, require_cast, require_form, signal_settings
+from opcua_onnx.loading.input_planning import InputPlanner, MismatchError, require_cast, require_form, signal_settings
 
 TRIAL_SECONDS = 60
 COMPILING_TRIAL_SECONDS = 1800  # TensorRT and its like build their engine in the first run
@@ -46,17 +46,18 @@ def make_plan(settings: schema.Model, backend: Backend, max_bytes: int, report: 
                 outputs.append(_plan_output(output, tensor, results[tensor.name], inputs, info))
             elif tensor.shape is not None and not tensor.is_dynamic:
                 # No trial, but the declaration can still show a fault.
-                declared = Operand(require_form(tensor, info, output.line()), smallest(tensor.shape))
+                declared = Operand(require_form(tensor, info, output.place()), smallest(tensor.shape))
                 _plan_output(output, tensor, declared, None, info)
-        except MisfitError as error:
-            report.fault(*error.args)
+        except MismatchError as error:
+            error.add_to(report)
     if inputs is None or results is None:
         return None
     for block, plan in zip(settings.inputs, inputs, strict=True):
         result = results[plan.state_from] if plan.state_from else plan.fed
         if result.data_type is not plan.fed.data_type or not alike(result.shape, plan.fed.shape):
             cause = f"the state `{plan.name}` is {plan.fed}, but the output `{plan.state_from}` is {result}"
-            report.fault(block.line("from"), cause, "Name the output that holds this state's next value.")
+            remedy = "Name the output that holds this state's next value."
+            report.fault(block.place("from"), cause, remedy, FaultKind.MISMATCH)
     return Plan(inputs=inputs, outputs=tuple(outputs), results=results) if len(report.faults) == before else None
 
 
@@ -134,7 +135,7 @@ def _trial(
         cause = f"{backend.info.file} did not get through a trial run on {fed}: {refusal}"
         remedy = "Give dynamic axes and constants the values that the model was made for."
         remedy += " Where a datapoint can be neither 0 nor 1, give it an `initial`."
-        report.fault(settings.line("inputs"), cause, remedy)
+        report.fault(settings.place("inputs"), cause, remedy, FaultKind.MISMATCH)
         return None
     return {name: Operand(data_type, results[name].shape) for name, data_type in types.items()}
 
@@ -142,14 +143,14 @@ def _trial(
 def _tensor(output: schema.Output, settings: schema.Model, info: ModelInfo) -> TensorInfo:
     states = {block.state_from for block in settings.inputs}
     choices = [name for name in info.outputs if name not in states] or list(info.outputs)
-    line = output.line("tensor")
+    place = output.place("tensor")
     if output.tensor is None and len(choices) > 1:
         cause = f"{info.file} has {len(choices)} outputs, and `{output.name}` names none"
-        raise MisfitError(line, cause, f"Add `tensor:` with one of: {', '.join(choices)}.")
+        raise MismatchError(place, cause, f"Add `tensor:` with one of: {', '.join(choices)}.")
     name = output.tensor or choices[0]
     if name not in info.outputs:
-        raise MisfitError(line, f"{info.file} has no output `{name}`", suggest(name, info.outputs))
-    require_form(info.outputs[name], info, line)
+        raise MismatchError(place, f"{info.file} has no output `{name}`", suggest(name, info.outputs))
+    require_form(info.outputs[name], info, place)
     return info.outputs[name]
 
 
@@ -158,8 +159,8 @@ def _plan_output(
 ) -> OutputPlan:
     subject = f"the output `{tensor.name}` of {info.file}"
     if result.data_type is DataType.STRING and (output.transform or output.above is not None):
-        raise MisfitError(
-            output.line(), f"{subject} is text", "Remove `transform` and `above`, or name another tensor."
+        raise MismatchError(
+            output.place(), f"{subject} is text", "Remove `transform` and `above`, or name another tensor."
         )
     follows_input = tensor.classes or any(other.is_dynamic or other.shape is None for other in info.inputs.values())
     varies = not result.size or (tensor.is_dynamic and not follows_input)
@@ -171,13 +172,13 @@ def _plan_output(
         varies = varies and sum(axis != 1 for axis in tensor.shape or result.shape) > 1
         if output.labels and len(output.labels) != classes and result.size:
             cause = f"{subject} has {classes} classes, but there are {len(output.labels)} labels"
-            raise MisfitError(output.line("labels"), cause, "Give one label for each class, in the model's order.")
+            raise MismatchError(output.place("labels"), cause, "Give one label for each class, in the model's order.")
     elif output.transform is Transform.RECONSTRUCTION_ERROR:
         count, several, varies = 1, False, False
         reconstructs = _reconstructed(output, result, inputs) if inputs is not None else None
     if output.index is not None and output.index >= count and not varies:
         cause = f"`index` {output.index} is past the end: {subject} gives {count} element{'s' * (count != 1)}"
-        raise MisfitError(output.line("index"), cause, f"Indices count from 0: use 0 to {max(count - 1, 0)}.")
+        raise MismatchError(output.place("index"), cause, f"Indices count from 0: use 0 to {max(count - 1, 0)}.")
     natural = _natural_type(output, result.data_type)
     data_type = output.data_type or natural
     require_cast(output, natural, data_type)
@@ -218,7 +219,7 @@ def _reconstructed(output: schema.Output, result: Operand, inputs: tuple[InputPl
         cause = (
             f"a reconstruction error needs exactly one input shaped like {show_shape(result.shape)}; there are {shapes}"
         )
-        raise MisfitError(
-            output.line("transform"), cause, "Name the tensor that reconstructs the input, with `tensor:`."
+        raise MismatchError(
+            output.place("transform"), cause, "Name the tensor that reconstructs the input, with `tensor:`."
         )
     return same[0].name

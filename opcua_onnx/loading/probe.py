@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import dataclasses
 import faulthandler
 import json
 import os
@@ -12,7 +13,7 @@ from pathlib import Path
 
 from opcua_onnx.backends.providers import CPU, full_name
 from opcua_onnx.config import schema
-from opcua_onnx.config.faults import Report, UnusableError
+from opcua_onnx.config.faults import Fault, FaultKind, Place, Report, UnusableError
 from opcua_onnx.loading.models import load_file
 from opcua_onnx.loading.planning import COMPILING_TRIAL_SECONDS
 
@@ -27,7 +28,9 @@ class HarmfulError(UnusableError):
     """Loading this file would end or hang the server."""
 
 
-async def probe(path: Path, settings: schema.Model, max_bytes: int, report: Report) -> None:
+async def probe(
+    path: Path, settings: schema.Model, max_bytes: int, report: Report, original: Path | None = None
+) -> None:
     """Returns if loading and a trial run come to an end. If the report then has a fault, do not load the file."""
     on_cpu = full_name(settings.providers[0].name) == CPU
     limit = LOAD_SECONDS if on_cpu else COMPILING_TRIAL_SECONDS
@@ -35,7 +38,8 @@ async def probe(path: Path, settings: schema.Model, max_bytes: int, report: Repo
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))}
     child = await asyncio.create_subprocess_exec(*COMMAND, stdin=pipe, stdout=pipe, stderr=nowhere, env=environment)
     try:
-        faults, _ = await asyncio.wait_for(child.communicate(pickle.dumps((path, settings, max_bytes, limit))), limit)
+        request = pickle.dumps((path, original, settings, max_bytes, report.file, limit))
+        answer, _ = await asyncio.wait_for(child.communicate(request), limit)
     except TimeoutError:
         raise HarmfulError(f"{settings.file} had not loaded after {limit:g} s", "Have the model checked.") from None
     finally:
@@ -48,19 +52,19 @@ async def probe(path: Path, settings: schema.Model, max_bytes: int, report: Repo
     if child.returncode:
         raise HarmfulError(f"{settings.file} crashed the loader (status {child.returncode})", "Have it exported again.")
     if on_cpu:  # an accelerator may have failed it only because the server holds the device
-        for line, cause, remedy in json.loads(faults or "[]"):
-            report.fault(line, cause, remedy)
+        for file, place, cause, remedy, kind in json.loads(answer or "[]"):
+            report.faults.append(Fault(file, place and Place(*place), cause, remedy, FaultKind(kind)))
 
 
 def _load() -> None:
     with contextlib.suppress(OSError):  # if memory runs out, Linux is to end this process and not the server
         Path("/proc/self/oom_score_adj").write_text("1000")
-    path, settings, max_bytes, limit = pickle.load(sys.stdin.buffer)
+    path, original, settings, max_bytes, config_file, limit = pickle.load(sys.stdin.buffer)
     faulthandler.dump_traceback_later(limit + 1, exit=True)  # in case the server has been killed meanwhile
     with os.fdopen(os.dup(1), "w") as answer:
         os.dup2(2, 1)  # some providers print
-        load_file(path, settings, max_bytes, report := Report(path))
-        json.dump([(fault.line, fault.cause, fault.remedy) for fault in report.faults], answer)
+        load_file(path, settings, max_bytes, report := Report(Path(config_file)), original)
+        json.dump(list(map(dataclasses.astuple, report.faults)), answer)
 
 
 if __name__ == "__main__":

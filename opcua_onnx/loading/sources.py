@@ -1,5 +1,6 @@
 """Whether an output can feed the datapoint that names it as its `source`."""
 
+from opcua_onnx.config.faults import FaultKind
 from opcua_onnx.config.loader import Config
 from opcua_onnx.config.rules import datapoints
 from opcua_onnx.config.wiring import split_source
@@ -22,7 +23,6 @@ def check_sources(config: Config, plans: dict[str, Plan]) -> None:
             other, output_name = split_source(point.source or "")
             for output in plans[other].outputs if other in plans else ():
                 if output.name == output_name and (why := mismatch(point, output.data_type, output.is_array)):
-                    line = datapoints(config.models[name])[point.name].line("source")
-                    config.report.fault(
-                        line, f"{point.source} {why}", "Change the output's `index`, or this input's `type`."
-                    )
+                    place = datapoints(config.models[name])[point.name].place("source")
+                    remedy = "Change the output's `index`, or this input's `type`."
+                    config.report.fault(place, f"{point.source} {why}", remedy, FaultKind.MISMATCH)

@@ -58,7 +58,7 @@ def _sync(folder: Path) -> None:
 
 
 def fingerprint(path: Path) -> str:
-    """Tells whether a file has changed, be it a sound model, a broken one, an unreadable one or none at all."""
+    """Tells whether a file has changed, be it a valid model, a broken one, an unreadable one or none at all."""
     with contextlib.suppress(Exception):  # a corrupt graph can raise anything
         return _key(path, _external(path))
     with contextlib.suppress(OSError):
@@ -67,6 +67,8 @@ def fingerprint(path: Path) -> str:
 
 
 class Versions:
+    """The stored versions of one model, and which of them is served."""
+
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.history: list[str] = []  # the one being served is last
@@ -90,7 +92,7 @@ class Versions:
         return self.folder / key / _MODEL
 
     def checked(self, key: str) -> str:
-        """The key, if its copy is still sound."""
+        """The key, if its copy is still intact."""
         if fingerprint(self.path(key)) != key:
             raise UnusableError(
                 f"the stored version {self.path(key)} is missing or damaged", f"Delete {self.index}, and restart."

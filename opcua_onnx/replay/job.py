@@ -32,6 +32,8 @@ _PICTURES = ("png", "svg", "pdf")
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Job:
+    """What `replay` was asked to do."""
+
     data: Path
     out: Path
     model: str | None = None
@@ -149,14 +151,9 @@ def _load(job: Job, config: Config, notes: Notes) -> tuple[str, schema.Model, li
         cause = f"{config.path} has no model `{name}`" if name else f"{config.path} has several models"
         raise _misuse("--model", cause, suggest(name, names))
     settings = config.models[name]
-    # Faults elsewhere in the file do not matter here. One in this model's block, such as a misspelt key, does.
-    others = [getattr(block, "line", 0) for block in config.invalid.values()]
-    others += [section.line() for section in (*config.models.values(), *config.plcs.values(), config.server)]
-    end = min((line for line in others if line > settings.line()), default=2**31)
-    report = Report(config.path)
-    report.faults = [fault for fault in config.report.faults if settings.line() <= (fault.line or 0) < end]
+    report = config.report.of_model(name)
     for fault in config.report.faults:
-        if fault not in report.faults:
+        if fault.model != name:
             notes.add(f"the server would refuse {fault.file}:{fault.line}: {fault.cause}", "configuration")
     alone = Config(config.path, report, config.server, {name: _unchained(settings)})
     loaded = load_models(alone, remote=load_remote).get(name)
@@ -173,11 +170,13 @@ def _load(job: Job, config: Config, notes: Notes) -> tuple[str, schema.Model, li
 def _unchained(settings: schema.Model) -> schema.Model:
     """The model on its own: what would come from another model comes from a column."""
     inputs = [
-        block.model_copy(update={"data_points": [p.model_copy(update={"source": None}) for p in block.data_points]})
+        block.model_copy(
+            update={"data_points": tuple(p.model_copy(update={"source": None}) for p in block.data_points)}
+        )
         for block in settings.inputs
     ]
     collect = settings.collect and settings.collect.model_copy(update={"after_run": None})
-    return settings.model_copy(update={"inputs": inputs, "collect": collect})
+    return settings.model_copy(update={"inputs": tuple(inputs), "collect": collect})
 
 
 def _load_other(path: Path, settings: schema.Model, plan: Plan, config: Config) -> Loaded:
@@ -185,19 +184,19 @@ def _load_other(path: Path, settings: schema.Model, plan: Plan, config: Config) 
     inputs = [
         block.model_copy(
             update={
-                "data_points": [
+                "data_points": tuple(
                     point.model_copy(update={"data_type": plan.datapoints[point.name].data_type})
                     for point in block.data_points
-                ]
+                )
             }
         )
         for block in settings.inputs
     ]
-    settings = settings.model_copy(update={"file": path, "remote": None, "inputs": inputs})
+    settings = settings.model_copy(update={"file": path, "remote": None, "inputs": tuple(inputs)})
     report = Report(config.path)
     loaded = load_file(path, settings, config.server.max_tensor_bytes, report)
     if loaded is None:
-        raise FaultError(*(dataclasses.replace(fault, file="--compare", line=None) for fault in report.faults))
+        raise FaultError(*(dataclasses.replace(fault, file="--compare", place=None) for fault in report.faults))
 
     def nodes(each: Plan) -> dict[str, object]:
         outputs = {f"Outputs.{o.name}": (o.is_array, truth_type(o)) for o in each.outputs}
@@ -210,7 +209,7 @@ def _load_other(path: Path, settings: schema.Model, plan: Plan, config: Config) 
 
 
 def _pairs(option: str, texts: Sequence[str], names: list[str], what: str) -> dict[str, str]:
-    """Either side may itself hold an equals sign."""
+    """The name and the column may each hold an equals sign."""
     pairs: dict[str, str] = {}
     for text in texts:
         splits = [(text[:place], text[place + 1 :].strip()) for place, sign in enumerate(text) if sign == "="]

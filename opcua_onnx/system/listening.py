@@ -3,18 +3,18 @@
 import errno
 import socket
 
-from opcua_onnx.config.faults import Report
+from opcua_onnx.config.faults import FaultKind, Place, Report
 from opcua_onnx.config.fields import Address
 
 
-def listen(address: Address, line: int, report: Report) -> list[socket.socket]:
+def listen(address: Address, place: Place, report: Report) -> list[socket.socket]:
     sockets: list[socket.socket] = []
     try:
         found = socket.getaddrinfo(address.host, address.port, type=socket.SOCK_STREAM)
-        for family, _, _, _, place in dict.fromkeys(found):
+        for family, _, _, _, socket_address in dict.fromkeys(found):
             try:
                 dual = address.host == "::" and socket.has_dualstack_ipv6()
-                sockets.append(socket.create_server(place, family=family, backlog=256, dualstack_ipv6=dual))
+                sockets.append(socket.create_server(socket_address, family=family, backlog=256, dualstack_ipv6=dual))
             except OSError as error:
                 # `localhost` may name ::1 on a machine that has no IPv6.
                 if error.errno not in (errno.EADDRNOTAVAIL, errno.EAFNOSUPPORT):
@@ -23,18 +23,15 @@ def listen(address: Address, line: int, report: Report) -> list[socket.socket]:
             raise socket.gaierror
         return sockets
     except socket.gaierror:
-        report.fault(line, f"{address.host} is not an address of this machine", "Use one that is, or 0.0.0.0 for all.")
+        cause = f"{address.host} is not an address of this machine"
+        report.fault(place, cause, "Use one that is, or 0.0.0.0 for all.", FaultKind.ENVIRONMENT)
     except OSError as error:
         if error.errno == errno.EADDRINUSE:
-            report.fault(
-                line,
-                f"port {address.port} on {address.host} is in use",
-                "Stop the program that has it, or choose another port.",
-            )
+            cause = f"port {address.port} on {address.host} is in use"
+            report.fault(place, cause, "Stop the program that has it, or choose another port.", FaultKind.PORT_IN_USE)
         else:
-            report.fault(
-                line, f"cannot listen on port {address.port}: {error.strerror}", "Choose a free port above 1023."
-            )
+            cause = f"cannot listen on port {address.port}: {error.strerror}"
+            report.fault(place, cause, "Choose a free port above 1023.", FaultKind.ENVIRONMENT)
     for bound in sockets:
         bound.close()
     return []

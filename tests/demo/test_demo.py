@@ -1,4 +1,5 @@
 import asyncio
+import dataclasses
 import re
 import signal
 import socket
@@ -94,11 +95,9 @@ def test_the_page_moves_to_a_free_port_if_another_program_has_its_own(tmp_path):
     config = load_config(ROOT / "config.yaml")
     with socket.create_server(("127.0.0.1", 0)) as other:
         taken = Address(*other.getsockname(), "")
-        config.server = config.server.model_copy(update={"web": config.server.web.model_copy(update={"listen": taken})})
-        _relocate(config, tmp_path, None)
-        moved = config.server.web.listen
-    _relocate(config, tmp_path, None)
-    assert taken.port != moved.port == config.server.web.listen.port
+        server = config.server.model_copy(update={"web": config.server.web.model_copy(update={"listen": taken})})
+        config = _relocate(dataclasses.replace(config, server=server), tmp_path, None)
+    assert taken.port != config.server.web.listen.port == _relocate(config, tmp_path, None).server.web.listen.port
 
 
 @pytest.mark.parametrize(

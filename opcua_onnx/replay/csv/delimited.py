@@ -8,7 +8,7 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from opcua_onnx.config.faults import Fault, FaultError
+from opcua_onnx.config.faults import Fault, FaultError, Place
 from opcua_onnx.config.text_files import detect_encoding
 from opcua_onnx.replay.csv.reading import Progress
 
@@ -37,6 +37,8 @@ csv.field_size_limit(MAX_LINE)
 
 
 class TextFile:
+    """A data file, read as lines of text as often as needed."""
+
     def __init__(self, path: Path, encoding: str | None, progress: Progress) -> None:
         self.path, self._progress = path, progress
         if path.exists() and not path.is_file():
@@ -59,7 +61,7 @@ class TextFile:
             raise self.fault(None, "the file is empty", "Export the data again.")
 
     def fault(self, line: int | None, cause: str, remedy: str) -> FaultError:
-        return FaultError(Fault(str(self.path), line, cause, remedy))
+        return FaultError(Fault(str(self.path), None if line is None else Place(line), cause, remedy))
 
     def lines(self, doing: str = "") -> Iterator[str]:
         errors = "as-windows-1252" if self.encoding.startswith("utf-8") else "replace"

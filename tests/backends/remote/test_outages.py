@@ -179,7 +179,7 @@ def test_check_says_whether_it_reached_the_server_and_writes_nothing(stand_in, t
 
     stand_in.start()
     status, text = check()
-    assert status == 0 and "on Remote (stand-in 1, doubler, JSON)" in text and text.endswith("is sound.\n")
+    assert status == 0 and "on Remote (stand-in 1, doubler, JSON)" in text and text.endswith("is valid.\n")
 
     write_config(tmp_path, {"M": stand_in.model({"model": "misspelt"})})
     status, text = check("--json")

@@ -1,0 +1,38 @@
+"""Every key of the configuration, a file to each topic. The docstrings become the JSON Schema's help for editors.
+
+A list is a tuple and a mapping is a Mapping, since a loaded configuration is frozen.
+"""
+
+from opcua_onnx.config.schema.backends import Provider, Remote
+from opcua_onnx.config.schema.inputs import Datapoint, Input, Layout
+from opcua_onnx.config.schema.model import Logger, Model
+from opcua_onnx.config.schema.outputs import Output
+from opcua_onnx.config.schema.plcs import Heartbeat, Plc, PlcSecurity
+from opcua_onnx.config.schema.root import Document
+from opcua_onnx.config.schema.server import Anonymous, Mode, Security, Server, Web
+from opcua_onnx.config.schema.signals import Overflow, Signal
+from opcua_onnx.config.schema.timing import Collect, Run
+
+__all__ = [
+    "Anonymous",
+    "Collect",
+    "Datapoint",
+    "Document",
+    "Heartbeat",
+    "Input",
+    "Layout",
+    "Logger",
+    "Mode",
+    "Model",
+    "Output",
+    "Overflow",
+    "Plc",
+    "PlcSecurity",
+    "Provider",
+    "Remote",
+    "Run",
+    "Security",
+    "Server",
+    "Signal",
+    "Web",
+]

@@ -1,0 +1,65 @@
+"""The keys under a model's `inputs`."""
+
+import enum
+from typing import Annotated
+
+from pydantic import Field
+
+from opcua_onnx.config.fields import (
+    Dimension,
+    Duration,
+    Literal,
+    Name,
+    Section,
+    TypeName,
+    choice,
+)
+from opcua_onnx.config.schema.signals import Signal
+from opcua_onnx.core.plan import InputKind
+
+
+class Layout(enum.StrEnum):
+    """The order of a tensor's axes."""
+
+    CHANNELS_LAST = "channelsLast"
+    CHANNELS_FIRST = "channelsFirst"
+
+
+class Datapoint(Signal):
+    """A variable under Inputs, whose values feed the model."""
+
+    max_age: Duration | None = None
+    """With no write for this long, the datapoint is a bad sample."""
+    initial: Literal | None = None
+    """Its value, as Uncertain, until the first write."""
+    constant: Literal | None = None
+    """A fixed value. The variable is then read-only."""
+    source: Name | None = None
+    """Another model's output to follow, as Other.Outputs.X."""
+
+
+class Input(Section):
+    """How one input tensor of the model is formed."""
+
+    name: Name | None = None
+    """The ONNX input. Optional when the model has one."""
+    type: Annotated[InputKind, choice(InputKind, timesSeries="timeSeries")] = InputKind.SCALAR
+    """How the tensor is formed: from scalars, arrays, a sliding window, one flat array, a value, or the last run."""
+    size: Dimension | None = None
+    """The elements of each array, or the rows of a time series."""
+    compute_delay: Annotated[int, Field(ge=0, le=1_000_000)] | None = None
+    """A run takes its snapshot after this many further collects."""
+    data_type: TypeName | None = None
+    """Checked against the model."""
+    layout: Annotated[Layout, choice(Layout, nchw="channelsFirst", nhwc="channelsLast")] | None = None
+    """channelsFirst moves the last axis to the front, behind the batch axis at rank 4."""
+    shape: Annotated[tuple[Dimension, ...], Field(max_length=16)] | None = None
+    """Of a tensor as clients write it, of a constant or of a state."""
+    reshape: Annotated[tuple[Dimension, ...], Field(max_length=16)] | None = None
+    """Applied after the layout."""
+    value: Literal | None = None
+    """Of a constant: one value that fills it, or a list."""
+    state_from: Annotated[Name | None, Field(alias="from")] = None
+    """The ONNX output that gives a state its next value."""
+    data_points: tuple[Datapoint, ...] = Field(default_factory=tuple)
+    """The variables that feed it, in the order that the model was trained on. A bare name is enough."""

@@ -1,0 +1,46 @@
+"""The keys of an entry under `models`."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated
+
+from pydantic import Field
+
+from opcua_onnx.config.fields import Duration, Section, Setting
+from opcua_onnx.config.schema.backends import Provider, Remote
+from opcua_onnx.config.schema.inputs import Input
+from opcua_onnx.config.schema.outputs import Output
+from opcua_onnx.config.schema.timing import Collect, Run
+
+
+class Logger(Section):
+    """The recording of collected data to CSV files."""
+
+    keep_running: bool = False
+    """Whether inference goes on while the logger records."""
+    max_bytes: Annotated[int, Field(gt=0)] = 1_000_000_000
+    """For all of this model's logs together."""
+
+
+class Model(Section):
+    """One model: its file or server, its timing, its inputs and its outputs."""
+
+    file: Path | None = None
+    """The .onnx file, relative to this one."""
+    remote: Remote | None = None
+    providers: Annotated[tuple[Provider, ...], Field(min_length=1)] = (Provider(name="CPU"),)
+    """Execution providers, the preferred one first."""
+    session_options: Mapping[str, Setting] = Field(default_factory=dict)
+    """ONNX Runtime configuration entries."""
+    threads: Annotated[int, Field(gt=0, le=1024)] = 1
+    timeout: Duration = 10
+    """For one inference."""
+    max_age: Duration | None = None
+    """A result whose newest collect is older than this is Overdue."""
+    collect: Collect | None = None
+    """Absent: clients collect."""
+    run: Run | None = None
+    """Absent: clients run."""
+    logger: Logger = Logger()
+    inputs: tuple[Input, ...]
+    outputs: Annotated[tuple[Output, ...], Field(min_length=1)]

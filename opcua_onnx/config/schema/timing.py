@@ -1,0 +1,26 @@
+"""The keys that say when a model collects and runs."""
+
+from typing import Annotated
+
+from pydantic import Field
+
+from opcua_onnx.config.fields import Name, Period, Section
+
+
+class Collect(Section):
+    """When the datapoints are collected."""
+
+    every: Period | None = None
+    on_change: Name | None = None
+    """A datapoint whose change collects."""
+    after_run: Name | None = None
+    """A model whose runs collect."""
+    tolerate_missed: Annotated[float, Field(ge=0, le=1)] = 0
+    """The fraction of a window's rows that may stand in for missed ticks before the result is Uncertain."""
+
+
+class Run(Section):
+    """When the model runs."""
+
+    every: Period | None = None
+    every_collects: Annotated[int, Field(gt=0)] | None = None
