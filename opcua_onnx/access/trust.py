@@ -1,6 +1,11 @@
-"""The trust list: <dataDir>/pki/trusted, issuers and rejected. It fails closed (Part 4, 6.1.3)."""
+"""The trust list: <dataDir>/pki/trusted, issuers and rejected. It fails closed (Part 4, 6.1.3).
+
+Chains are not left to `cryptography.x509.verification`, whose fixed rules are those of the web. It refuses what plants
+have in use: CAs with Brainpool, Ed25519 or 1024-bit keys, version 1 certificates, and PSS signatures with a long salt.
+"""
 
 import contextlib
+import itertools
 import logging
 from datetime import UTC, datetime
 from pathlib import Path
@@ -8,8 +13,10 @@ from pathlib import Path
 from cryptography import x509
 from cryptography.exceptions import InvalidSignature
 from cryptography.hazmat.primitives.asymmetric import rsa
+from cryptography.x509.oid import ExtensionOID
 
 from opcua_onnx.access.certificates import KEY_BITS, MALFORMED, MAX_CHAIN, der, parse_certificates, thumbprint
+from opcua_onnx.access.name_constraints import forbidden_name
 from opcua_onnx.system.atomic import make_folder
 
 MAX_REJECTED = 100
@@ -23,6 +30,8 @@ class UntrustedError(Exception):
 
 
 class TrustList:
+    """Decides whether a peer's certificate is trusted, by the files in the folders as they are now."""
+
     def __init__(self, data_dir: Path, own: x509.Certificate | None = None) -> None:
         """`own` is trusted, though nothing that it has issued: whoever can read its key is this server's user."""
         self.root, self._own = data_dir / "pki", own
@@ -81,6 +90,7 @@ class TrustList:
         return chain
 
     def validate(self, sent: list[x509.Certificate]) -> None:
+        """Check a certificate, followed by any issuers that came with it. Raises UntrustedError."""
         leaf = sent[0]
         key = leaf.public_key()
         if not isinstance(key, rsa.RSAPublicKey) or key.key_size not in KEY_BITS:
@@ -90,14 +100,13 @@ class TrustList:
         pinned = leaf in self._trusted or leaf == self._own
         if not pinned and not any(certificate in self._trusted for certificate in chain):
             raise UntrustedError(f"is not trusted; if it should be, run `opcua-onnx cert trust {thumbprint(leaf)}`")
-        for certificate in chain:
-            start, end = certificate.not_valid_before_utc, certificate.not_valid_after_utc
-            if _out_of_date(certificate):
-                whose = "is" if certificate is leaf else "has an issuer that is"
-                raise UntrustedError(f"{whose} valid only from {start:%Y-%m-%d} to {end:%Y-%m-%d}; check both clocks")
-        for certificate, issuer in zip(chain, chain[1:], strict=False):  # noqa: RUF007
+        _check_dates_and_extensions(chain)
+        _check_name_constraints(chain)
+        for certificate, issuer in itertools.pairwise(chain):
             lists = self.revocation_lists(issuer)
             name = issuer.subject.rfc4514_string()[:200]
+            if lists and certificate.serial_number < 0:
+                raise UntrustedError(f"has a negative serial number: have {name!r} issue it again")
             if any(
                 crl.get_revoked_certificate_by_serial_number(certificate.serial_number) is not None for crl in lists
             ):
@@ -116,6 +125,31 @@ class TrustList:
                 path.unlink()
         except OSError as error:
             log.error("cannot keep a rejected certificate in %s: %s", self.root / "rejected", error.strerror)
+
+
+def _check_dates_and_extensions(chain: list[x509.Certificate]) -> None:
+    for certificate in chain:
+        whose = "" if certificate is chain[0] else "has an issuer that "
+        if _out_of_date(certificate):
+            start, end = certificate.not_valid_before_utc, certificate.not_valid_after_utc
+            raise UntrustedError(f"{whose}is valid only from {start:%Y-%m-%d} to {end:%Y-%m-%d}; check both clocks")
+        for extension in certificate.extensions:
+            # Policy mappings are standard, though cryptography has no class for them, and no policy is required here.
+            known = extension.oid == ExtensionOID.POLICY_MAPPINGS
+            if extension.critical and isinstance(extension.value, x509.UnrecognizedExtension) and not known:
+                oid = extension.oid.dotted_string
+                raise UntrustedError(f"{whose}has the unknown critical extension {oid}; have it issued without that")
+
+
+def _check_name_constraints(chain: list[x509.Certificate]) -> None:
+    """A CA's constraints bind every certificate below it, except a CA's own renewal (RFC 5280, 6.1.3)."""
+    for certificate, ca in itertools.combinations(chain, 2):
+        renewal = certificate is not chain[0] and certificate.subject == certificate.issuer
+        if not renewal and (name := forbidden_name(certificate, ca)) is not None:
+            raise UntrustedError(
+                f"breaks the name constraints of {ca.subject.rfc4514_string()[:200]!r} with the name {name[:200]!r};"
+                " have it issued without that name"
+            )
 
 
 def _out_of_date(certificate: x509.Certificate) -> bool:
