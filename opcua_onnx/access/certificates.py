@@ -79,6 +79,8 @@ def application_uris(certificate: x509.Certificate) -> list[str]:
 
 @dataclass(frozen=True, slots=True)
 class Identity:
+    """This server's certificate with its issuers and private key, and the files that they came from."""
+
     certificate: x509.Certificate
     issuers: list[x509.Certificate]
     key: rsa.RSAPrivateKey

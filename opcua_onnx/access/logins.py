@@ -18,7 +18,7 @@ MAX_NAME_LENGTH = 128
 
 
 class TooManyLoginsError(Exception):
-    pass
+    """Too many logins are already waiting for their password to be checked."""
 
 
 @dataclass(slots=True)
@@ -28,6 +28,8 @@ class _Failures:
 
 
 class Logins:
+    """Verifies user names and passwords, for OPC UA and the status page alike."""
+
     def __init__(self, users: Users) -> None:
         self.users = users
         self._failures: dict[tuple[str, str], _Failures] = {}

@@ -33,6 +33,8 @@ class TensorInfo:
 
 @dataclass(frozen=True, slots=True)
 class ModelInfo:
+    """What a back end knows of its model: its origin, its provider and its declared tensors."""
+
     file: str
     digest: str
     provider: str
@@ -45,7 +47,7 @@ class ModelInfo:
 
 
 class Attempt:
-    """Lets one thread give up an inference that another is in."""
+    """Lets one thread cancel an inference that another is running."""
 
     def __init__(self) -> None:
         self.abandoned = False
@@ -64,7 +66,7 @@ class Attempt:
 
 @contextlib.contextmanager
 def limited(seconds: float) -> Iterator[Attempt]:
-    """An attempt that is given up after this long, for callers off the event loop."""
+    """An attempt that is cancelled after this long, for callers off the event loop."""
     attempt = Attempt()
     watchdog = threading.Timer(seconds, attempt.abandon)
     watchdog.daemon = True
@@ -76,6 +78,8 @@ def limited(seconds: float) -> Iterator[Attempt]:
 
 
 class Backend(Protocol):
+    """Runs inferences for one loaded model."""
+
     info: ModelInfo
     steady: bool  # it works on the calling thread alone, for a time that does not depend on the data
 

@@ -10,6 +10,7 @@ from rich.console import Console
 from rich.table import Table
 
 from opcua_onnx.config.loader import Config, load_config
+from opcua_onnx.core.text import printable
 
 config_option = click.option(
     "-c",
@@ -48,5 +49,5 @@ def table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> Table:
     for header in headers:
         grid.add_column(header, overflow="fold")
     for row in rows:
-        grid.add_row(*("".join(c if c.isprintable() else "?" for c in str(cell)) for cell in row))
+        grid.add_row(*(printable(str(cell), instead="?") for cell in row))
     return grid

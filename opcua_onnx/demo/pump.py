@@ -13,6 +13,8 @@ CYCLE_SECONDS = 45
 
 @dataclass(frozen=True, slots=True)
 class State:
+    """The true condition of the pump at one moment, which the sensors measure with noise."""
+
     speed: float  # as a fraction of 2,900 rpm
     valve: float  # the flow, as a fraction of the best flow at that speed
     bearing_damage: float = 0  # 0 to 1

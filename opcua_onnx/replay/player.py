@@ -9,7 +9,17 @@ from opcua_onnx.backends.backend import Attempt
 from opcua_onnx.config import schema
 from opcua_onnx.core.logger import LogSink
 from opcua_onnx.core.model import Model, Request
-from opcua_onnx.core.quality import BAD, GOOD, OK, UNCERTAIN, ErrorCode, RefusedError, Status
+from opcua_onnx.core.quality import (
+    BAD,
+    GOOD,
+    OK,
+    QUALITY_BAD,
+    QUALITY_GOOD,
+    UNCERTAIN,
+    ErrorCode,
+    RefusedError,
+    Status,
+)
 from opcua_onnx.core.tag import Clock
 from opcua_onnx.loading.models import Loaded
 from opcua_onnx.loading.planning import make_policy
@@ -87,10 +97,10 @@ class Player:
 
     def _logged_fault(self, quality: int | None) -> Status:
         """What the log knows and the values do not show."""
-        if quality is None or quality == 192 or self.model.inputs.snapshot().status.code.quality <= quality:
+        if quality is None or quality == QUALITY_GOOD or self.model.inputs.snapshot().status.code.quality <= quality:
             return OK
-        if quality == 0 and self._snapshots and self.model.policy.max_age:
-            self._now = 2 * self.model.policy.max_age  # sound values with quality 0 were Overdue
+        if quality == QUALITY_BAD and self._snapshots and self.model.policy.max_age:
+            self._now = 2 * self.model.policy.max_age  # valid values with quality 0 were Overdue
             return OK
         return _LOGGED[quality]
 

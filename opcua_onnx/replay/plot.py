@@ -13,6 +13,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from opcua_onnx.core.plan import Plan, SignalPlan
+from opcua_onnx.core.quality import QUALITY_BAD, QUALITY_GOOD, QUALITY_UNCERTAIN
 from opcua_onnx.core.tensors.operand import Array, DataType
 from opcua_onnx.replay.csv.reading import Sample, Signal
 from opcua_onnx.replay.csv.times import DAY
@@ -21,6 +22,7 @@ from opcua_onnx.replay.player import Outcome
 BINS, MAX_OUTPUTS, MAX_INPUTS, MAX_CLASSES = 1500, 8, 12, 12
 _BLOCK = 1024
 _MODEL, _OTHER, _TRUTH, _INPUT = "#0072b2", "#d55e00", "#222222", "#5b6770"
+_QUALITY_COLOURS = {QUALITY_GOOD: "#a8d5ba", QUALITY_UNCERTAIN: "#f0b400", QUALITY_BAD: "#c1272d"}
 
 
 class Envelope:
@@ -146,7 +148,7 @@ class Plot:
             axes[-1].xaxis.set_major_locator(MaxNLocator(integer=True, steps=[1, 2, 5, 10]))
         strip = axes.pop(len(self._outputs))
         half = np.nanmedian(np.diff(x)) / 2 if len(x) > 1 else 0.5
-        for quality, colour in ((192, "#a8d5ba"), (64, "#f0b400"), (0, "#c1272d")):  # the worst of each bin
+        for quality, colour in _QUALITY_COLOURS.items():  # the worst of each bin
             strip.broken_barh([(middle - half, 2 * half) for middle in x[low[:, 1] == quality]], (0, 1), color=colour)
         strip.set(yticks=[], ylim=(0, 1))
         strip.set_ylabel("quality", rotation=0, ha="right", va="center")

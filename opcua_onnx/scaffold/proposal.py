@@ -9,6 +9,7 @@ from opcua_onnx.backends.backend import TensorInfo
 from opcua_onnx.core.plan import InputPlan
 from opcua_onnx.core.tensors.fitting import fit, squeezed, transposed
 from opcua_onnx.core.tensors.operand import DataType, Operand, Shape, show_shape
+from opcua_onnx.core.text import printable
 from opcua_onnx.scaffold.survey import Survey, free_axes
 
 GUESS, FILL_IN = "# GUESS:", "# FILL IN:"
@@ -40,7 +41,7 @@ def propose(survey: Survey, name: str, file: str) -> str:
         lines += [f"        {line}" for line in _input(survey, plan, tensor, taken)]
     lines.append("    outputs:  # add `index: 0` for one element as a scalar")
     lines += [f"      {line}" for line in _outputs(survey)]
-    return "".join("".join(filter(str.isprintable, line)) + "\n" for line in lines)
+    return "".join(printable(line, instead="") + "\n" for line in lines)
 
 
 def _text(text: str) -> str:
@@ -56,7 +57,7 @@ def _list(texts: Iterable[str]) -> str:
 
 
 def _unique(name: str, taken: set[str]) -> str:
-    name = "".join(filter(str.isprintable, name)).strip() or "_"
+    name = printable(name, instead="").strip() or "_"
     while name in taken:
         name += "_"
     taken.add(name)

@@ -29,6 +29,8 @@ log = logging.getLogger(__name__)
 
 
 class LogFolder:
+    """One model's folder of logs: it lists the finished ones, opens new ones, and completes those cut short."""
+
     def __init__(self, path: Path, max_bytes: int) -> None:
         self.path, self.max_bytes = path, max_bytes
         self.listeners: list[Callable[[], None]] = []  # told when a log has been completed
@@ -107,6 +109,8 @@ def _complete_together(paths: list[Path]) -> None:
 
 
 class LogWriter:
+    """Writes the rows of one log on a thread of its own, to one file for each input."""
+
     def __init__(self, folder: LogFolder, inputs: list[InputPlan], start: int, ended: Callable[[str], None]) -> None:
         self.folder, self._inputs, self._start, self._ended = folder, inputs, start, ended
         self._capacity = min(MAX_QUEUED_ROWS, MAX_QUEUED_VALUES // (1 + sum(plan.formed.size for plan in inputs)) + 1)

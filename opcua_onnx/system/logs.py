@@ -13,6 +13,8 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import TextIO
 
+from opcua_onnx.core.text import escaped
+
 MAX_KINDS = 4096
 MAX_QUEUED_LINES = 5000
 RELEASE_SECONDS = 5  # between looks for a held line that may go out
@@ -46,7 +48,7 @@ class RateLimit(logging.Filter):
 
     def filter(self, record: logging.LogRecord) -> bool:
         # A kind is a place in the code, any `kind` that it gives and, in our own lines, the model or link named first.
-        # The audit's arguments come from clients and a library's text varies, so neither buys a new allowance.
+        # The audit's arguments come from clients and a library's text varies, so neither counts as a new kind.
         audit = record.name == "opcua_onnx.audit"
         named = record.name.startswith("opcua_onnx") and not audit and isinstance(record.args, tuple)
         subject = str(record.args[0]) if named and record.args else ""  # type: ignore[index]
@@ -66,7 +68,7 @@ class RateLimit(logging.Filter):
             return False
 
     def release(self, ending: bool = False) -> list[logging.LogRecord]:
-        """The last lines of floods that have ended, which tell how things stand now."""
+        """The last lines of floods that have ended, since they show the current state."""
         records = []
         with self._lock:
             for allowance in self._allowances.values():
@@ -77,6 +79,8 @@ class RateLimit(logging.Filter):
 
 
 class LineFormat(logging.Formatter):
+    """Formats a record as one line of text or JSON, with its time in UTC."""
+
     def __init__(self, as_json: bool) -> None:
         super().__init__()
         self._as_json = as_json
@@ -88,8 +92,7 @@ class LineFormat(logging.Formatter):
         if self._as_json:
             fields = {"time": stamp, "level": record.levelname, "logger": record.name, "message": message}
             return json.dumps(fields | ({"dropped": dropped} if dropped else {}) | ({"trace": trace} if trace else {}))
-        if not message.isprintable():  # text from outside must not begin a line of its own
-            message = "".join(c if c.isprintable() else repr(c)[1:-1] for c in message)
+        message = escaped(message)  # text from outside must not begin a line of its own
         note = f" ({dropped} lines like this were dropped)" if dropped else ""
         return f"{stamp} {record.levelname:7} {message}{note}" + "".join(f"\n    {line}" for line in trace.splitlines())
 

@@ -18,7 +18,7 @@ def _notify(state: str) -> None:
 
 @contextlib.contextmanager
 def supervised(status: str, clock: Clock) -> Iterator[None]:
-    """The watchdog is fed from the event loop, so it bites when that hangs, and not when a model is merely bad."""
+    """The watchdog is fed from the event loop, so it trips when that hangs, and not when a model is merely bad."""
     _notify(f"READY=1\nSTATUS={status}")
     microseconds, ticker = os.environ.get("WATCHDOG_USEC", ""), None
     if microseconds.isdecimal() and int(microseconds) and os.environ.get("WATCHDOG_PID") in (None, str(os.getpid())):

@@ -14,23 +14,23 @@ _EARLY = 0.001  # event loops round their timers, and may wake this much too soo
 
 
 class Ticker:
-    """Calls back once a period, with the number of ticks that went by unserved."""
+    """Calls back once a period, with the number of ticks that were missed."""
 
     def __init__(self, period: float, tick: Callable[[int], None], clock: Clock, first: float) -> None:
         key = asyncio.get_running_loop(), clock, period, round(first, 5)
-        if key not in _Beat.not_begun:
-            _Beat.not_begun[key] = _Beat(key, period, clock, first)
-        self._beat = _Beat.not_begun[key]
-        self._beat.ticks[self] = tick
+        if key not in _SharedTimer.not_begun:
+            _SharedTimer.not_begun[key] = _SharedTimer(key, period, clock, first)
+        self._timer = _SharedTimer.not_begun[key]
+        self._timer.ticks[self] = tick
 
     def cancel(self) -> None:
-        self._beat.leave(self)
+        self._timer.leave(self)
 
 
-class _Beat:
+class _SharedTimer:
     """The one timer of all tickers that begin together with one period. A wake-up costs more than a small model."""
 
-    not_begun: ClassVar[dict[object, "_Beat"]] = {}
+    not_begun: ClassVar[dict[object, "_SharedTimer"]] = {}
 
     def __init__(self, key: object, period: float, clock: Clock, first: float) -> None:
         self.ticks: dict[Ticker, Callable[[int], None]] = {}
@@ -65,7 +65,7 @@ class _Beat:
 
 
 class DeadlineTimer:
-    """Rings at a deadline that mostly moves later. Moving it later costs nothing: it just rings, and asks again."""
+    """Fires at a deadline that mostly moves later. That costs nothing: it fires early, and asks for the new one."""
 
     def __init__(self, deadline: Callable[[], float], ring: Callable[[], None], clock: Clock) -> None:
         self._deadline, self._ring, self._clock = deadline, ring, clock

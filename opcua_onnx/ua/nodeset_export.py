@@ -9,6 +9,7 @@ from xml.etree.ElementTree import Element, SubElement
 from asyncua import ua
 
 from opcua_onnx.access.users import Role
+from opcua_onnx.core.text import printable
 from opcua_onnx.ua.stack.encoding.binary import NodeId, to_asyncua
 from opcua_onnx.ua.stack.services.attributes import access_level
 from opcua_onnx.ua.stack.space.nodes import AGGREGATING, AddressSpace, Method, Node, Variable
@@ -56,7 +57,7 @@ def _element(node: Node) -> Element:
     )
     element.set("ParentNodeId", _text(next(node.targets(*AGGREGATING, forward=False)).id))
     SubElement(element, "DisplayName").text = node.name
-    SubElement(element, "Description").text = "".join(c if c.isprintable() else " " for c in node.description)
+    SubElement(element, "Description").text = printable(node.description)
     references = SubElement(element, "References")
     for reference_type, forward, target in node.references:
         direction = {} if forward else {"IsForward": "false"}
@@ -96,7 +97,7 @@ def _add_field(parent: Element, name: str, value: Any) -> None:
     if isinstance(value, ua.NodeId):
         SubElement(element, "Identifier").text = value.to_string()
     elif isinstance(value, ua.LocalizedText):
-        SubElement(element, "Text").text = "".join(c if c.isprintable() else " " for c in value.Text)
+        SubElement(element, "Text").text = printable(value.Text)
     elif isinstance(value, list):
         for number in value:
             SubElement(element, "UInt32").text = str(number)

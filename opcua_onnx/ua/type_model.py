@@ -10,7 +10,7 @@ TYPES_URI, TYPES = "urn:opcua-onnx:types", 2
 MODELS_URI, MODELS = "urn:opcua-onnx:models", 3
 NODESET = BUNDLE / "nodesets" / "OpcuaOnnx.NodeSet2.xml"
 
-KINDS = {
+_KINDS = {
     DataType.BOOL: binary.BOOLEAN,
     DataType.INT8: binary.SBYTE,
     DataType.UINT8: binary.BYTE,
@@ -20,12 +20,12 @@ KINDS = {
     DataType.UINT32: binary.UINT32,
     DataType.INT64: binary.INT64,
     DataType.UINT64: binary.UINT64,
-    DataType.FLOAT16: binary.FLOAT,
     DataType.FLOAT: binary.FLOAT,
     DataType.DOUBLE: binary.DOUBLE,
     DataType.STRING: binary.STRING,
 }
-DATA_TYPES = {kind: data_type for data_type, kind in KINDS.items()}  # FLOAT comes last, and so stands for a Float
+KINDS = {data_type: _KINDS[data_type.tag_type] for data_type in DataType}
+DATA_TYPES = {kind: data_type for data_type, kind in _KINDS.items()}
 
 
 def load_types(space: AddressSpace) -> dict[str, Node]:

@@ -40,6 +40,8 @@ def tls_context(identity: Identity, data_dir: Path) -> ssl.SSLContext:
 
 
 class Gate:
+    """Checks the Host header and the login of each HTTP request."""
+
     def __init__(self, settings: schema.Server, logins: Logins | None, clock: Clock) -> None:
         assert settings.web
         self._local = is_loopback(settings.web.listen.host)

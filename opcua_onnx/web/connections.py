@@ -11,15 +11,17 @@ HANDSHAKE_SECONDS = 10
 
 
 class Connections:
+    """The web server's open connections. At the limit, the oldest is closed to make room."""
+
     def __init__(
         self, listeners: list[socket.socket], protocol: Callable[[], asyncio.Protocol], tls: ssl.SSLContext | None
     ) -> None:
         self._protocol, self._tls = protocol, tls
-        self._open: dict[socket.socket, bool] = {}  # oldest first, each with whether it has been let in
+        self._open: dict[socket.socket, bool] = {}  # oldest first, each with whether a request on it has been accepted
         self._tasks = {asyncio.create_task(self._accept(listener)) for listener in listeners}
 
     def favour(self, transport: asyncio.BaseTransport | None) -> None:
-        """A request on it has been let in, so it gives way only after those that have had none."""
+        """A request on it has been accepted, so at the limit it is closed only after those that have had none."""
         if transport and (handle := transport.get_extra_info("socket")):
             for connection in self._open:
                 if connection.fileno() == handle.fileno():
@@ -27,7 +29,7 @@ class Connections:
 
     async def close(self) -> None:
         for connection in list(self._open):
-            self._cut(connection)
+            self._disconnect(connection)
         for task in self._tasks:
             task.cancel()
         await asyncio.gather(*self._tasks, return_exceptions=True)
@@ -43,13 +45,13 @@ class Connections:
                 continue
             self._open = {each: let_in for each, let_in in self._open.items() if each.fileno() >= 0}
             if len(self._open) >= MAX_CONNECTIONS:
-                self._cut(min(self._open, key=self._open.__getitem__))
+                self._disconnect(min(self._open, key=self._open.__getitem__))
             self._open[connection] = False
-            self._tasks.add(task := asyncio.create_task(self._greet(connection)))
+            self._tasks.add(task := asyncio.create_task(self._handshake(connection)))
             task.add_done_callback(self._tasks.discard)
             await asyncio.sleep(0)  # with a backlog, sock_accept never lets the loop run
 
-    async def _greet(self, connection: socket.socket) -> None:
+    async def _handshake(self, connection: socket.socket) -> None:
         try:
             await asyncio.get_running_loop().connect_accepted_socket(
                 self._protocol,
@@ -60,7 +62,7 @@ class Connections:
         except OSError:  # such as a browser that does not trust the certificate yet
             connection.close()
 
-    def _cut(self, connection: socket.socket) -> None:
+    def _disconnect(self, connection: socket.socket) -> None:
         """Its transport then sees the end, at whatever stage it is, and closes it."""
         del self._open[connection]
         with contextlib.suppress(OSError):

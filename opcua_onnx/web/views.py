@@ -1,4 +1,4 @@
-"""What the web server is told of the OPC UA side."""
+"""What the web server knows of the OPC UA server."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -7,6 +7,8 @@ from opcua_onnx.core.tag import Tag
 
 
 class LinkView(NamedTuple):
+    """A PLC link, with its status tags."""
+
     name: str
     endpoint: str
     connected: Tag
@@ -15,6 +17,8 @@ class LinkView(NamedTuple):
 
 
 class ClientView(NamedTuple):
+    """One connected OPC UA session."""
+
     application: str
     user: str
     role: str
@@ -24,6 +28,8 @@ class ClientView(NamedTuple):
 
 
 class ServerView(NamedTuple):
+    """The OPC UA server's endpoint, links and sessions."""
+
     endpoint: str
     links: list[LinkView]
     clients: Callable[[], list[ClientView]]

@@ -2,11 +2,15 @@
 
 import re
 
-from opcua_onnx.core.quality import BAD, UNCERTAIN
+from opcua_onnx.core.quality import BAD, QUALITY_BAD, QUALITY_GOOD, QUALITY_UNCERTAIN, UNCERTAIN
 from opcua_onnx.replay.csv.headings import key
 
 _HEADING = re.compile(r"(.*?)(?:opc|data)?(quality|qualität|status|validity)(?:code)?")
-_WORDS = {"good": 192, "gut": 192, "uncertain": 64, "questionable": 64, "unsicher": 64, "bad": 0, "schlecht": 0}
+_WORDS = {
+    **dict.fromkeys(("good", "gut"), QUALITY_GOOD),
+    **dict.fromkeys(("uncertain", "questionable", "unsicher"), QUALITY_UNCERTAIN),
+    **dict.fromkeys(("bad", "schlecht"), QUALITY_BAD),
+}
 _MAX_CODES = 64
 
 
@@ -44,7 +48,7 @@ class Grades:
         code = _code(cell) or 0
         if _word(cell) is not None:
             self.convention = "words"
-        elif code == 192:
+        elif code == QUALITY_GOOD:
             self.convention = "classic"
         elif code >= UNCERTAIN:
             self.convention = "ua"
@@ -57,15 +61,15 @@ class Grades:
         return bool(self.convention) or self._foreign
 
     def read(self, cell: str) -> int:
-        """192, 64 or 0."""
+        """The cell as a value of the Quality tag."""
         if (word := _word(cell)) is not None:
             return word
         if not cell or cell.lower() == "ok":
-            return 192
+            return QUALITY_GOOD
         if (code := _code(cell)) is None:
             return 0
         if self.convention == "validity":
-            return 192 * (code == 1)
+            return QUALITY_GOOD if code == 1 else QUALITY_BAD
         if self.convention == "ua" or code >= UNCERTAIN:
-            return 0 if code >= BAD else 64 if code >= UNCERTAIN else 192
-        return (0, 64, 192, 192)[code >> 6 & 3]
+            return QUALITY_BAD if code >= BAD else QUALITY_UNCERTAIN if code >= UNCERTAIN else QUALITY_GOOD
+        return (QUALITY_BAD, QUALITY_UNCERTAIN, QUALITY_GOOD, QUALITY_GOOD)[code >> 6 & 3]

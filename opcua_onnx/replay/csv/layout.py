@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from opcua_onnx.config.faults import UnusableError
+from opcua_onnx.core.quality import QUALITY_BAD, QUALITY_GOOD, QUALITY_UNCERTAIN
 from opcua_onnx.replay.csv import headings
 from opcua_onnx.replay.csv.delimited import Row, exact_rows, split_rows
 from opcua_onnx.replay.csv.headings import Wanted, key, without_unit
@@ -47,7 +48,11 @@ class Layout:
     def is_log(self) -> bool:
         """Also after a spreadsheet has saved it again."""
         qualities = {cells[1] for _, cells in self.below if len(cells) > 1}
-        return self.header[:2] == FIXED_COLUMNS and self.tag is None and qualities <= {"0", "64", "192"}
+        return (
+            self.header[:2] == FIXED_COLUMNS
+            and self.tag is None
+            and qualities <= {str(QUALITY_BAD), str(QUALITY_UNCERTAIN), str(QUALITY_GOOD)}
+        )
 
     def kind(self, column: int) -> str:
         """What most of a column's cells are: number, date, clock, both, text or nothing."""

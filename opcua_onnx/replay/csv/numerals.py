@@ -60,7 +60,7 @@ def means_no_value(cell: str) -> bool:
 
 def number_reader(data_type: DataType, mark: str, clamp: bool) -> Callable[[str], Any]:
     """Gives what a variable of this type would hold, or Bad."""
-    kind = DataType.FLOAT if data_type is DataType.FLOAT16 else data_type  # it travels as a Float
+    kind = data_type.tag_type
 
     def general(cell: str) -> Any:
         if (text := plain(cell, mark)) is None:

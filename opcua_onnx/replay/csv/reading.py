@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from opcua_onnx.core.tensors.operand import DataType
+from opcua_onnx.core.text import printable
 
 Progress = Callable[[str, float], None]  # what is being done, and the fraction done
 
@@ -85,5 +86,5 @@ class Notes:
 
 def quote(cell: str) -> str:
     """A cell, fit for a message."""
-    text = "".join(c if c.isprintable() else " " for c in cell.strip()[:61])
+    text = printable(cell.strip(), 61)
     return f"`{text[:57]}...`" if len(text) > 60 else f"`{text}`"

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from opcua_onnx.core.quality import QUALITY_BAD, QUALITY_GOOD, QUALITY_UNCERTAIN
 from opcua_onnx.core.tensors.operand import DataType
 from opcua_onnx.replay.csv.grades import graded_name
 from opcua_onnx.replay.csv.headings import key, without_unit
@@ -20,7 +21,7 @@ from opcua_onnx.storage.log_format import unmark_text
 ABSENT = Bad("has no row at this time")
 _MARKED_BAD = Bad("has a bad quality in the data")
 
-# The line, the time, the cells (None for a tag without a row), the cells' qualities below 192, and the row's fault.
+# The line, the time, the cells (None for a tag without a row), the cells' qualities below good, and the row's fault.
 _Across = tuple[int, Moment | None, list[Any], dict[int, int], str]
 
 
@@ -40,17 +41,22 @@ class Samples:
             for line, moment, cells, qualities, fault in self._long() if table.is_long else self._wide():
                 sample = Sample(line, moment, {}, set())
                 if table.is_log:
-                    sample.logged = int(cells[1]) if cells[1] in ("192", "64") else 0
+                    sample.logged = (
+                        int(cells[1]) if cells[1] in (str(QUALITY_GOOD), str(QUALITY_UNCERTAIN)) else QUALITY_BAD
+                    )
                 for signal, columns, read in self._readers:
                     if isinstance(columns, int):
-                        value, quality = read(cells[columns]), qualities.get(columns, 192)
+                        value, quality = read(cells[columns]), qualities.get(columns, QUALITY_GOOD)
                     else:
                         value = _gather(signal, [read(cells[column]) for column in columns])
-                        quality = min((qualities.get(column, 192) for column in columns if qualities), default=192)
+                        quality = min(
+                            (qualities.get(column, QUALITY_GOOD) for column in columns if qualities),
+                            default=QUALITY_GOOD,
+                        )
                     if fault or not quality:
                         bad = Bad(f"is in a row that {fault}") if fault else _MARKED_BAD
                         value = [bad] * len(value) if isinstance(value, list) else bad
-                    uncertain = quality == 64
+                    uncertain = quality == QUALITY_UNCERTAIN
                     if moment and not signal.is_truth and (self._hold or (table.is_long and signal.max_age)):
                         value, uncertain = self._keep(signal, moment, value, uncertain)
                     if uncertain:
@@ -112,8 +118,8 @@ class Samples:
         for line, moment, cells, fault in lines:
             qualities: dict[int, int] = {}
             for place, columns in graded.items():
-                if (quality := table.grades[place].read(cells[place])) < 192:
-                    qualities |= {column: min(quality, qualities.get(column, 192)) for column in columns}
+                if (quality := table.grades[place].read(cells[place])) < QUALITY_GOOD:
+                    qualities |= {column: min(quality, qualities.get(column, QUALITY_GOOD)) for column in columns}
             yield line, moment and Moment(*moment), cells, qualities, fault
 
     def _ranked(self, line: Line) -> tuple[int, Line]:
@@ -141,7 +147,7 @@ class Samples:
                     cause = f"{quote(table.names[column])} has over 10,000 rows at {moment[1]}"
                     raise table.file.fault(line, cause, "Name the column with the time of day too, with --time.")
                 collects[turn + 1][2][column] = cell
-                if quality < 192:
+                if quality < QUALITY_GOOD:
                     collects[turn + 1][3][column] = quality
             yield from collects
 
@@ -159,7 +165,7 @@ class Samples:
             if tag not in used:
                 self._notes.add(f"line {line}: {quote(tag)} is taken for {quote(table.names[column])}", "spelling")
             time, _ = self._ranked((line, moment, cells, fault))
-            quality = min((grades.read(cells[place]) for place, grades in table.grades.items()), default=192)
+            quality = min((grades.read(cells[place]) for place, grades in table.grades.items()), default=QUALITY_GOOD)
             repeat, latest[column] = latest.get(column) == (time, tag), (time, tag)
             yield time, (line, moment, column, cells[layout.value], 0 if fault else quality, repeat)
 
@@ -168,5 +174,5 @@ def _gather(signal: Signal, values: list[Any]) -> Any:
     """A window stays a list, in which each row is good or bad by itself. An array is bad as a whole."""
     if not signal.length:
         return values
-    kind = DataType.FLOAT if signal.data_type is DataType.FLOAT16 else signal.data_type
+    kind = signal.data_type.tag_type
     return next((value for value in values if value.__class__ is Bad), None) or np.array(values, kind.dtype)

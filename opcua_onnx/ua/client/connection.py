@@ -75,7 +75,7 @@ def _explained(timeout: float) -> Iterator[None]:
     except OSError as error:
         raise PeerError(f"cannot be reached: {error.strerror or error}") from None
     except Exception as error:  # asyncua raises bare exceptions for an answer that it cannot decode or verify
-        raise PeerError(f"gave an unsound answer: {error!r:.200}") from None
+        raise PeerError(f"gave an invalid answer: {error!r:.200}") from None
 
 
 def batches(items: Sequence[_T], size: int) -> list[Sequence[_T]]:

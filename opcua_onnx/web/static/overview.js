@@ -5,17 +5,17 @@ import { badge, count, icon, moment, span } from "./parts.js";
 
 const MAX_REASONS = 3;
 const MAX_NAMES = 6;
-// A lost connection comes first, since it often lies behind the rest. What passes by itself comes last.
+// A lost connection comes first, since it often lies behind the rest. What clears by itself comes last.
 const ORDER = [4, 3, 8, 7, 9, 11, 6, 10, 5, 2, 1];
 
 export function headline({ models, links }) {
   const troubled = models.filter((model) => model.grade !== "Good");
-  const unsound = links.filter((link) => link.grade !== "Good");
-  const grade = [...troubled, ...unsound].some((each) => each.grade === "Bad") ? "Bad" : "Uncertain";
+  const faultyLinks = links.filter((link) => link.grade !== "Good");
+  const grade = [...troubled, ...faultyLinks].some((each) => each.grade === "Bad") ? "Bad" : "Uncertain";
   if (troubled.length === 1) return [grade, `One model is not Good: ${troubled[0].name}`];
   if (troubled.length) return [grade, `${troubled.length} of ${models.length} models are not Good`];
-  if (unsound.length > 1) return [grade, `${unsound.length} PLC links have a fault`];
-  if (unsound.length) return [grade, `The link to ${unsound[0].name} has a fault`];
+  if (faultyLinks.length > 1) return [grade, `${faultyLinks.length} PLC links have a fault`];
+  if (faultyLinks.length) return [grade, `The link to ${faultyLinks[0].name} has a fault`];
   return ["Good", models.length === 1 ? `The model ${models[0].name} is Good` : `All ${models.length} models are Good`];
 }
 
@@ -46,7 +46,7 @@ function grouped(items, key) {
   return [...groups.values()];
 }
 
-export function verdict(status) {
+export function summary(status) {
   const { models, links, advice } = status;
   const troubled = models.filter((model) => model.grade !== "Good");
   const rank = ([model]) => ORDER.indexOf(advice[model.error].code);

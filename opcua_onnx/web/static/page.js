@@ -2,7 +2,7 @@
 
 import { card } from "./card.js";
 import { h, patch } from "./dom.js";
-import { headline, lostBanner, panels, tile, verdict } from "./overview.js";
+import { headline, lostBanner, panels, summary, tile } from "./overview.js";
 import { moment, span } from "./parts.js";
 
 const POLL_MS = 1000;
@@ -97,7 +97,7 @@ function drawStatus() {
   const [grade, title] = loss || !status ? ["Unknown", "Status unknown"] : headline(status);
   // A hidden tab may be frozen, so its title never claims that all is well.
   document.title = grade === "Good" ? `Model status · ${status.host}` : `${title} · Model status`;
-  patch(element("verdict"), [loss ? lostBanner(loss, asked?.wall) : status && verdict(status)]);
+  patch(element("summary"), [loss ? lostBanner(loss, asked?.wall) : status && summary(status)]);
   if (!status) return;
   const view = loss ? unknown(status) : status;
   const names = wanted();
