@@ -27,6 +27,8 @@ class Role(enum.IntEnum):
 
 @dataclass(frozen=True, slots=True)
 class User:
+    """One account."""
+
     name: str | None  # None: anonymous
     role: Role
     password_hash: str = field(default="", repr=False)
@@ -53,6 +55,8 @@ def password_matches(user: User | None, password: bytes) -> bool:
 
 
 class Users:
+    """The users file, read again whenever it changes."""
+
     def __init__(self, data_dir: Path) -> None:
         self.path = data_dir / "users"
         self._stamp: object = None
@@ -95,6 +99,6 @@ class Users:
             try:
                 self._known = self.read()
             except FaultError as error:
-                self._stamp = error  # equals no stamp, so that a passing fault does not lock everyone out for good
+                self._stamp = error  # equals no stamp, so that a brief fault does not lock everyone out permanently
                 log.error("nobody can log in: %s", error)
         return self._known

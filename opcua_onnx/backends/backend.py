@@ -41,9 +41,8 @@ class ModelInfo:
     inputs: dict[str, TensorInfo]
     outputs: dict[str, TensorInfo]
     metadata: dict[str, str] = field(default_factory=dict)
-    categories: dict[tuple[str, int], str | int] = field(
-        default_factory=dict
-    )  # by input and column, a value it accepts
+    # By input and column, a value that it accepts.
+    categories: dict[tuple[str, int], str | int] = field(default_factory=dict)
 
 
 class Attempt:

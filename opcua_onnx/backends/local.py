@@ -22,6 +22,8 @@ ort.set_default_logger_severity(3)
 
 
 class LocalBackend:
+    """An ONNX Runtime session for one model file."""
+
     def __init__(self, file: ModelFile, settings: schema.Model, shown_as: str) -> None:
         self._session = session = _open_session(file, settings)
         provider = session.get_providers()[0]
@@ -47,7 +49,7 @@ class LocalBackend:
                 with self._turn:
                     tensors = self._session.run(fetched, feeds, options)
         except Exception as error:  # its exception classes share no base
-            raise RefusedError(ErrorCode.RUN_FAILED, f"the model failed: {_gist(error)}") from None
+            raise RefusedError(ErrorCode.RUN_FAILED, f"the model failed: {_short_message(error)}") from None
         results = {}
         for name, tensor in zip(fetched, tensors, strict=True):
             if name in self._zipmaps:
@@ -73,7 +75,9 @@ def _open_session(file: ModelFile, settings: schema.Model) -> Any:
             # By path: from bytes, it would look for external data in the working directory.
             session = ort.InferenceSession(file.path, options, chosen)
     except Exception as error:
-        raise _explain_load(file, str(error), _gist(error).replace(str(file.path), str(file.original))) from None
+        raise _explain_load(
+            file, str(error), _short_message(error).replace(str(file.path), str(file.original))
+        ) from None
     session.disable_fallback()
     return session
 
@@ -98,7 +102,7 @@ def _explain_load(file: ModelFile, message: str, gist: str) -> UnusableError:
     )
 
 
-def _gist(error: Exception) -> str:
+def _short_message(error: Exception) -> str:
     """ONNX Runtime's message, without its prefix and the C++ source positions."""
     text = re.sub(r"^\[ONNXRuntimeError\] : \d+ : \w+ : ", "", str(error))
     text = re.sub(

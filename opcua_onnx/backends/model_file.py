@@ -13,6 +13,8 @@ from opcua_onnx.config.faults import UnusableError
 
 @dataclass(frozen=True, slots=True)
 class ModelFile:
+    """The facts read from one .onnx file."""
+
     path: Path
     original: Path  # what messages call it: for a stored copy, the file that it was made from
     digest: str

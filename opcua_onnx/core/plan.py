@@ -12,6 +12,8 @@ from opcua_onnx.core.tensors.operand import Array, DataType, Operand, Shape
 
 
 class InputKind(enum.StrEnum):
+    """How an input tensor is formed: the `type` key of an input."""
+
     SCALAR = "scalar"
     ARRAY = "array"
     TIME_SERIES = "timeSeries"
@@ -21,6 +23,8 @@ class InputKind(enum.StrEnum):
 
 
 class Transform(enum.StrEnum):
+    """The `transform` key of an output."""
+
     SOFTMAX = "softmax"
     ARGMAX = "argmax"
     RECONSTRUCTION_ERROR = "reconstructionError"
@@ -42,6 +46,8 @@ class SignalPlan:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class DatapointPlan(SignalPlan):
+    """One variable under Inputs."""
+
     length: int | None = None  # the elements that count; None for a scalar
     shape: Shape | None = None  # of a tensor datapoint, which takes exactly `length` elements
     max_age: float | None = None
@@ -67,6 +73,8 @@ class DatapointPlan(SignalPlan):
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class InputPlan:
+    """One input tensor of the model, and how it is formed."""
+
     name: str
     kind: InputKind
     formed: Operand  # as the datapoints form it
@@ -91,6 +99,8 @@ class InputPlan:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class OutputPlan(SignalPlan):
+    """One variable under Outputs, and the steps from its tensor to its value."""
+
     tensor: str
     tensor_type: DataType
     is_array: bool = False
@@ -104,6 +114,8 @@ class OutputPlan(SignalPlan):
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Plan:
+    """All inputs and outputs of one model."""
+
     inputs: tuple[InputPlan, ...]
     outputs: tuple[OutputPlan, ...]
     results: dict[str, Operand] = field(default_factory=dict)  # the model's output tensors, as the trial run gave them

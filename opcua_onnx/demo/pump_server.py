@@ -9,6 +9,7 @@ import numpy as np
 
 import opcua_onnx
 from opcua_onnx.access.users import Role
+from opcua_onnx.core.quality import QUALITY_BAD
 from opcua_onnx.core.tag import Tag
 from opcua_onnx.demo import pump
 from opcua_onnx.system.timers import SYSTEM_CLOCK, Ticker
@@ -34,7 +35,7 @@ _RESULTS = {
     "BearingDamage": (binary.FLOAT, 0.0),
     "CavitationAlarm": (binary.BOOLEAN, False),
 }
-_RESULTS |= {f"{model}Quality": (binary.UINT16, 0) for model in ("Efficiency", "Bearing", "Cavitation")}
+_RESULTS |= {f"{model}Quality": (binary.UINT16, QUALITY_BAD) for model in ("Efficiency", "Bearing", "Cavitation")}
 _RESULTS |= {f"{model}RunCount": (binary.UINT32, 0) for model in ("Efficiency", "Bearing", "Cavitation")}
 
 

@@ -243,7 +243,7 @@ def _plan_datapoint(point: schema.Datapoint, uses: list[tuple[schema.Input, Oper
     key, given = ("initial", point.initial) if point.constant is None else ("constant", point.constant)
     initial = None
     if given is not None:
-        held = DataType.FLOAT if data_type is DataType.FLOAT16 else data_type
+        held = data_type.tag_type
         values = _literal(given, Operand(held, (length or 1,)), point.place(key), f"`{key}` of `{point.name}`")
         initial = values if length else values.item()
     plan = DatapointPlan(

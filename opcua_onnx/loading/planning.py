@@ -80,7 +80,7 @@ def trial_feeds(inputs: tuple[InputPlan, ...], number: int, configured: bool = F
         rows = plan.formed.filled(number).reshape(plan.rows, -1)
         for column, point in enumerate(plan.datapoints):
             if point.initial is not None:
-                held = np.float32 if point.data_type is DataType.FLOAT16 else point.data_type.dtype
+                held = point.data_type.tag_type.dtype
                 own = np.array(point.initial, held, ndmin=1)[: plan.rows]
                 rows[:, column] = point.conversion(plan.fed.data_type).array(own)
         feeds[plan.name] = plan.arrange(rows)

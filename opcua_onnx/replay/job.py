@@ -14,7 +14,7 @@ from opcua_onnx.config import schema
 from opcua_onnx.config.faults import Fault, FaultError, Report, suggest
 from opcua_onnx.config.loader import Config
 from opcua_onnx.core.plan import Plan
-from opcua_onnx.core.quality import ErrorCode
+from opcua_onnx.core.quality import QUALITY_BAD, QUALITY_GOOD, QUALITY_UNCERTAIN, ErrorCode
 from opcua_onnx.loading.models import Loaded, load_file, load_models, load_remote
 from opcua_onnx.replay import results
 from opcua_onnx.replay.csv.headings import find
@@ -62,7 +62,7 @@ class _Tally:
 
     def summary(self) -> dict[str, Any]:
         info, outputs = self.loaded.backend.info, self.loaded.plan.outputs
-        grades = {"good": 192, "uncertain": 64, "bad": 0}
+        grades = {"good": QUALITY_GOOD, "uncertain": QUALITY_UNCERTAIN, "bad": QUALITY_BAD}
         return {
             "file": info.file,
             "digest": info.digest,
