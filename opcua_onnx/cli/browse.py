@@ -1,3 +1,5 @@
+"""`opcua-onnx browse`: lists the variables of a PLC."""
+
 import asyncio
 import dataclasses
 from pathlib import Path

@@ -1,3 +1,5 @@
+"""`opcua-onnx cert`: lists and trusts certificates."""
+
 import re
 from pathlib import Path
 

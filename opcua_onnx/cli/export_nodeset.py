@@ -1,3 +1,5 @@
+"""`opcua-onnx export-nodeset`: writes the address space as a NodeSet2 file."""
+
 from pathlib import Path
 
 import click

@@ -1,3 +1,5 @@
+"""`opcua-onnx inspect`: shows what a model file takes and gives."""
+
 import contextlib
 import statistics
 import time
@@ -77,14 +79,14 @@ def _print(report: dict[str, Any]) -> None:
     ]
     rows = [
         (
-            side,
+            direction,
             tensor["name"],
             tensor["dataType"] or f"{tensor['onnxType']}, which has no OPC UA form",
             "any" if tensor["shape"] is None else show_shape(tensor["shape"]),
             "" if tensor["trialShape"] is None else show_shape(tensor["trialShape"]),
             f"ZipMap of {', '.join(map(str, tensor['classes']))}" if tensor["classes"] else "",
         )
-        for side in ("input", "output")
-        for tensor in report[f"{side}s"]
+        for direction in ("input", "output")
+        for tensor in report[f"{direction}s"]
     ]
     console().print(table(["File", report["file"]], facts), "", table(["", "Name", "Type", "Shape", "Tried", ""], rows))

@@ -1,3 +1,5 @@
+"""`opcua-onnx replay`: runs recorded data through a model, and prints the report."""
+
 import codecs
 import signal
 import sys

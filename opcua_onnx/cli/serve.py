@@ -1,3 +1,5 @@
+"""`opcua-onnx serve`: runs the server."""
+
 import asyncio
 import logging
 from pathlib import Path

@@ -1,3 +1,5 @@
+"""`opcua-onnx status`: asks a running server about its models and links."""
+
 import asyncio
 from pathlib import Path
 from typing import Any
@@ -24,7 +26,7 @@ def status(
 ) -> None:
     """Show a running server's models, and why any is not Good. ENDPOINT defaults to the configured one.
 
-    Exits with 0 if every model is Good and every link is sound, with 1 if not, and with 2 if it cannot tell.
+    Exits with 0 if every model is Good and no link has a fault, with 1 if not, and with 2 if it cannot tell.
     """
     if endpoint is None and not path.exists() and context.get_parameter_source("path") is ParameterSource.DEFAULT:
         endpoint = schema.Server().endpoint.url  # the demo has no file
@@ -63,8 +65,8 @@ def _report(found: ServerReport) -> dict[str, Any]:
         {"name": name, "connected": tags["Connected"], "error": tags["Error"], "reconnectCount": tags["ReconnectCount"]}
         for name, tags in found.links.items()
     ]
-    sound = all(link["connected"] and not link["error"] for link in links)
-    return {"good": sound and all(model["grade"] == "Good" for model in models), "models": models, "links": links}
+    links_ok = all(link["connected"] and not link["error"] for link in links)
+    return {"good": links_ok and all(model["grade"] == "Good" for model in models), "models": models, "links": links}
 
 
 def _print(report: dict[str, Any]) -> None:

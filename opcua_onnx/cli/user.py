@@ -1,3 +1,5 @@
+"""`opcua-onnx user`: adds, lists and removes accounts."""
+
 import sys
 from pathlib import Path
 

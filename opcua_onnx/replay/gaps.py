@@ -14,6 +14,8 @@ _STEPS_IN_A_GAP = 5
 
 
 class Gaps:
+    """Finds the gaps in the rows' times, and applies each to the models: as missed collects, or as a reset."""
+
     def __init__(
         self, recording: Recording, settings: schema.Model, plan: Plan, max_gap: float | None, notes: Notes
     ) -> None:

@@ -26,12 +26,14 @@ from opcua_onnx.loading.planning import make_policy
 from opcua_onnx.replay.csv.reading import Bad, Sample
 
 _LOGGED = {
-    0: Status(ErrorCode.BAD_INPUT, "the log has this row as bad"),
-    64: Status(ErrorCode.UNCERTAIN_INPUT, "the log has this row as uncertain"),
+    0: Status(ErrorCode.BAD_INPUT, "the log marks this row as bad"),
+    64: Status(ErrorCode.UNCERTAIN_INPUT, "the log marks this row as uncertain"),
 }
 
 
 class Outcome(NamedTuple):
+    """The status and the output values of one run."""
+
     status: Status
     values: list[Any]  # None for an output that has none
 
@@ -41,6 +43,8 @@ def _no_log(_: object) -> LogSink:
 
 
 class Player:
+    """One model in a replay, with the same buffers and rules as in the server."""
+
     def __init__(self, settings: schema.Model, loaded: Loaded, snapshots: bool, collects_per_run: int) -> None:
         """With `snapshots`, each sample holds whole windows."""
         self._backend, self._fetched, self._timeout = loaded.backend, loaded.plan.fetched, settings.timeout
@@ -65,7 +69,7 @@ class Player:
             for signal, value in sample.values.items():
                 if not signal.is_truth:
                     if sample.logged == 0 and value.__class__ is not Bad:
-                        value = Bad("is in a row that the log has as bad")
+                        value = Bad("is in a row that the log marks as bad", whole_row=True)
                     self._write(signal.name, value, signal in sample.uncertain or sample.logged == 64)
             model.collect()
         self._collects += 1

@@ -86,6 +86,8 @@ class _Panel:
 
 
 class Plot:
+    """Gathers the inputs and results of a replay, and draws them over time."""
+
     def __init__(self, plan: Plan, signals: Sequence[Signal], models: Sequence[str], truths: dict[int, str]) -> None:
         """`truths` names the truth column of some outputs, by their position."""
         self._models, self._truths = models, truths
@@ -155,13 +157,13 @@ class Plot:
         column = 2
         for panel, chart in zip(self._panels, axes, strict=True):
             classes = list(panel.classes.values()) or [0, 1] * panel.is_boolean
-            for worker, (label, colour) in enumerate(panel.lines):
-                if classes:  # a mean of classes says nothing, so each model has a worker of marks at each class
+            for row_number, (label, colour) in enumerate(panel.lines):
+                if classes:  # a mean of classes says nothing, so each model has a row of marks at each class
                     height = 0.7 / len(panel.lines)
                     for number in classes:
                         found = x[(low[:, column] == number) | (high[:, column] == number)]
                         bars = [(middle - half, 2 * half) for middle in found]
-                        place = number + 0.35 - (worker + 1) * height, 0.8 * height
+                        place = number + 0.35 - (row_number + 1) * height, 0.8 * height
                         chart.broken_barh(bars, place, color=colour, lw=0.5, label="" if number else label)
                 else:
                     order, marker = 1 if colour == _TRUTH else 2, "." if len(x) < 100 else ""

@@ -28,6 +28,8 @@ def as_output(truth: Any, output: OutputPlan) -> Any:
 
 
 class Score:
+    """The error or the accuracy of one output, over the rows so far."""
+
     def __init__(self, output: OutputPlan) -> None:
         kind = output.data_type
         classes = output.transform is Transform.ARGMAX or output.above is not None

@@ -16,6 +16,8 @@ _STATE_SLOTS = {5: 1, 6: 2}  # initial_h and Y_h, initial_c and Y_c
 
 @dataclass(slots=True)
 class Hints:
+    """What a graph's operators suggest about its inputs and outputs."""
+
     sources: dict[str, set[str]] = field(default_factory=dict)  # of each output, the inputs that it depends on
     continues: dict[str, set[str]] = field(default_factory=dict)  # of each output, the inputs that began that RNN state
     channels: dict[str, int] = field(default_factory=dict)  # of each input that goes straight into a convolution

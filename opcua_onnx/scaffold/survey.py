@@ -31,6 +31,8 @@ _DIRECTION = re.compile(r"init(ial)?|prev(ious)?|past|present|next|new|(in|out)(
 
 @dataclass(slots=True)
 class Survey:
+    """What was found out about a model file by reading it and by trial runs."""
+
     file: ModelFile
     backend: LocalBackend
     hints: Hints

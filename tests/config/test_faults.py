@@ -9,7 +9,7 @@ from opcua_onnx.loading.models import load_models
 from tests.support import graphs
 from tests.support.servers import run_command
 
-SOUND = """\
+VALID = """\
 server:
   endpoint: opc.tcp://127.0.0.1:4840
 models:
@@ -44,8 +44,8 @@ def faults(tmp_path):
     return faults
 
 
-def test_the_sample_is_sound(faults):
-    assert faults(SOUND) == ()
+def test_the_sample_is_valid(faults):
+    assert faults(VALID) == ()
 
 
 @pytest.mark.parametrize(
@@ -99,8 +99,8 @@ def test_the_sample_is_sound(faults):
     ],
 )
 def test_a_fault_has_its_line_cause_and_remedy(faults, old, new, line, cause, remedy):
-    assert old in SOUND
-    found = faults(SOUND.replace(old, new))
+    assert old in VALID
+    found = faults(VALID.replace(old, new))
     assert {fault.line for fault in found} == {line}, found
     assert any(cause in fault.cause and fault.remedy and remedy in fault.remedy for fault in found), found
 
@@ -126,12 +126,12 @@ def test_a_file_that_is_no_configuration(faults, content, cause):
 
 
 def test_inputs_must_agree_on_the_compute_delay(faults):
-    text = SOUND.replace("- type: scalar", "- {dataPoints: [A], computeDelay: 1}\n      - computeDelay: 2")
+    text = VALID.replace("- type: scalar", "- {dataPoints: [A], computeDelay: 1}\n      - computeDelay: 2")
     assert any(fault.line == 9 and "same delay" in fault.remedy for fault in faults(text))
 
 
 def test_a_misspelt_server_key_keeps_commands_from_using_the_default_folder(tmp_path):
-    (tmp_path / "config.yaml").write_text(SOUND.replace("endpoint: opc.tcp://127.0.0.1:4840", "datadir: elsewhere"))
+    (tmp_path / "config.yaml").write_text(VALID.replace("endpoint: opc.tcp://127.0.0.1:4840", "datadir: elsewhere"))
     assert not load_config(tmp_path / "config.yaml").server_is_valid
 
 
@@ -146,7 +146,7 @@ def test_serve_reports_all_faults_at_once_and_exits_with_2(tmp_path):
 plc: {}
 """
     with socket.create_server(("127.0.0.1", 0)) as taken:
-        text = SOUND.replace("4840", str(taken.getsockname()[1])).replace("1s", "1").replace("index: 1", "index: 2")
+        text = VALID.replace("4840", str(taken.getsockname()[1])).replace("1s", "1").replace("index: 1", "index: 2")
         (tmp_path / "config.yaml").write_text(text + others)
         result = run_command("serve", cwd=tmp_path, timeout=120)
 

@@ -17,7 +17,7 @@ from opcua_onnx.backends.remote import protocol
 from opcua_onnx.backends.remote.connections import Answer, Connection, Pool
 from opcua_onnx.backends.remote.protocol import MalformedError, ModelMetadata, ServerMetadata
 from opcua_onnx.config import schema
-from opcua_onnx.config.faults import Report
+from opcua_onnx.config.faults import FaultKind, Place, Report
 from opcua_onnx.config.loader import Config
 from opcua_onnx.config.rules import is_loopback
 from opcua_onnx.core.quality import ErrorCode, RefusedError
@@ -146,38 +146,40 @@ def make_client(config: Config, name: str, report: Report) -> Client | None:
     parts = urlsplit(remote.url.url)
     if parts.query or parts.fragment or re.search(r"/v2(/models/.*|/)?$", parts.path) or " " in parts.netloc:
         remedy = "Give what comes before /v2, such as http://host:8000."
-        report.fault(remote.line("url"), "`url` is more than the server's address", remedy)
+        report.fault(remote.place("url"), "`url` is more than the server's address", remedy)
     token = _read_token(remote, report)
     tls = None
     if parts.scheme == "https":
-        tls = _trust(config.resolve(remote.ca_file), remote.line("caFile"), report) if remote.ca_file else _system_tls()
+        tls = (
+            _trust(config.resolve(remote.ca_file), remote.place("caFile"), report) if remote.ca_file else _system_tls()
+        )
     elif remote.ca_file:
-        report.fault(remote.line("caFile"), "`caFile` has no effect without TLS", "Write `url` with https.")
+        report.fault(remote.place("caFile"), "`caFile` has no effect without TLS", "Write `url` with https.")
     elif token and not is_loopback(remote.url.host):
-        report.warn(remote.line("tokenEnv"), "the token would cross the network in clear", "Write `url` with https.")
+        report.warn(remote.place("tokenEnv"), "the token would cross the network in clear", "Write `url` with https.")
     return Client(remote, settings.timeout, token, tls) if len(report.faults) == before else None
 
 
 def _read_token(remote: schema.Remote, report: Report) -> str:
     if not remote.token_env:
         return ""
-    token, line = os.environ.get(remote.token_env, "").strip(), remote.line("tokenEnv")
+    token, place = os.environ.get(remote.token_env, "").strip(), remote.place("tokenEnv")
     if not token:  # the name is left out, since it may be the token itself, pasted by mistake
         remedy = "Set it to the token, in the environment of this command or service."
-        report.fault(line, "the environment variable that `tokenEnv` names is not set", remedy)
+        report.fault(place, "the environment variable that `tokenEnv` names is not set", remedy, FaultKind.ENVIRONMENT)
     elif not re.fullmatch(r"[!-~]+", token):
         cause = f"{remote.token_env} holds a space or a character that no token has"
-        report.fault(line, cause, "Set it to the token alone, without `Bearer`.")
+        report.fault(place, cause, "Set it to the token alone, without `Bearer`.", FaultKind.ENVIRONMENT)
     return token
 
 
-def _trust(ca_file: Path, line: int, report: Report) -> ssl.SSLContext | None:
+def _trust(ca_file: Path, place: Place, report: Report) -> ssl.SSLContext | None:
     try:
         return ssl.create_default_context(cafile=ca_file)
     except OSError as error:
         why = "it holds no certificate in PEM form" if isinstance(error, ssl.SSLError) else error.strerror
         report.fault(
-            line, f"cannot use {ca_file}: {why}", "Give the PEM file of the authority that signed the server's."
+            place, f"cannot use {ca_file}: {why}", "Give the PEM file of the authority that signed the server's."
         )
         return None
 

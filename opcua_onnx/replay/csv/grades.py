@@ -33,7 +33,7 @@ def _code(cell: str) -> int | None:
 
 
 class Grades:
-    """One column. It counts only if its cells are quality codes: `Quality` may as well be the product's."""
+    """One column. It counts only if its cells are quality codes: `Quality` may also mean the product's quality."""
 
     def __init__(self, heading: str) -> None:
         self.heading = heading

@@ -80,7 +80,7 @@ def named_by(option: str, name: str, headings: Sequence[str]) -> int:
     found = find(name, headings)
     if len(found) != 1:
         cause = f"{option} names {quote(name)}, and {len(found) or 'no'} columns are called that"
-        raise UnusableError(cause, f"{listing(headings, 'columns')} A column's number, such as '#3', will do too.")
+        raise UnusableError(cause, f"{listing(headings, 'columns')} A column's number, such as '#3', works too.")
     return found[0]
 
 

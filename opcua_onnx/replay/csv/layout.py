@@ -35,6 +35,8 @@ _MILLISECONDS = re.compile(r"millitm|msec|ms|millis|milliseconds?")
 
 @dataclass(slots=True)
 class Layout:
+    """Where the table is in a file, and how it is laid out."""
+
     delimiter: str
     line: int
     header: list[str]
@@ -107,7 +109,7 @@ def find_layout(head: list[str], signals: Sequence[Signal], form: Form) -> Layou
         if any(mark in header[0] for mark in DELIMITERS):
             raise headless
         if sum(bool(wanted.named(word)) for word in header[0].split()) > 1:
-            raise UnusableError("the cells are set apart by spaces", "Save the data with commas, semicolons or tabs.")
+            raise UnusableError("the cells are separated by spaces", "Save the data with commas, semicolons or tabs.")
     layout = Layout(mark, line, header, tables[mark][index + 1 :])
     if len(header) == 1 and all(len(cells) == 1 for _, cells in tables[","][index:]):
         layout.delimiter = ","  # one column, and no decimal comma in sight
@@ -172,6 +174,8 @@ def _names_time(heading: str) -> bool:
 
 @dataclass(frozen=True, slots=True)
 class TimeColumns:
+    """The columns that hold a row's time."""
+
     columns: tuple[int, ...]  # one, or a date and a time of day
     numeric: bool = False
     milliseconds: int | None = None

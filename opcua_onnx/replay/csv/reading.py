@@ -47,9 +47,12 @@ class Bad:
     """A bad sample. The text continues a sentence about its datapoint."""
 
     why: str
+    whole_row: bool = False  # the row has the fault, so it is reported once and not for each datapoint
 
 
 class Moment(NamedTuple):
+    """The time of a row, as a number and as the text for the result file."""
+
     nanoseconds: int
     text: str
 
@@ -66,7 +69,7 @@ class Sample:
 
 
 class Notes:
-    """What the user should know of how the data was taken. Each kind is told once, with how often it occurred."""
+    """What the user should know of how the data was read. Each kind is reported once, with how often it occurred."""
 
     def __init__(self) -> None:
         self._first: dict[str, str] = {}

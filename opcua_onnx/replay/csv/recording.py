@@ -44,6 +44,8 @@ def _log_files(path: Path, inputs: Sequence[InputPlan]) -> list[Path]:
 
 
 class Recording:
+    """The samples of an export or of a log, read from one file or from several side by side."""
+
     def __init__(
         self, path: Path, plan: Plan, truths: Sequence[Signal], form: Form, notes: Notes, progress: Progress
     ) -> None:

@@ -26,6 +26,8 @@ _Across = tuple[int, Moment | None, list[Any], dict[int, int], str]
 
 
 class Samples:
+    """The samples of one table, oldest first."""
+
     def __init__(self, table: Table, form: Form, notes: Notes, progress: Progress) -> None:
         self._table, self._hold, self._notes, self._progress = table, form.hold, notes, progress
         self._readers = [(signal, columns, self._reader(signal)) for signal, columns in table.bound.items()]
@@ -37,7 +39,7 @@ class Samples:
     def __iter__(self) -> Iterator[Sample]:
         table = self._table
         whole, line = not table.is_long, None
-        with table.blaming(lambda: None):
+        with table.faults_at(lambda: None):
             for line, moment, cells, qualities, fault in self._long() if table.is_long else self._wide():
                 sample = Sample(line, moment, {}, set())
                 if table.is_log:
@@ -54,7 +56,7 @@ class Samples:
                             default=QUALITY_GOOD,
                         )
                     if fault or not quality:
-                        bad = Bad(f"is in a row that {fault}") if fault else _MARKED_BAD
+                        bad = Bad(f"is in a row that {fault}", whole_row=True) if fault else _MARKED_BAD
                         value = [bad] * len(value) if isinstance(value, list) else bad
                     uncertain = quality == QUALITY_UNCERTAIN
                     if moment and not signal.is_truth and (self._hold or (table.is_long and signal.max_age)):
@@ -62,7 +64,7 @@ class Samples:
                     if uncertain:
                         sample.uncertain.add(signal)
                     if value.__class__ is Bad and not signal.is_truth:
-                        self._tell(line, signal, value)
+                        self._note_bad(line, signal, value)
                     sample.values[signal] = value
                 whole = whole or not any(v is ABSENT and not s.is_truth for s, v in sample.values.items())
                 yield sample
@@ -92,12 +94,12 @@ class Samples:
                 return Bad(f"has had no write for {limit:g} s"), False
         return value, uncertain
 
-    def _tell(self, line: int, signal: Signal, bad: Bad) -> None:
+    def _note_bad(self, line: int, signal: Signal, bad: Bad) -> None:
         if bad is ABSENT:
             self._notes.add(
                 f"line {line}: {signal.name} {bad.why}: a bad sample, unless --hold keeps its last", "absent"
             )
-        elif not bad.why.startswith("is in a row"):
+        elif not bad.whole_row:
             self._notes.add(f"line {line}: {signal.name} {bad.why}: a bad sample", f"{bad is EMPTY} {signal.name}")
 
     def _wide(self) -> Iterator[_Across]:
@@ -124,7 +126,7 @@ class Samples:
 
     def _ranked(self, line: Line) -> tuple[int, Line]:
         if line[1] is None:
-            raise self._table.file.fault(line[0], "the row has no readable time", "Mend it, or give --time-format.")
+            raise self._table.file.fault(line[0], "the row has no readable time", "Correct it, or give --time-format.")
         return line[1].nanoseconds, line
 
     def _long(self) -> Iterator[_Across]:
@@ -163,7 +165,7 @@ class Samples:
             if (column := used.get(tag, respelt.get(key(tag)))) is None:
                 continue
             if tag not in used:
-                self._notes.add(f"line {line}: {quote(tag)} is taken for {quote(table.names[column])}", "spelling")
+                self._notes.add(f"line {line}: {quote(tag)} is read as {quote(table.names[column])}", "spelling")
             time, _ = self._ranked((line, moment, cells, fault))
             quality = min((grades.read(cells[place]) for place, grades in table.grades.items()), default=QUALITY_GOOD)
             repeat, latest[column] = latest.get(column) == (time, tag), (time, tag)

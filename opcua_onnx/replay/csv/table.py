@@ -29,10 +29,12 @@ _SUMMARY = re.compile(
 
 
 class Table:
+    """One data file, with its columns matched to the signals and its number and date formats known."""
+
     def __init__(self, path: Path, signals: Sequence[Signal], form: Form, notes: Notes, progress: Progress) -> None:
         self.file = TextFile(path, form.encoding, progress)
         self._signals, self._form, self._notes = signals, form, notes
-        with self.blaming(lambda: None):
+        with self.faults_at(lambda: None):
             self.layout = layout = find_layout(self.file.head, signals, form)
         self.is_log, self.is_long = layout.is_log, layout.tag is not None
         self.mark = form.decimal or "."
@@ -53,7 +55,7 @@ class Table:
         self._least_width = min(*common, max((c + 1 for c, name in enumerate(layout.header) if name), default=0))
 
     @contextlib.contextmanager
-    def blaming(self, line: Callable[[], int | None]) -> Iterator[None]:
+    def faults_at(self, line: Callable[[], int | None]) -> Iterator[None]:
         try:
             yield
         except UnusableError as error:
@@ -61,7 +63,7 @@ class Table:
 
     def survey(self) -> None:
         layout = self.layout
-        with self.blaming(lambda: layout.line):
+        with self.faults_at(lambda: layout.line):
             if not layout.below:
                 raise UnusableError("there are no rows under the header", "Export the data again.")
             if layout.value is None:
@@ -86,7 +88,7 @@ class Table:
                     self.grades[column] = Grades(name)
         self._read_ahead()
         if self.is_long:
-            with self.blaming(lambda: layout.line):
+            with self.faults_at(lambda: layout.line):
                 self.bound = headings.bind(self._signals, self.names, "tag")
         moments = [moment.nanoseconds for moment in self._first_moments()]
         steps = [after - before for before, after in itertools.pairwise(moments) if after != before]
@@ -207,7 +209,7 @@ class Table:
         numeric = {*self._numeric, *(times.columns if times and times.numeric else ())}
         texts = headings.Wanted([signal for signal in self._signals if signal.data_type is DataType.STRING])
         tags: dict[str, None] = {}
-        with self.blaming(lambda: clock.line):
+        with self.faults_at(lambda: clock.line):
             for count, (number, cells, _) in enumerate(self._rows("reading ahead")):
                 early, used = count < _SURVEYED_ROWS, True
                 settled = (known or decimals.settled) and clock.settled and all(g.settled for g in self.grades.values())
@@ -227,10 +229,10 @@ class Table:
                 for column, grades in self.grades.items():
                     grades.see(cells[column])
         self.names = self.names or list(tags)
-        with self.blaming(lambda: decimals.line):
+        with self.faults_at(lambda: decimals.line):
             self.mark, told = (self.mark, "") if known else decimals.conclude()
         clock.mark = self.mark
-        with self.blaming(lambda: clock.line):
+        with self.faults_at(lambda: clock.line):
             for text in filter(None, (told, clock.conclude())):
                 self._notes.add(text)
         for column, grades in list(self.grades.items()):

@@ -102,7 +102,7 @@ def _dated(nanoseconds: int, zoned: bool) -> Moment | None:
 
 
 class TimeReader:
-    """Is shown the time cells of a file, concludes, and then reads them."""
+    """Works out the format of a file's times from a first pass over its cells, and then reads them."""
 
     def __init__(self, form: Form, heading: str, numeric: bool) -> None:
         self._form, self._numeric = form, numeric
