@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import logging
+from collections.abc import Callable
 
 from opcua_onnx.backends.remote.backend import RemoteBackend
 from opcua_onnx.backends.remote.cache import cache_path, write_entry
@@ -16,7 +17,7 @@ from opcua_onnx.loading.planning import changed_node
 from opcua_onnx.system.off_loop import off_loop
 
 SHORTEST_PAUSE = 0.1
-LONGEST_PAUSE = 2.0  # also between two looks at a server that is up
+LONGEST_PAUSE = 2.0  # also between two checks of a server that is up
 
 _SOURCE = "the inference server"
 
@@ -24,20 +25,31 @@ log = logging.getLogger(__name__)
 
 
 class Watch:
+    """Polls one remote model's server, from its creation until `stop`."""
+
     def __init__(self, runner: Runner, config: Config) -> None:
         self._runner, self._config = runner, config
         self._outage = ""
+        self._stopped = False
         self._saved: Loaded | None = None
         self._woken = asyncio.Event()
         self._loop = asyncio.get_running_loop()
         assert runner.settings.remote
         # What came from the cache gives the nodes, but no run until the server has confirmed it.
         self._show_outage(f"connecting to {runner.settings.remote.url.url}")
-        runner.load_listeners.append(self._woken.set)  # after a Reload
+        self._unsubscribe_from_backend: Callable[[], None] = lambda: None
+        runner.load_listeners.append(self._follow_backend)
+        self._unsubscribe_from_runner = lambda: runner.load_listeners.remove(self._follow_backend)
         self._task = asyncio.create_task(self._watch())
 
     def stop(self) -> None:
+        """End the polling and the subscriptions, and close the connections to the server."""
+        if self._stopped:
+            return
+        self._stopped = True
         self._task.cancel()
+        self._unsubscribe_from_runner()
+        self._unsubscribe_from_backend()
         if backend := self._backend:
             backend.client.pool.close()
 
@@ -45,6 +57,13 @@ class Watch:
     def _backend(self) -> RemoteBackend | None:
         backend = self._runner.loaded and self._runner.loaded.backend
         return backend if isinstance(backend, RemoteBackend) else None
+
+    def _follow_backend(self) -> None:
+        """The runner has a new back end, from this watch or from a Reload."""
+        assert self._backend
+        self._unsubscribe_from_backend()
+        self._unsubscribe_from_backend = self._backend.subscribe_to_lost(self._wake)
+        self._woken.set()
 
     async def _watch(self) -> None:
         pause = SHORTEST_PAUSE
@@ -54,16 +73,15 @@ class Watch:
                 if self._outage or await self._has_changed():
                     await self._load()
             except RefusedError as refusal:
-                self._lose(str(refusal))
-            except Exception as error:  # a watch that died would leave its model NoConnection for good
+                self._report_outage(str(refusal))
+            except Exception as error:  # a watch that died would leave its model NoConnection forever
                 log.exception("%s: the remote back end failed", self._runner.name)
-                self._lose(f"the remote back end failed with {type(error).__name__}: see the log")
+                self._report_outage(f"the remote back end failed with {type(error).__name__}: see the log")
             if self._outage:
                 await asyncio.sleep(pause)
                 pause = min(2 * pause, LONGEST_PAUSE)
                 continue
-            assert self._runner.loaded and self._backend
-            self._backend.on_lost = self._wake
+            assert self._runner.loaded
             await self._save(self._runner.loaded)
             await asyncio.sleep(pause := SHORTEST_PAUSE)
             with contextlib.suppress(TimeoutError):
@@ -81,7 +99,7 @@ class Watch:
         if backend is not self._backend:
             return False  # a Reload came first
         if found.tensors != backend.model.tensors:
-            self._lose(f"{backend.info.file} has other tensors than when it was loaded")
+            self._report_outage(f"{backend.info.file} has other tensors than when it was loaded")
         return found.digest != backend.info.digest
 
     async def _load(self) -> None:
@@ -89,16 +107,17 @@ class Watch:
         loaded = await off_loop(lambda: ask_remote(self._config, runner.name, report))
         if loaded is None:
             fault = report.faults[0]
-            self._lose(f"{fault.cause} (line {fault.line} of the configuration). {fault.remedy}")
+            self._report_outage(f"{fault.cause} (line {fault.line} of the configuration). {fault.remedy}")
         elif runner.loaded and (change := changed_node(runner.loaded.plan, loaded.plan)):
             await self._save(loaded)  # for that restart
-            self._lose(f"with the model now at {loaded.backend.info.file}, {change}: restart opcua-onnx to accept that")
+            url = loaded.backend.info.file
+            self._report_outage(f"with the model now at {url}, {change}: restart opcua-onnx to accept that")
         else:
             for warning in report.warnings:
                 log.warning("%s", f"{warning.file}:{warning.line}: {warning.cause}. {warning.remedy}")
             await runner.switch(loaded, resume=lambda: self._show_outage(""))
 
-    def _lose(self, reason: str) -> None:
+    def _report_outage(self, reason: str) -> None:
         reason = printable(reason, 600)  # it may quote the names of the server's tensors
         if reason != self._outage:
             log.warning("%s: NoConnection: %s", self._runner.name, reason)
@@ -106,8 +125,8 @@ class Watch:
 
     def _show_outage(self, reason: str) -> None:
         self._outage = reason
-        if backend := self._backend:
-            backend.outage = reason  # for Predict, which goes past the model
+        if reason and (backend := self._backend):
+            backend.disable(reason)  # for Predict, which calls the back end directly
         self._runner.model.set_outage(_SOURCE, reason, feeds=False)
 
     async def _save(self, loaded: Loaded) -> None:

@@ -123,7 +123,7 @@ def ask_remote(config: Config, name: str, report: Report) -> Loaded | None:
             return None
         return prepare(RemoteBackend(client, client.server_metadata(), model, max_bytes), settings, max_bytes, report)
     finally:
-        client.pool.close()
+        client.pool.close_idle()
 
 
 def recall_remote(config: Config, name: str, report: Report) -> Loaded | None:

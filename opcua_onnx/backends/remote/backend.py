@@ -13,12 +13,14 @@ _JSON_BYTES_PER_ELEMENT = 64  # the longest number, with room for indentation
 
 
 class RemoteBackend:
+    """Runs a model on an inference server. It serves until an outage, after which a new one is loaded."""
+
     steady = False
 
     def __init__(self, client: Client, server: ServerMetadata, model: ModelMetadata, max_bytes: int) -> None:
         self.client, self.server, self.model, self._max_bytes = client, server, model, max_bytes
-        self.outage = ""  # while it has a reason, nothing is sent
-        self.on_lost: Callable[[], None] = lambda: None  # called on the thread of a run that met NoConnection
+        self._disabled = ""  # the reason, once there is one
+        self._lost_listeners: list[Callable[[], None]] = []
         self._binary = BINARY_EXTENSION in (server.extensions or ())
         facts = (f"{server.name} {server.version}".strip(), model.platform, "binary" if self._binary else "JSON")
         provider = f"{REMOTE} ({', '.join(printable(fact, 60) for fact in facts if fact)})"
@@ -28,15 +30,25 @@ class RemoteBackend:
         if attempt is None:
             with limited(self.client.timeout) as attempt:
                 return self.run(feeds, fetched, attempt)
-        if self.outage:
-            raise RefusedError(ErrorCode.NO_CONNECTION, self.outage)
+        if self._disabled:
+            raise RefusedError(ErrorCode.NO_CONNECTION, self._disabled)
         wanted = [self.info.outputs[name] for name in fetched]
         try:
             return self.client.infer(self.model, feeds, wanted, self._binary, self._longest_answer(wanted), attempt)
         except RefusedError as refusal:
             if refusal.status.code is ErrorCode.NO_CONNECTION:
-                self.on_lost()
+                for listener in self._lost_listeners.copy():  # the event loop may change the list meanwhile
+                    listener()
             raise
+
+    def subscribe_to_lost(self, listener: Callable[[], None]) -> Callable[[], None]:
+        """Have `listener` called, on the run's thread, when a run ends with NoConnection. Returns the undo."""
+        self._lost_listeners.append(listener)
+        return lambda: self._lost_listeners.remove(listener)
+
+    def disable(self, reason: str) -> None:
+        """Refuse every further run as NoConnection, with this reason, and send nothing."""
+        self._disabled = reason
 
     def _longest_answer(self, wanted: list[TensorInfo]) -> int:
         if any(tensor.is_dynamic or tensor.data_type is DataType.STRING for tensor in wanted):

@@ -1,6 +1,7 @@
-"""Kept-alive HTTP connections that another thread can break off.
+"""Kept-alive HTTP connections that another thread can abort.
 
 They are http.client's, which blocks as a worker wants, follows no redirect and takes no proxy from the environment.
+docs/remote.md says why they are not aiohttp's.
 """
 
 import contextlib
@@ -28,19 +29,23 @@ MAX_IDLE = 3  # one for runs, one for Predict, one for the watch
 
 
 class Answer(NamedTuple):
+    """An HTTP response that has been read to its end."""
+
     status: int
     headers: http.client.HTTPMessage
     body: bytes
 
 
 class Connection(http.client.HTTPConnection):
+    """One connection, with or without TLS. It limits the size of each answer, and never repeats a POST."""
+
     def __init__(self, address: Address, tls: ssl.SSLContext | None) -> None:
         super().__init__(address.host, address.port)
         self.default_port = 443 if tls else 80
         self.answered_at = -math.inf
         self._tls = tls
-        self._wire: socket.socket | None = None  # `sock` is None while the last answer on it is being read
-        self._broken_off = False
+        self._socket: socket.socket | None = None  # `sock` is None while the last answer on it is being read
+        self._aborted = False
 
     @property
     def is_trusted(self) -> bool:
@@ -57,35 +62,35 @@ class Connection(http.client.HTTPConnection):
             return not selector.select(0)
 
     def connect(self) -> None:
-        """Unlike the inherited one, this can be broken off."""
+        """Unlike the inherited one, this can be aborted."""
         candidates = socket.getaddrinfo(self.host, self.port, type=socket.SOCK_STREAM)
         for candidate in candidates:
             try:
                 self._connect_to(candidate[0], candidate[4])
                 return
             except OSError as error:
-                if self._wire:
-                    self._wire.close()
+                if self._socket:
+                    self._socket.close()
                 if candidate is candidates[-1] or isinstance(error, ssl.SSLError):
                     raise
 
     def _connect_to(self, family: socket.AddressFamily, address: tuple[object, ...]) -> None:
-        wire = socket.socket(family)
-        wire.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        self._wire = wire = self._tls.wrap_socket(wire, server_hostname=self.host) if self._tls else wire
-        wire.settimeout(CONNECT_SECONDS)
-        self._require_wanted()
-        wire.connect(address)
-        self._require_wanted()
-        wire.settimeout(None)  # from here on, the attempt bounds the whole exchange
-        self.sock = wire
+        sock = socket.socket(family)
+        sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        self._socket = sock = self._tls.wrap_socket(sock, server_hostname=self.host) if self._tls else sock
+        sock.settimeout(CONNECT_SECONDS)
+        self._raise_if_aborted()
+        sock.connect(address)
+        self._raise_if_aborted()
+        sock.settimeout(None)  # from here on, the attempt bounds the whole exchange
+        self.sock = sock
 
-    def break_off(self) -> None:
-        self._broken_off = True
-        if self._wire:
+    def abort(self) -> None:
+        self._aborted = True
+        if self._socket:
             with contextlib.suppress(OSError):
                 # Not SSLSocket's own, after which the other thread would go on writing in clear.
-                socket.socket.shutdown(self._wire, socket.SHUT_RDWR)
+                socket.socket.shutdown(self._socket, socket.SHUT_RDWR)
 
     def get(self, path: str, headers: dict[str, str], limit: int) -> Answer:
         """Asks again on a new connection if the server turns out to have closed the old one."""
@@ -101,11 +106,11 @@ class Connection(http.client.HTTPConnection):
         return self._exchange("POST", path, body, headers, limit)
 
     def _exchange(self, method: str, path: str, body: bytes | None, headers: dict[str, str], limit: int) -> Answer:
-        self._require_wanted()
+        self._raise_if_aborted()
         self.request(method, path, body, headers)
         with self.getresponse() as response:
             chunks, size = [], 0
-            # Not `read`, which takes a chunk of negative length as leave to read without end.
+            # Not `read`, which takes a chunk of negative length as permission to read without end.
             while size + (response.length or 0) <= limit and (chunk := response.read1(1 << 18)):
                 chunks.append(chunk)
                 size += len(chunk)
@@ -113,39 +118,55 @@ class Connection(http.client.HTTPConnection):
                 raise MalformedError(f"it is longer than {limit:,} bytes")
             if response.length:
                 raise ConnectionResetError("the answer broke off")
-        self._require_wanted()  # or a body with no stated length, cut by `break_off`, would pass for whole
+        self._raise_if_aborted()  # or a body with no stated length, cut by `abort`, would pass for whole
         self.answered_at = time.monotonic()
         return Answer(response.status, response.headers, b"".join(chunks))
 
-    def _require_wanted(self) -> None:
-        if self._broken_off:
+    def _raise_if_aborted(self) -> None:
+        if self._aborted:
             raise ConnectionAbortedError("given up")
 
 
 class Pool:
-    """Shared by threads, which a deque allows without a lock."""
+    """The connections to one server. Threads share it, which a deque and a set allow without a lock."""
 
     def __init__(self, address: Address, tls: ssl.SSLContext | None) -> None:
         self._address, self._tls = address, tls
         self._idle: deque[Connection] = deque()
+        self._lent: set[Connection] = set()
+        self._closed = False
         weakref.finalize(self, _close_all, self._idle)
 
     @contextlib.contextmanager
     def lend(self, attempt: Attempt) -> Iterator[Connection]:
-        connection, sound = self._take(), False
-        attempt.stop_with(connection.break_off)
+        """A connection for one thread, which is aborted if the attempt is abandoned."""
+        connection, reusable = self._take(), False
+        self._lent.add(connection)
+        if self._closed:
+            connection.abort()
+        attempt.stop_with(connection.abort)
         try:
             yield connection
-            sound = True
+            reusable = True
         finally:
             attempt.stop_with(lambda: None)  # before looking, so that no later `abandon` hits the next borrower
-            if sound and not attempt.abandoned and len(self._idle) < MAX_IDLE:
+            self._lent.remove(connection)
+            if reusable and not attempt.abandoned and len(self._idle) < MAX_IDLE:
                 self._idle.append(connection)
             else:
                 connection.close()
+            if self._closed:
+                self.close_idle()
+
+    def close_idle(self) -> None:
+        _close_all(self._idle)
 
     def close(self) -> None:
-        _close_all(self._idle)
+        """Abort the requests in progress and all later ones, and keep no connection."""
+        self._closed = True
+        for connection in self._lent.copy():
+            connection.abort()
+        self.close_idle()
 
     def _take(self) -> Connection:
         with contextlib.suppress(IndexError):

@@ -123,7 +123,7 @@ def test_a_server_that_restarted_with_other_tensors_gets_no_snapshot(stand_in, b
     assert len(stand_in.fed) == 1
 
 
-def test_each_wrong_answer_is_named_and_the_next_run_is_sound(stand_in, load):
+def test_each_wrong_answer_is_named_and_the_next_run_succeeds(stand_in, load):
     stand_in.start()
     backend, ok = load(), b"HTTP/1.1 200 OK\r\n"
     cases = [
