@@ -46,6 +46,8 @@ def transform(plan: OutputPlan, tensor: Array, feeds: Tensors) -> Array:
 
 
 class Output(Tag):
+    """An output's tag, with the steps that make its value from a result tensor."""
+
     __slots__ = ("_above", "_conversion", "_plain_index", "change_time", "plan")
 
     def __init__(self, plan: OutputPlan, now: int) -> None:

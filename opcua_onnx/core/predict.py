@@ -16,6 +16,8 @@ from opcua_onnx.core.tensors.operand import DataType, Tensors
 
 @dataclass(frozen=True, slots=True)
 class Parameter:
+    """One input argument of Predict."""
+
     point: DatapointPlan
     length: int | None  # None for a scalar
 
@@ -35,6 +37,8 @@ def parameters(plan: Plan) -> list[Parameter]:
 
 
 class Predictor:
+    """Turns Predict's arguments into tensors, and the results into its outputs."""
+
     def __init__(self, plan: Plan) -> None:
         self.parameters = parameters(plan)
         self.outputs = [Output(output, 0) for output in plan.outputs]

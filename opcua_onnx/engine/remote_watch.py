@@ -7,10 +7,10 @@ from collections.abc import Callable
 
 from opcua_onnx.backends.remote.backend import RemoteBackend
 from opcua_onnx.backends.remote.cache import cache_path, write_entry
-from opcua_onnx.backends.remote.client import printable
 from opcua_onnx.config.faults import Report
 from opcua_onnx.config.loader import Config
 from opcua_onnx.core.quality import RefusedError
+from opcua_onnx.core.text import printable
 from opcua_onnx.engine.runner import Runner
 from opcua_onnx.loading.models import Loaded, ask_remote
 from opcua_onnx.loading.planning import changed_node

@@ -4,10 +4,11 @@ import math
 from collections.abc import Callable
 
 from opcua_onnx.backends.backend import REMOTE, Attempt, ModelInfo, TensorInfo, limited
-from opcua_onnx.backends.remote.client import METADATA_BYTES, Client, printable
+from opcua_onnx.backends.remote.client import METADATA_BYTES, Client
 from opcua_onnx.backends.remote.protocol import BINARY_EXTENSION, ModelMetadata, ServerMetadata
 from opcua_onnx.core.quality import ErrorCode, RefusedError
 from opcua_onnx.core.tensors.operand import DataType, Tensors
+from opcua_onnx.core.text import printable
 
 _JSON_BYTES_PER_ELEMENT = 64  # the longest number, with room for indentation
 

@@ -16,6 +16,8 @@ from opcua_onnx.system.atomic import write_atomically
 
 
 class Entry(Message):
+    """The content of one cache file."""
+
     format: Literal[1]
     url: str
     server: ServerMetadata

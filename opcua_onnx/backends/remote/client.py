@@ -22,6 +22,7 @@ from opcua_onnx.config.loader import Config
 from opcua_onnx.config.rules import is_loopback
 from opcua_onnx.core.quality import ErrorCode, RefusedError
 from opcua_onnx.core.tensors.operand import Tensors
+from opcua_onnx.core.text import printable
 
 METADATA_SECONDS = 5  # or the model's timeout if longer: some servers answer nothing while they infer
 METADATA_BYTES = 2**20
@@ -35,6 +36,8 @@ class UnreachableError(RefusedError):
 
 
 class Client:
+    """Makes the protocol's requests for one model, and turns each failure into a RefusedError."""
+
     def __init__(self, remote: schema.Remote, timeout: float, token: str, tls: ssl.SSLContext | None) -> None:
         parts = urlsplit(remote.url.url)
         self.timeout, self._patience = timeout, max(timeout, METADATA_SECONDS)
@@ -121,11 +124,6 @@ class Client:
     def _refusal(self, code: ErrorCode, reason: str) -> RefusedError:
         reason = reason.replace(self._token, "[token]") if self._token else reason
         return RefusedError(code, printable(reason, 400))
-
-
-def printable(text: str, length: int) -> str:
-    """A server's words, fit for a tag and a log line."""
-    return "".join(character if character.isprintable() else " " for character in text[:length])
 
 
 def _gist(error: Exception) -> str:

@@ -28,24 +28,32 @@ Sizes = Annotated[list[Size], Field(max_length=16)]
 
 
 class MalformedError(Exception):
-    pass
+    """A message that does not follow the protocol."""
 
 
 class Message(BaseModel):
+    """The base of the protocol's JSON messages."""
+
     model_config = ConfigDict(strict=True, frozen=True)
 
 
 class ServerMetadata(Message):
+    """The inference server's name, version and extensions."""
+
     name: str = ""
     version: str = ""
     extensions: list[str] | None = None
 
 
 class Readiness(Message):
+    """The answer to whether a model is ready."""
+
     ready: bool = True
 
 
 class TensorMetadata(Message):
+    """One input or output, as the server declares it."""
+
     name: str
     datatype: str
     shape: Annotated[list[Annotated[int, Field(ge=-1, le=0xFFFF_FFFF)]], Field(max_length=16)]
@@ -56,6 +64,8 @@ class TensorMetadata(Message):
 
 
 class ModelMetadata(Message):
+    """A model's name, versions and tensors, as the server declares them."""
+
     name: str
     versions: list[str] | None = None
     platform: str | None = None

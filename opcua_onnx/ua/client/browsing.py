@@ -15,6 +15,8 @@ _HAS_PROPERTY = ua.NodeId(ua.ObjectIds.HasProperty)
 
 @dataclass(frozen=True, slots=True)
 class Found:
+    """A variable that browsing has found on another server."""
+
     path: str
     address: str
     type: str

@@ -46,6 +46,8 @@ class PeerError(Exception):
 
 @dataclass(frozen=True, slots=True)
 class Target:
+    """Where to connect, in which security mode, and as whom."""
+
     endpoint: Address
     mode: str | None = "None"  # None: without security if that is offered, else the safest mode
     user: str | None = None
@@ -83,6 +85,8 @@ def batches(items: Sequence[_T], size: int) -> list[Sequence[_T]]:
 
 
 class Connection:
+    """An open session with another OPC UA server."""
+
     def __init__(self, client: Any, timeout: float) -> None:
         self._client, self._timeout = client, timeout
         self.max_read = self.max_write = 1

@@ -25,6 +25,8 @@ _ENUMERATION = ua.NodeId(ua.ObjectIds.Enumeration)
 
 @dataclass(slots=True, eq=False)
 class RemoteTag:
+    """One node in a PLC that is linked to a variable of ours."""
+
     path: str  # of our variable
     address: str
     data_type: DataType | None  # of our variable; None for a time, or for the heartbeat, which may be anything
