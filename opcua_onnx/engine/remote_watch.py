@@ -39,7 +39,7 @@ class Watch:
         self._show_outage(f"connecting to {runner.settings.remote.url.url}")
         self._unsubscribe_from_backend: Callable[[], None] = lambda: None
         runner.load_listeners.append(self._follow_backend)
-        self._unsubscribe_from_runner = lambda: runner.load_listeners.remove(self._follow_backend)
+        self._unsubscribe_from_runner: Callable[[], None] = lambda: runner.load_listeners.remove(self._follow_backend)
         self._task = asyncio.create_task(self._watch())
 
     def stop(self) -> None:
