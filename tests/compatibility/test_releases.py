@@ -31,7 +31,8 @@ async def site(release, tmp_path, monkeypatch, caplog):
 async def test_every_node_code_key_flag_route_and_metric_is_still_there(release, site):
     async with login(site.url) as engineer:
         today = await surface(site, engineer)
-    assert sorted(set((release / "surface.txt").read_text("utf-8").splitlines()) - today) == []
+    lost = [line for line in (release / "surface.txt").read_text("utf-8").splitlines() if line not in today]
+    assert not lost, "\n".join(["These have gone or changed:", *lost])
 
 
 async def test_users_keep_their_passwords_and_roles(site):
