@@ -26,7 +26,9 @@ async def test_a_run_that_finds_the_server_gone_wakes_the_watch(stand_in, serve,
     await served.wait_for("M.ErrorCode", 1)
     ones = [ua.Variant(1.0, ua.VariantType.Float)] * 2
     for _ in range(2):  # the second time, with the back end that was loaded after the first
+        await until(lambda: stand_in.requests.count("GET /v2/models/m/ready") == 2)  # the load, and the last poll
         stand_in.stop()
+        stand_in.requests.clear()
         assert (await served.call("M.Predict", *ones))[0] == "BadNoCommunication"
         await served.wait_for("M.ErrorCode", 4)
         stand_in.start()
