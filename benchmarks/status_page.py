@@ -13,8 +13,8 @@ from pathlib import Path
 
 import aiohttp
 
-from opcua_onnx.core.publisher import HasRun
 from opcua_onnx.core.quality import OK
+from opcua_onnx.core.run import Run
 from opcua_onnx.web.activity import ModelActivity
 from tests.support import graphs
 from tests.support.browser import browser_page
@@ -82,9 +82,8 @@ async def main(folder, count, screenshots):
         print("one scrape:", await fetch(session, "/metrics"))
         await watch(f"http://{place}/", process, screenshots)
     async with serve_in_process(folder, {"M": graphs.pair(file)}) as served:
-        publisher = (runner := served.app.plant.runners["M"]).publisher
-        ModelActivity(runner)
-        note, event = publisher.event_listeners[-1], HasRun(1, 200_000, OK)
+        note = ModelActivity(served.app.plant.runners["M"])._note_event
+        event = Run(1, "", OK, OK, (), (), {}, 0, 0, 200_000)
         print(f"added to a run: {min(timeit.repeat(lambda: note(event), number=10_000)) * 100:.2f} µs")
 
 

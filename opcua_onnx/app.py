@@ -141,6 +141,8 @@ def assemble(
 ) -> App:
     """Build every part of a valid configuration, and start none."""
     plant = Plant(config, loaded, clock)
+    if swapper:
+        plant.attach(swapper.attach)
     links = make_links(config, plant, credentials, writes)
     server = build_server(config.server, plant, links, swapper, credentials, limits or limits_for(plant))
     return App(config, plant, links, server)

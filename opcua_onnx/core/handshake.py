@@ -1,15 +1,16 @@
 """The Request/Ack and Trigger/Done handshakes: which writes ask for a run, and which outcomes are acknowledged."""
 
-from opcua_onnx.core.model import Request
-from opcua_onnx.core.publisher import Publisher
+from opcua_onnx.core.run import Request
 from opcua_onnx.core.tag import Clock, Tag
 
 
 class Handshake:
-    def __init__(self, publisher: Publisher, clock: Clock) -> None:
-        self._publisher, self._clock = publisher, clock
-        self.request, self.collect_request, self.reset_request = (Tag(0, clock.wall()) for _ in range(3))
-        self.trigger = Tag(False, clock.wall())
+    """A model's command tags. Nothing else writes Ack or Done."""
+
+    def __init__(self, clock: Clock) -> None:
+        self._clock, now = clock, clock.wall()
+        self.request, self.collect_request, self.reset_request, self.ack = (Tag(0, now) for _ in range(4))
+        self.trigger, self.done = Tag(False, now), Tag(False, now)
         self._open: list[Request] = []
 
     def command(self, tag: Tag, value: int) -> bool:
@@ -26,8 +27,8 @@ class Handshake:
             for request in self._open:
                 if not number or request.ack == number:
                     request.ack = 0
-            if not number or self._publisher.ack.value == number:
-                self._publisher.ack.update(0, self._clock.wall())
+            if not number or self.ack.value == number:
+                self.ack.update(0, self._clock.wall())
         return self._track(Request(ack=number)) if asks else None
 
     def write_trigger(self, level: bool) -> Request | None:
@@ -35,8 +36,13 @@ class Handshake:
         if not level:
             for request in self._open:
                 request.done = False
-            self._publisher.done.update(False, self._clock.wall())
+            self.done.update(False, self._clock.wall())
         return self._track(Request(done=True)) if rises else None
+
+    def acknowledge(self, request: Request | None, now: int) -> None:
+        """The outputs now hold the outcome of this request, or of none."""
+        self.ack.update(request.ack if request else 0, now)
+        self.done.update(request.done if request else False, now)
 
     def _track(self, request: Request) -> Request:
         self._open.append(request)

@@ -1,9 +1,10 @@
 """The data logger's sample counter. The files are the sink's business."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Protocol
 
 from opcua_onnx.core.collect.buffers import Columns
+from opcua_onnx.core.plan import InputPlan
 from opcua_onnx.core.tag import Clock, Tag
 
 
@@ -15,11 +16,14 @@ class LogSink(Protocol):
     def close(self) -> None: ...
 
 
-# Opens a log. The sink calls back once, when its files are complete: with "" or with why it ended early.
-OpenLog = Callable[[Callable[[str], None]], LogSink]
+# Opens a log of these inputs that starts at this time. The sink calls back once, when its files are complete: with ""
+# or with why it ended early.
+OpenLog = Callable[[Sequence[InputPlan], int, Callable[[str], None]], LogSink]
 
 
 class Logger:
+    """Counts down the rows of one log at a time."""
+
     def __init__(self, open_log: OpenLog, failed: Callable[[str], None], clock: Clock) -> None:
         self.sample_count = Tag(0, clock.wall())
         self.pending = 0
@@ -27,9 +31,10 @@ class Logger:
         self._sink: LogSink | None = None
         self._unfinished = 0
 
-    def set_count(self, count: int) -> None:
+    def set_count(self, count: int, inputs: Sequence[InputPlan] = ()) -> None:
+        """A log that starts is of these inputs."""
         if count and self._sink is None:
-            self._open()
+            self._open(inputs)
         self.pending = count
         if count:
             self.sample_count.update(count, self._clock.wall())
@@ -44,7 +49,7 @@ class Logger:
         if self.pending:
             self.set_count(self.pending - 1)
 
-    def _open(self) -> None:
+    def _open(self, inputs: Sequence[InputPlan]) -> None:
         def ended(failure: str) -> None:
             self._unfinished -= 1
             if self._sink is sink:
@@ -54,5 +59,5 @@ class Logger:
             if failure:
                 self._failed(failure)
 
-        self._sink = sink = self._open_log(ended)
+        self._sink = sink = self._open_log(inputs, self._clock.wall(), ended)
         self._unfinished += 1

@@ -3,62 +3,77 @@
 import math
 from collections import deque
 from collections.abc import Callable
-from dataclasses import dataclass
+from typing import Protocol
 
 from opcua_onnx.core.collect.inputs import Inputs, Snapshot
+from opcua_onnx.core.handshake import Handshake
+from opcua_onnx.core.listeners import Listeners
 from opcua_onnx.core.logger import Logger, OpenLog
 from opcua_onnx.core.outputs import Output, evaluate
 from opcua_onnx.core.plan import Plan, Policy
-from opcua_onnx.core.publisher import Failure, HasRun, Publisher, Result
-from opcua_onnx.core.quality import OK, ErrorCode, RefusedError, Status, worse
+from opcua_onnx.core.publisher import Publisher
+from opcua_onnx.core.quality import OK, QUALITY_BAD, ErrorCode, RefusedError, Status, worse
+from opcua_onnx.core.run import Failure, Request, Run
 from opcua_onnx.core.tag import Clock
 from opcua_onnx.core.tensors.operand import Tensors
 
 SPARE_DELAYED_RUNS = 1000  # beyond one for each collect of the compute delay
 
-_LOGGING = Status(ErrorCode.LOGGING, "the data logger has revoked the run")
-
-# How a run request ended, with its RunId. No status: a newer request replaced it.
-Answer = Callable[[int, Status | None], None]
+_LOGGING = Status(ErrorCode.LOGGING, "the model is not run while the data logger records")
 
 
-@dataclass(slots=True, eq=False)
-class Request:
-    answer: Answer | None = None
-    timed: bool = False
-    fault: Status = OK  # what was already wrong with it when it was made
-    ack: int = 0  # what Ack becomes while the outputs hold its outcome
-    done: bool = False
-    run_id: int = 0
-    due: int = 0
-    snapshot: Snapshot | None = None
-    feeds: Tensors | None = None
+class Executor(Protocol):
+    """Runs a model's inferences, one at a time."""
+
+    def start(self, feeds: Tensors, done: Callable[[Tensors | Status, int], None]) -> None:
+        """Call back, at once or later, with the results or why there are none, and the nanoseconds taken."""
+
+    def abandon(self) -> None:
+        """Nobody waits for the inference any more."""
+
+
+def _reraise(error: Exception) -> Status:
+    raise error
 
 
 class Model:
-    def __init__(self, policy: Policy, clock: Clock, infer: Callable[[Request], None], open_log: OpenLog) -> None:
-        """`infer` starts an inference on `request.feeds`. It ends in `finish` or `fail`, at once or later."""
+    """Collects into the buffers, queues the run requests, and publishes how each one ended."""
+
+    def __init__(
+        self,
+        policy: Policy,
+        clock: Clock,
+        executor: Executor,
+        open_log: OpenLog,
+        on_defect: Callable[[Exception], Status] = _reraise,
+    ) -> None:
         self.policy = policy
         self.clock = clock
-        self.publisher = Publisher(policy.max_age, clock)
+        self.publisher = Publisher(policy.max_age, clock, on_defect)
+        self.handshake = Handshake(clock)
+        self.on_deadline: Listeners[()] = Listeners()  # `deadline` may have moved closer
         self.logger = Logger(open_log, lambda why: self.publisher.report(Status(ErrorCode.LOG_FAILED, why)), clock)
         self.plan: Plan | None = None
         self.inputs = Inputs((), policy, clock)
         self.executing: Request | None = None
-        self._infer = infer
+        self.version = ""
+        self.is_shut_down = False
+        self._executor = executor
         self._delayed: deque[Request] = deque()
         self._waiting: Request | None = None
         self._outages: dict[str, Status] = {}
         self._between_runs: list[Callable[[], None]] = []
-        self._closed = False
         self._collects = 0
         self._last_run_id = 0
         self._last_code = ErrorCode.NONE
 
-    def adopt(self, plan: Plan) -> None:
+    def adopt(self, plan: Plan, version: str = "") -> None:
         """Take the first plan or, between two runs, another one with the same nodes. Recurrent state starts anew."""
         if self.plan is None:
             self.inputs = Inputs(plan.inputs, self.policy, self.clock)
+            for point in self.inputs.datapoints.values():
+                if point.plan.max_age:
+                    point.watch(self.on_deadline.notify)
             self.publisher.outputs = [Output(output, self.clock.wall()) for output in plan.outputs]
             self.publisher.show_failure(self.publisher.status, self.clock.wall())
         else:
@@ -66,8 +81,22 @@ class Model:
             self.inputs.replan(plan.inputs)
             for output, output_plan in zip(self.publisher.outputs, plan.outputs, strict=True):
                 output.replan(output_plan)
-        self.plan = plan
+        self.plan, self.version = plan, version
         self.explain_wait()
+
+    def release(self) -> None:
+        """After `shut_down`: let go of the buffers and the values."""
+        self.inputs.release()
+        self.plan, self.inputs, self.publisher.outputs = None, Inputs((), self.policy, self.clock), []
+
+    @property
+    def deadline(self) -> float:
+        """When the next sample or result grows too old."""
+        return min(self.publisher.deadline, self.inputs.deadline)
+
+    def expire(self) -> None:
+        self.inputs.expire()
+        self.publisher.expire()
 
     def between_runs(self, act: Callable[[], None]) -> None:
         """Call back now or, if a run is executing, when it has ended and before the next one starts."""
@@ -146,8 +175,20 @@ class Model:
                 self.fail(request, refusal.status)
                 return
         values, out_of_range = evaluate(self.publisher.outputs, results, request.feeds, remember=True)
-        result = Result(values, status, snapshot.stamp, deadline, duration)
-        self._end_executing(request, status if out_of_range is OK else out_of_range, result)
+        assert self.plan
+        run = Run(
+            request.run_id,
+            self.version,
+            status if out_of_range is OK else out_of_range,
+            status,
+            self.plan.outputs,
+            tuple(values),
+            request.feeds,
+            snapshot.stamp,
+            self.clock.wall(),
+            duration,
+        )
+        self._end_executing(request, run.status, run, deadline)
 
     def fail(self, request: Request, status: Status) -> None:
         if request is self.executing:
@@ -165,7 +206,7 @@ class Model:
         """End the log, and answer every request with this status from now on."""
         self.logger.set_count(0)
         self._outages = {"": status}
-        self._closed = True
+        self.is_shut_down = True
         self.publisher.ready.update(False, self.clock.wall())
         self.interrupt(status)
 
@@ -173,8 +214,10 @@ class Model:
         """End every pending request with this status, and show it on the outputs even if there is none."""
         status = worse(self._blocker(), status)
         pending = self.pending
-        self.executing = self._waiting = None
+        abandoned, self.executing, self._waiting = self.executing, None, None
         self._delayed.clear()
+        if abandoned:  # first, since a caller that is answered below may ask for the next run at once
+            self._executor.abandon()
         for request in pending:
             self._conclude(request, status)
         if not pending:
@@ -184,9 +227,9 @@ class Model:
     def set_outage(self, source: str, reason: str, feeds: bool = True) -> None:
         """Something that the model depends on is unreachable or, with no reason, is back.
 
-        Unless it `feeds` the inputs, the samples in the buffers stay sound.
+        Unless it `feeds` the inputs, the samples in the buffers stay valid.
         """
-        if self._closed:
+        if self.is_shut_down:
             return
         known = self._outages.pop(source, None)
         if reason:
@@ -204,9 +247,9 @@ class Model:
             self.interrupt(Status(ErrorCode.NO_DATA, self.inputs.lack()))
 
     def set_sample_count(self, count: int) -> None:
-        count = 0 if self._closed else count
+        count = 0 if self.is_shut_down else count
         starts = count and not self.logger.pending
-        self.logger.set_count(count)
+        self.logger.set_count(count, self.inputs.plans)
         if starts and not self.policy.keep_running:
             self._conclude(None, self._blocker())
 
@@ -246,7 +289,8 @@ class Model:
             if request.fault is not OK:
                 snapshot.status = worse(request.fault, snapshot.status)
             if self.logger.pending:
-                quality = 0 if self._deadline(snapshot) < self.clock.monotonic() else snapshot.status.code.quality
+                overdue = self._deadline(snapshot) < self.clock.monotonic()
+                quality = QUALITY_BAD if overdue else snapshot.status.code.quality
                 snapshot.status = worse(snapshot.status, self._blocker())
                 self.logger.record(snapshot.stamp, quality, self.inputs.columns())
         except Exception as error:
@@ -274,28 +318,41 @@ class Model:
         try:
             request.feeds = self.inputs.feed(request.snapshot, now)
             self.publisher.busy.update(True, now)
-            self._infer(request)
+            self._executor.start(request.feeds, lambda outcome, duration: self._take(request, outcome, duration))
         except Exception as error:
             self.fail(request, self.publisher.on_defect(error))
 
-    def _end_executing(self, request: Request, status: Status, result: Result | None = None) -> None:
+    def _take(self, request: Request, outcome: Tensors | Status, duration: int) -> None:
+        try:
+            if isinstance(outcome, Status):
+                self.fail(request, outcome)
+            else:
+                self.finish(request, outcome, duration)
+        except Exception as error:
+            self.fail(request, self.publisher.on_defect(error))
+
+    def _end_executing(
+        self, request: Request, status: Status, run: Run | None = None, deadline: float = math.inf
+    ) -> None:
         self.executing = None
-        self._conclude(request, status, result)
+        self._conclude(request, status, run, deadline)
         if self._waiting or self._between_runs:
             self._proceed()
 
-    def _conclude(self, request: Request | None, status: Status, result: Result | None = None) -> None:
+    def _conclude(
+        self, request: Request | None, status: Status, run: Run | None = None, deadline: float = math.inf
+    ) -> None:
         """Publish an outcome. With no request, it is a condition that takes the outputs' values away."""
-        publisher, now = self.publisher, self.clock.wall()
+        publisher, now = self.publisher, run.ended_at if run else self.clock.wall()
         try:
-            if result:
-                publisher.show_result(result, status, now)
+            if run:
+                publisher.show_result(run, deadline)
             else:
                 publisher.show_failure(status, now)
         except Exception as error:
-            result, status = None, publisher.on_defect(error)
+            run, status = None, publisher.on_defect(error)
             publisher.withdraw(status, now)
-        has_run = result is not None and (status is OK or any(value is not None for value in result.values))
+        has_run = run is not None and run.has_values
         failed = False
         if request:
             if status is not OK:
@@ -309,18 +366,28 @@ class Model:
                 publisher.run_count.increment(now)
             if failed:
                 publisher.error_count.increment(now)
-            publisher.ack.update(request.ack if request else 0, now)
-            publisher.done.update(request.done if request else False, now)
+            self.handshake.acknowledge(request, now)
         except Exception as error:  # Ack may now name another run than the outputs hold
-            has_run, status = False, publisher.on_defect(error)
+            run, status = None, publisher.on_defect(error)
             publisher.withdraw(status, now)
-        if request and result and has_run:
-            publisher.emit(HasRun(request.run_id, result.duration, status))
+        if deadline != math.inf:
+            self.on_deadline.notify()
+        if run and has_run:
+            publisher.on_event.notify(run)
         if request and failed:
-            publisher.emit(Failure(request.run_id, status))
-        publisher.announce(bool(request and request.run_id))
+            publisher.on_event.notify(Failure(request.run_id, status))
+        publisher.on_publish.notify(run or self._without_values(request, status, now))
         if request and request.answer:
             try:
                 request.answer(request.run_id, status)
             except Exception as error:
                 publisher.on_defect(error)
+
+    def _without_values(self, request: Request | None, status: Status, now: int) -> Run | None:
+        """The record of a run that failed. A request that was refused, and got no RunId, leaves none."""
+        if not request or not request.run_id:
+            return None
+        outputs = self.plan.outputs if self.plan else ()
+        stamp = request.snapshot.stamp if request.snapshot else now
+        values = (None,) * len(outputs)
+        return Run(request.run_id, self.version, status, status, outputs, values, request.feeds or {}, stamp, now)

@@ -143,3 +143,8 @@ class Policy:
     compute_delay: int = 0
     tolerate_missed: float = 0
     keep_running: bool = False
+    collect_every: float | None = None
+    on_change: str | None = None
+    collects_itself: bool = False  # in one of those two ways, or after another model's runs
+    run_every: float | None = None
+    collects_per_run: int | None = None

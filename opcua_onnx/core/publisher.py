@@ -3,50 +3,19 @@
 import contextlib
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any, NamedTuple
 
+from opcua_onnx.core.listeners import Listeners
 from opcua_onnx.core.outputs import Output
 from opcua_onnx.core.quality import BAD, GOOD, OK, ErrorCode, Status, worse
+from opcua_onnx.core.run import Event, Failure, Run
 from opcua_onnx.core.tag import Clock, Tag
 
 
-class HasRun(NamedTuple):
-    run_id: int
-    duration: int
-    status: Status
-
-
-class Failure(NamedTuple):
-    run_id: int
-    status: Status
-
-
-class ModelChanged(NamedTuple):
-    old_digest: str
-    new_digest: str
-
-
-Event = HasRun | Failure | ModelChanged
-
-
-@dataclass(slots=True)
-class Result:
-    """The values of a run, None where an output has none."""
-
-    values: list[Any]
-    status: Status  # of the outputs that have a value
-    stamp: int
-    deadline: float
-    duration: int
-
-
-def _reraise(error: Exception) -> Status:
-    raise error
-
-
 class Publisher:
-    def __init__(self, max_age: float | None, clock: Clock) -> None:
+    """A model's outputs and status tags."""
+
+    def __init__(self, max_age: float | None, clock: Clock, on_defect: Callable[[Exception], Status]) -> None:
+        """`on_defect` is given what a listener or a step of a run has raised, and says how that run is to fail."""
         now = clock.wall()
         self._clock = clock
         self.outputs: list[Output] = []
@@ -56,29 +25,26 @@ class Publisher:
         self.update_time, self.change_time = Tag(now, now), Tag(now, now)
         self.run_duration, self.run_id, self.run_count, self.error_count = (Tag(0, now) for _ in range(4))
         self.ready, self.busy = Tag(False, now), Tag(False, now)
-        self.ack, self.done = Tag(0, now), Tag(False, now)
         self.collect_count, self.missed_count, self.superseded_count = (Tag(0, now) for _ in range(3))
-        self.event_listeners: list[Callable[[Event], None]] = []
-        # Called after each publication, with whether it ended a run request.
-        self.listeners: list[Callable[[bool], None]] = []
-        # Given what a listener or a step of a run has raised. A server notes it, and says how that run is to fail.
-        self.on_defect: Callable[[Exception], Status] = _reraise
+        self.on_defect = on_defect
+        self.on_event: Listeners[Event] = Listeners(on_defect)
+        self.on_publish: Listeners[Run | None] = Listeners(on_defect)  # None: the outputs have changed without a run
         self.status = Status(ErrorCode.NO_DATA, "no run yet")  # of the outputs; WriteFailed is laid over it
         self.deadline = math.inf  # when the outputs become Overdue
         self.overdue = Status(ErrorCode.OVERDUE, f"the newest collect is older than maxAge ({max_age or 0:g} s)")
         self._write_failures: dict[str, Status] = {}
 
-    def show_result(self, result: Result, status: Status, now: int) -> None:
-        changed = False
-        status_code = result.status.code.status_code
-        for output, value in zip(self.outputs, result.values, strict=True):
+    def show_result(self, run: Run, deadline: float) -> None:
+        changed, now = False, run.ended_at
+        status_code = run.value_status.code.status_code
+        for output, value in zip(self.outputs, run.values, strict=True):
             if value is None:
                 changed |= output.publish(None, ErrorCode.OUTPUT_RANGE.status_code, now, now)
             else:
-                changed |= output.publish(value, status_code, result.stamp, now)
-        self.deadline = result.deadline
-        self._show_status(status, changed, now)
-        self.run_duration.update(result.duration, now)
+                changed |= output.publish(value, status_code, run.collected_at, now)
+        self.deadline = deadline
+        self._show_status(run.status, changed, now)
+        self.run_duration.update(run.duration, now)
 
     def show_failure(self, status: Status, now: int) -> None:
         changed = False
@@ -108,7 +74,7 @@ class Publisher:
                 self._show_status(worse(self.status, self.overdue), True, now)
             except Exception as error:
                 self.withdraw(self.on_defect(error), now)
-            self.announce(False)
+            self.on_publish.notify(None)
 
     def explain(self, status: Status) -> None:
         """Reword the cause, without touching the outputs."""
@@ -135,21 +101,7 @@ class Publisher:
     def report(self, status: Status) -> None:
         """Raise an Error event that ends no run."""
         self.error_count.increment(self._clock.wall())
-        self.emit(Failure(self.run_id.value, status))
-
-    def emit(self, event: Event) -> None:
-        for listener in self.event_listeners:
-            try:
-                listener(event)
-            except Exception as error:
-                self.on_defect(error)
-
-    def announce(self, ended_run: bool) -> None:
-        for listener in self.listeners:
-            try:
-                listener(ended_run)
-            except Exception as error:
-                self.on_defect(error)
+        self.on_event.notify(Failure(self.run_id.value, status))
 
     def _show_status(self, status: Status, changed: bool, now: int) -> None:
         if status is not OK or self.status is not OK:

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from opcua_onnx.core.listeners import Undo
 from opcua_onnx.core.quality import BAD_WAITING_FOR_INITIAL_DATA, GOOD
 
 
@@ -23,6 +24,11 @@ class Tag:
         self.status_code = BAD_WAITING_FOR_INITIAL_DATA if value is None else GOOD
         self.source_time = self.server_time = now
         self.watchers: dict[Callable[[], None], None] = {}  # an ordered set
+
+    def watch(self, watcher: Callable[[], None]) -> Undo:
+        """Call back after each `set`. A watcher must not add or undo one on the same tag."""
+        self.watchers[watcher] = None
+        return lambda: self.watchers.pop(watcher, None)
 
     def set(self, value: Any, status_code: int, source_time: int, server_time: int) -> None:
         self.value = value

@@ -1,5 +1,6 @@
 """Models that follow other models. Quality passes along with the values."""
 
+import contextlib
 import functools
 import graphlib
 from typing import Any
@@ -9,10 +10,13 @@ import numpy as np
 from opcua_onnx.config.rules import datapoints
 from opcua_onnx.config.wiring import split_source
 from opcua_onnx.core.collect.datapoint import Datapoint
+from opcua_onnx.core.collect.sources import Source
+from opcua_onnx.core.listeners import Undo
 from opcua_onnx.core.quality import BAD, OK, ErrorCode, Status
+from opcua_onnx.core.run import Run
 from opcua_onnx.core.tag import Clock
 from opcua_onnx.core.tensors.casts import CastError, cast
-from opcua_onnx.core.tensors.operand import Array, DataType
+from opcua_onnx.core.tensors.operand import Array
 from opcua_onnx.engine.runner import Runner
 from opcua_onnx.loading.sources import mismatch
 
@@ -24,7 +28,7 @@ def take_value(point: Datapoint, values: Array, status_code: int, source_time: i
     try:
         if plan.length is not None and not plan.takes(values.size):
             raise CastError(f"has {values.size} elements, not {plan.length}")
-        held = DataType.FLOAT if plan.data_type is DataType.FLOAT16 else plan.data_type
+        held = plan.data_type.tag_type
         value = values.item() if plan.length is None and values.dtype == held.dtype else None
         if value is None:
             converted = cast(values.ravel()[: plan.length], held, plan.clamp)
@@ -34,61 +38,94 @@ def take_value(point: Datapoint, values: Array, status_code: int, source_time: i
     point.write(value, status_code, source_time, clock.wall(), clock.monotonic(), why)
 
 
-def connect_chains(runners: dict[str, Runner]) -> None:
-    followers = {name: _Follower(runner, runners) for name, runner in runners.items()}
-    order = graphlib.TopologicalSorter({name: each.heard for name, each in followers.items()}).static_order()
-    chain = _Chain([followers[name] for name in order if followers[name].heard])
-    for name, runner in runners.items():
-        if hearing := [follower for follower in chain.followers if name in follower.heard]:
-            runner.publisher.listeners.append(functools.partial(chain.pass_on, runner, hearing))
-    for follower in chain.followers:
-        for name in sorted(follower.sources):
-            catch_up = functools.partial(chain.pass_on, runners[name], [follower], False)
-            follower.runner.load_listeners.append(catch_up)
-            catch_up()
+class Chains:
+    """Passes results on. All followers get a result before any of them collects, and they collect upstream first."""
 
-
-def _lineage(name: str | None, runners: dict[str, Runner]) -> list[str]:
-    """The model, the one that it collects after, and so on."""
-    if not name:
-        return []
-    collect = runners[name].settings.collect
-    return [name, *_lineage(collect.after_run if collect else None, runners)]
-
-
-class _Chain:
-    """All followers get a result before any of them collects, and they collect upstream first."""
-
-    def __init__(self, followers: list["_Follower"]) -> None:
-        self.followers = followers
+    def __init__(self, runners: dict[str, Runner]) -> None:
+        self._runners = runners
+        self._followers: dict[str, _Follower] = {}
+        self._ordered: list[_Follower] = []
+        self._subscriptions = contextlib.ExitStack()
         self._passing = False
 
-    def pass_on(self, upstream: Runner, hearing: list["_Follower"], ended_run: bool) -> None:
+    def attach(self, runner: Runner) -> Undo:
+        """Note whom a model follows. It takes effect with the next `connect`."""
+        stack, follower = contextlib.ExitStack(), _Follower(runner)
+        for name, paths in follower.sources.items():
+            stack.callback(runner.control.sources.attach(Source(f"the model {name}"), paths))
+        if follower.sources or _after(runner):
+            self._followers[runner.name] = follower
+            stack.callback(self._followers.pop, runner.name)
+        return stack.close
+
+    def connect(self) -> None:
+        """Join each follower to the models that there are now."""
+        self._subscriptions.close()
+        keep, runners, followers = self._subscriptions.callback, self._runners, self._followers
+        heard = {name: follower.find_upstream(runners) for name, follower in followers.items()}
+        order = graphlib.TopologicalSorter(heard).static_order()
+        self._ordered = [followers[name] for name in order if name in followers]
+        hearing: dict[str, list[_Follower]] = {}
+        for follower in self._ordered:
+            for name in heard[follower.runner.name]:
+                hearing.setdefault(name, []).append(follower)
+        for name, listeners in hearing.items():
+            upstream = runners[name]
+            keep(upstream.publisher.on_publish.subscribe(functools.partial(self._pass_on, upstream, listeners)))
+        for follower in self._ordered:
+            present = {runners[name] for name in follower.sources if name in runners}
+            for upstream in sorted(present, key=lambda runner: runner.name):
+                catch_up = functools.partial(self._pass_on, upstream, [follower], None)
+                keep(follower.runner.on_load.subscribe(catch_up))
+                if upstream not in follower.known:
+                    catch_up()
+            follower.known = present
+
+    def _pass_on(self, upstream: Runner, hearing: list["_Follower"], run: Run | None) -> None:
         nested, self._passing = self._passing, True
         try:
             for follower in hearing:
-                follower.hear(upstream, ended_run)
-            for follower in () if nested else self.followers:
+                follower.hear(upstream, run)
+            for follower in () if nested else self._ordered:
                 follower.act()
         finally:
             self._passing = nested
 
 
+def _after(runner: Runner) -> str | None:
+    return runner.settings.collect.after_run if runner.settings.collect else None
+
+
+def _lineage(name: str | None, runners: dict[str, Runner]) -> list[str]:
+    """The model, the one that it collects after, and so on."""
+    return [name, *_lineage(_after(runners[name]), runners)] if name and name in runners else []
+
+
 class _Follower:
-    def __init__(self, runner: Runner, runners: dict[str, Runner]) -> None:
-        self.runner = runner
-        self.sources = {split_source(point.source)[0] for point in datapoints(runner.settings).values() if point.source}
-        trunk = _lineage(runner.name, runners)[1:]
-        self._after = trunk[0] if trunk else None
-        # A diamond: the sources that one run sets off, by different ways.
-        ways = [way for source in sorted(self.sources) if (way := _lineage(source, runners))[-1] in trunk]
-        self._sides = [runners[name] for way in ways for name in way if not all(name in other for other in ways)]
-        self._beside = {runners[name] for way in ways for name in way if name not in trunk}
-        self.heard = {*self.sources, *trunk[:1], *(each.name for each in self._beside)}
+    def __init__(self, runner: Runner) -> None:
+        self.runner, self._after = runner, _after(runner)
+        self.sources: dict[str, list[str]] = {}  # each model that it takes values from, and the variables that do
+        for point in datapoints(runner.settings).values():
+            if point.source:
+                self.sources.setdefault(split_source(point.source)[0], []).append(f"Inputs.{point.name}")
+        self.known: set[Runner] = set()  # the sources whose outputs it has taken
+        self._branches: list[Runner] = []
+        self._beside: set[Runner] = set()
         self._awaited: set[Runner] | None = None  # while a collect is due: those beside that have not published since
         self._has_news = False
 
-    def hear(self, upstream: Runner, ended_run: bool) -> None:
+    def find_upstream(self, runners: dict[str, Runner]) -> set[str]:
+        """The models whose results it must hear of."""
+        trunk, sources = _lineage(self._after, runners), sorted(name for name in self.sources if name in runners)
+        # A diamond: the sources that one run sets off, by different ways.
+        ways = [way for source in sources if (way := _lineage(source, runners))[-1] in trunk]
+        self._branches = [runners[name] for way in ways for name in way if not all(name in other for other in ways)]
+        self._beside = {runners[name] for way in ways for name in way if name not in trunk}
+        if self._awaited:
+            self._awaited &= self._beside
+        return {*sources, *trunk[:1], *(each.name for each in self._beside)}
+
+    def hear(self, upstream: Runner, run: Run | None) -> None:
         model, status = self.runner.model, upstream.publisher.status
         self._has_news = True
         if upstream.name in self.sources:
@@ -96,10 +133,10 @@ class _Follower:
             lost = status.code is ErrorCode.NO_CONNECTION
             # A PLC may have a model's name.
             model.set_outage(f"the model {upstream.name}", f"{upstream.name}: {status.reason}" if lost else "")
-            if self._after and not ended_run and not status.code.quality:
+            if self._after and run is None and not status.code.quality:
                 reason = f"{upstream.name} is {status.code.label}: {status.reason}"
                 self._withdraw(Status(ErrorCode.BAD_INPUT, reason))
-        if upstream.name != self._after or not ended_run:
+        if upstream.name != self._after or run is None:
             if self._awaited:
                 self._awaited.discard(upstream)
         elif self._awaited is None:
@@ -113,15 +150,15 @@ class _Follower:
         self._has_news = False
         if self._awaited is not None and not any(each.model.executing for each in self._awaited):
             self._awaited = None
-            self.runner.collect(self._lag())
-        self.runner.collect_if_changed()
+            self.runner.control.collect(self._lag())
+        self.runner.control.collect_if_changed()
         self.runner.model.explain_wait()
 
     def _lag(self) -> Status:
-        """A side that has further work shows an earlier run than the others."""
-        for side in self._sides:
-            if any(request.snapshot for request in side.model.pending):
-                return Status(ErrorCode.UNCERTAIN_INPUT, f"{side.name} lags, so the sources are of different runs")
+        """A branch that has further work shows an earlier run than the others."""
+        for branch in self._branches:
+            if any(request.snapshot for request in branch.model.pending):
+                return Status(ErrorCode.UNCERTAIN_INPUT, f"{branch.name} lags, so the sources are of different runs")
         return OK
 
     def _withdraw(self, status: Status) -> None:

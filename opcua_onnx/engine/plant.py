@@ -1,64 +1,116 @@
-"""All the served models, started in order and stopped in reverse."""
+"""All the served models. They come and go while it runs, and are stopped in the reverse order of their start."""
 
 import asyncio
 import logging
 import time
+from collections.abc import Callable
 
+from opcua_onnx.config import schema
 from opcua_onnx.config.loader import Config
+from opcua_onnx.core.listeners import Listeners, Undo
+from opcua_onnx.core.quality import ErrorCode, Status
 from opcua_onnx.core.tag import Clock, Tag
-from opcua_onnx.engine.chain import connect_chains
+from opcua_onnx.engine.chain import Chains
 from opcua_onnx.engine.remote_watch import Watch
 from opcua_onnx.engine.runner import Runner
+from opcua_onnx.engine.worker import InferenceWorker
 from opcua_onnx.loading.models import Loaded
-from opcua_onnx.system.timers import Ticker
+from opcua_onnx.storage.log_files import LogWriter
+from opcua_onnx.system.timers import Deadlines, Ticker
 
 STOP_SECONDS = 2
+
+SHUTDOWN = Status(ErrorCode.INTERRUPTED, "the server is shutting down")
+REMOVED = Status(ErrorCode.INTERRUPTED, "the model has been removed")
 
 log = logging.getLogger(__name__)
 
 
 class Plant:
+    """The models by name. Nodes, links and the page attach themselves to each through `attach`."""
+
     def __init__(self, config: Config, loaded: dict[str, Loaded], clock: Clock) -> None:
-        self.clock = clock
+        self.clock, self._config = clock, config
         self.heartbeat = Tag(0, clock.wall())
-        self.runners = {
-            name: Runner(name, settings, config.data_dir, clock) for name, settings in config.models.items()
-        }
-        for name, model in loaded.items():
-            self.runners[name].adopt(model)
-        connect_chains(self.runners)
-        self._config = config
+        self.deadlines = Deadlines(clock)
+        self.runners: dict[str, Runner] = {}
+        self._on_add: Listeners[Runner] = Listeners()
+        self._chains = Chains(self.runners)
         self._pulse: Ticker | None = None
-        self._watches: list[Watch] = []
+        # Of the stopped models: threads that may still be at work.
+        self._workers: list[InferenceWorker] = []
+        self._writers: list[LogWriter] = []
+        self.attach(self._chains.attach)
+        for name, settings in config.models.items():
+            self.add(name, settings, loaded.get(name))
+
+    def attach(self, attach: Callable[[Runner], Undo]) -> Undo:
+        """Call this for every model, present and to come. What it gives is called when that model is removed."""
+
+        def on_add(runner: Runner) -> None:
+            runner.until_closed.callback(attach(runner))
+
+        for runner in self.runners.values():
+            on_add(runner)
+        return self._on_add.subscribe(on_add)
+
+    def add(self, name: str, settings: schema.Model, loaded: Loaded | None) -> Runner:
+        """Serve one more model, at once if the plant is running."""
+        if name in self.runners:
+            raise ValueError(f"there is already a model {name}")
+        runner = self.runners[name] = Runner(name, settings, self._config.data_dir, self.clock, self.heartbeat)
+        if loaded:
+            runner.adopt(loaded)
+        self._on_add.notify(runner)
+        if self._pulse:
+            self._chains.connect()
+            self._start(runner)
+        return runner
+
+    def remove(self, name: str) -> None:
+        """Its clients, its followers and its PLCs see it turn Interrupted before it goes."""
+        self._workers = [worker for worker in self._workers if not worker.join(0)]
+        self._writers = [writer for writer in self._writers if writer.thread.is_alive()]
+        self._stop(self.runners[name], REMOVED)
+        self.runners.pop(name).close()
+        self._chains.connect()
 
     def start(self) -> None:
         clock = self.clock
         self._pulse = Ticker(1, lambda _: self.heartbeat.increment(clock.wall()), clock, clock.monotonic() + 1)
-        self._watches = [Watch(runner, self._config) for runner in self.runners.values() if runner.settings.remote]
+        self._chains.connect()
         for runner in self.runners.values():
-            runner.logs.recover()
-            runner.start()
+            self._start(runner)
 
     def interrupt(self) -> None:
         """Stop all work, and show Interrupted on every output."""
         if self._pulse:
             self._pulse.cancel()
-        for watch in self._watches:
-            watch.stop()
+            self._pulse = None
         for runner in reversed(self.runners.values()):
-            runner.stop()
+            self._stop(runner, SHUTDOWN)
 
     async def settle(self) -> bool:
         """Wait for the logs to be completed and the threads to end. False if an inference would not stop."""
         deadline = time.monotonic() + STOP_SECONDS
-        writers = [writer for runner in self.runners.values() for writer in runner.logs.writers]
 
         def join() -> bool:
-            for writer in writers:
+            for writer in self._writers:
                 writer.thread.join(max(0, deadline - time.monotonic()))
                 if writer.thread.is_alive():
                     message = "%s: the next start will complete the log, without the %d rows that wait for the disk"
                     log.warning(message, writer.folder.path.name, writer.backlog)
-            return all(worker.join(deadline) for runner in self.runners.values() for worker in runner.workers)
+            return all(worker.join(deadline) for worker in self._workers)
 
         return await asyncio.to_thread(join)
+
+    def _start(self, runner: Runner) -> None:
+        if runner.settings.remote:
+            runner.until_stopped.callback(Watch(runner, self._config).stop)
+        runner.start(self.deadlines)
+
+    def _stop(self, runner: Runner, status: Status) -> None:
+        if not runner.model.is_shut_down:
+            runner.stop(status)
+            self._workers += runner.inference.workers
+            self._writers += runner.logs.writers

@@ -38,8 +38,7 @@ class Watch:
         # What came from the cache gives the nodes, but no run until the server has confirmed it.
         self._show_outage(f"connecting to {runner.settings.remote.url.url}")
         self._unsubscribe_from_backend: Callable[[], None] = lambda: None
-        runner.load_listeners.append(self._follow_backend)
-        self._unsubscribe_from_runner: Callable[[], None] = lambda: runner.load_listeners.remove(self._follow_backend)
+        self._unsubscribe_from_runner = runner.on_load.subscribe(self._follow_backend)
         self._task = asyncio.create_task(self._watch())
 
     def stop(self) -> None:

@@ -14,7 +14,9 @@ from pathlib import Path
 from opcua_onnx.config import schema
 from opcua_onnx.config.faults import Report, UnusableError
 from opcua_onnx.config.loader import Config
-from opcua_onnx.engine.runner import BusyError, Runner
+from opcua_onnx.core.listeners import Undo
+from opcua_onnx.engine.inference import BusyError
+from opcua_onnx.engine.runner import Runner
 from opcua_onnx.loading.models import Loaded, load_file, load_models, load_remote
 from opcua_onnx.loading.planning import changed_node, try_out
 from opcua_onnx.loading.probe import HarmfulError, probe
@@ -88,6 +90,18 @@ class Swapper:
             self._versions[name].prune()
         return loaded
 
+    def attach(self, runner: Runner) -> Undo:
+        """A model that is removed takes with it any swap that is under way."""
+        name = runner.name
+
+        def detach() -> None:
+            self._versions.pop(name, None)
+            self._proven.pop(name, None)
+            if name in self._swaps:
+                self._swaps[name].cancel()
+
+        return detach
+
     def swap(self, runner: Runner, back: bool, done: Callable[[UnusableError | None], None]) -> None:
         """Start a Reload or, with `back`, a Rollback. It goes on even if its caller does not."""
         if self._stopped:
@@ -133,6 +147,8 @@ class Swapper:
     async def _load_local(self, runner: Runner, back: bool) -> Loaded:
         settings, max_bytes = runner.settings, self._config.server.max_tensor_bytes
         assert settings.file
+        if runner.name not in self._versions:  # it was added after the start
+            self._versions[runner.name] = Versions(self._config.data_dir / "versions" / runner.name)
         versions, source = self._versions[runner.name], self._config.resolve(settings.file)
         proven = self._proven.setdefault(runner.name, deque(versions.history[-1:], maxlen=2 * KEPT))
         if back and len(versions.history) < 2:

@@ -22,14 +22,19 @@ COMPILING_TRIAL_SECONDS = 1800  # TensorRT and its like build their engine in th
 
 
 def make_policy(settings: schema.Model) -> Policy:
-    max_age = settings.max_age
-    if max_age is None and settings.run and settings.run.every:
-        max_age = 3 * max(settings.run.every, (settings.collect and settings.collect.every) or 0)
+    max_age, collect, run = settings.max_age, settings.collect or schema.Collect(), settings.run or schema.Run()
+    if max_age is None and run.every:
+        max_age = 3 * max(run.every, collect.every or 0)
     return Policy(
         max_age=max_age,
         compute_delay=max((block.compute_delay or 0 for block in settings.inputs), default=0),
-        tolerate_missed=settings.collect.tolerate_missed if settings.collect else 0,
+        tolerate_missed=collect.tolerate_missed,
         keep_running=settings.logger.keep_running,
+        collect_every=collect.every,
+        on_change=collect.on_change,
+        collects_itself=settings.collect is not None,
+        run_every=run.every,
+        collects_per_run=run.every_collects,
     )
 
 

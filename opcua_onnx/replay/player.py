@@ -3,12 +3,13 @@
 import dataclasses
 import math
 import threading
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from opcua_onnx.backends.backend import Attempt
 from opcua_onnx.config import schema
 from opcua_onnx.core.logger import LogSink
-from opcua_onnx.core.model import Model, Request
+from opcua_onnx.core.model import Model
 from opcua_onnx.core.quality import (
     BAD,
     GOOD,
@@ -20,7 +21,9 @@ from opcua_onnx.core.quality import (
     RefusedError,
     Status,
 )
+from opcua_onnx.core.run import Request
 from opcua_onnx.core.tag import Clock
+from opcua_onnx.core.tensors.operand import Tensors
 from opcua_onnx.loading.models import Loaded
 from opcua_onnx.loading.planning import make_policy
 from opcua_onnx.replay.csv.reading import Bad, Sample
@@ -38,7 +41,7 @@ class Outcome(NamedTuple):
     values: list[Any]  # None for an output that has none
 
 
-def _no_log(_: object) -> LogSink:
+def _no_log(*_: object) -> LogSink:
     raise AssertionError("a replay never sets SampleCount")
 
 
@@ -47,12 +50,11 @@ class Player:
 
     def __init__(self, settings: schema.Model, loaded: Loaded, snapshots: bool, collects_per_run: int) -> None:
         """With `snapshots`, each sample holds whole windows."""
-        self._backend, self._fetched, self._timeout = loaded.backend, loaded.plan.fetched, settings.timeout
         self._snapshots, self._collects_per_run, self._collects = snapshots, collects_per_run, 0
         self._now = 0.0  # it stands still, since a result is read at the moment of its row
         # A compute delay moves the moment of a request, not the window that ends at a row.
         policy = dataclasses.replace(make_policy(settings), compute_delay=0)
-        self.model = Model(policy, Clock(lambda: self._now, lambda: 0), self._infer, _no_log)
+        self.model = Model(policy, Clock(lambda: self._now, lambda: 0), _Blocking(loaded, settings.timeout), _no_log)
         self.model.adopt(loaded.plan)
         self._points = self.model.inputs.datapoints
 
@@ -108,8 +110,14 @@ class Player:
             return OK
         return _LOGGED[quality]
 
-    def _infer(self, request: Request) -> None:
-        assert request.feeds is not None
+
+class _Blocking:
+    """Makes each inference on the calling thread."""
+
+    def __init__(self, loaded: Loaded, timeout: float) -> None:
+        self._backend, self._fetched, self._timeout = loaded.backend, loaded.plan.fetched, timeout
+
+    def start(self, feeds: Tensors, done: Callable[[Tensors | Status, int], None]) -> None:
         attempt = watchdog = None
         if not self._backend.steady:  # only a model whose time depends on the data can hang on one row
             attempt = Attempt()
@@ -117,12 +125,15 @@ class Player:
             watchdog.daemon = True
             watchdog.start()
         try:
-            results = self._backend.run(request.feeds, self._fetched, attempt)
+            results = self._backend.run(feeds, self._fetched, attempt)
         except RefusedError as refusal:
             late = Status(ErrorCode.TIMEOUT, f"the inference took longer than its timeout of {self._timeout:g} s")
-            self.model.fail(request, late if attempt and attempt.abandoned else refusal.status)
+            done(late if attempt and attempt.abandoned else refusal.status, 0)
         else:
-            self.model.finish(request, results, 0)
+            done(results, 0)
         finally:
             if watchdog:
                 watchdog.cancel()
+
+    def abandon(self) -> None:
+        """None is ever under way."""

@@ -15,6 +15,7 @@ from io import FileIO
 from pathlib import Path
 
 from opcua_onnx.core.collect.buffers import Columns
+from opcua_onnx.core.listeners import Listeners
 from opcua_onnx.core.plan import InputPlan
 from opcua_onnx.storage import log_format
 from opcua_onnx.system.atomic import make_folder
@@ -33,7 +34,7 @@ class LogFolder:
 
     def __init__(self, path: Path, max_bytes: int) -> None:
         self.path, self.max_bytes = path, max_bytes
-        self.listeners: list[Callable[[], None]] = []  # told when a log has been completed
+        self.on_complete: Listeners[()] = Listeners()
         self.writers: list[LogWriter] = []
 
     def finished(self) -> list[str]:
@@ -54,23 +55,19 @@ class LogFolder:
                 _complete_together(list(paths))
             except OSError as error:
                 log.error("cannot complete the unfinished log %s: %s", self.path / start, error.strerror)
-        self._tell_listeners()
+        self.on_complete.notify()
 
     def open(self, inputs: Sequence[InputPlan], start: int, ended: Callable[[str], None]) -> "LogWriter":
         def on_end(failure: str) -> None:
             self.writers.remove(writer)
             try:
-                self._tell_listeners()
+                self.on_complete.notify()
             finally:
                 ended(failure)
 
         writer = LogWriter(self, [plan for plan in inputs if plan.datapoints], start, on_end)
         self.writers.append(writer)
         return writer
-
-    def _tell_listeners(self) -> None:
-        for listener in self.listeners:
-            listener()
 
 
 def _size(path: Path) -> int:

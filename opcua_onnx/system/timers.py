@@ -1,10 +1,12 @@
 """Timers on absolute monotonic deadlines: they neither drift nor notice a jump of the wall clock."""
 
 import asyncio
+import heapq
+import itertools
 import math
 import time
 from collections.abc import Callable
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from opcua_onnx.core.tag import Clock
 
@@ -60,32 +62,95 @@ class _SharedTimer:
             try:
                 if ticker in self.ticks:
                     tick(missed)
-            except Exception as error:  # as the loop would for a timer of its own
-                self._loop.call_exception_handler({"message": "a timer's callback failed", "exception": error})
+            except Exception as error:
+                _report(error)
+
+
+class Deadlines:
+    """One timer for many deadlines. Whatever serves requests calls `catch_up` first, so no reader is ahead of it."""
+
+    def __init__(self, clock: Clock) -> None:
+        self.clock = clock
+        self._heap: list[list[Any]] = []  # a time, a number that settles ties, and the callback or None
+        self._numbers = itertools.count()
+        self._cancelled = 0
+        self._handle: asyncio.TimerHandle | None = None
+
+    def __len__(self) -> int:
+        return len(self._heap) - self._cancelled
+
+    def add(self, deadline: float, callback: Callable[[], None]) -> Callable[[], None]:
+        """Gives what cancels it."""
+        entry: list[Any] = [deadline, next(self._numbers), callback]
+        heapq.heappush(self._heap, entry)
+        if self._heap[0] is entry:
+            self._wake_at(deadline)
+
+        def cancel() -> None:
+            self._cancelled += entry[2] is not None
+            entry[2] = None
+            if self._cancelled > len(self._heap) / 2:
+                self._heap[:], self._cancelled = sorted(each for each in self._heap if each[2]), 0
+
+        return cancel
+
+    def catch_up(self) -> None:
+        """Call back for every deadline that has passed."""
+        heap = self._heap
+        now = self.clock.monotonic() if heap else 0
+        while heap and heap[0][0] < now:
+            entry = heapq.heappop(heap)
+            callback, entry[2] = entry[2], None
+            self._cancelled -= callback is None
+            try:
+                if callback:
+                    callback()
+            except Exception as error:
+                _report(error)
+
+    def _wake_at(self, deadline: float) -> None:
+        if self._handle:
+            self._handle.cancel()
+        self._handle = asyncio.get_running_loop().call_later(max(deadline - self.clock.monotonic(), _EARLY), self._wake)
+
+    def _wake(self) -> None:
+        self.catch_up()
+        if self._heap:
+            self._wake_at(self._heap[0][0])
 
 
 class DeadlineTimer:
-    """Fires at a deadline that mostly moves later. That costs nothing: it fires early, and asks for the new one."""
+    """Fires at a deadline that mostly moves later. Moving it later costs nothing: it just fires, and asks again."""
 
-    def __init__(self, deadline: Callable[[], float], ring: Callable[[], None], clock: Clock) -> None:
-        self._deadline, self._ring, self._clock = deadline, ring, clock
+    def __init__(self, deadline: Callable[[], float], fire: Callable[[], None], deadlines: Deadlines) -> None:
+        self._deadline, self._callback, self._deadlines = deadline, fire, deadlines
         self._armed = math.inf
-        self._handle: asyncio.TimerHandle | None = None
+        self._cancel: Callable[[], None] | None = None
 
     def arm(self) -> None:
         """Call this whenever the deadline may have moved closer."""
-        if (deadline := self._deadline()) < self._armed:
-            self.cancel()
-            self._armed = deadline
-            delay = max(deadline - self._clock.monotonic(), _EARLY)
-            self._handle = asyncio.get_running_loop().call_later(delay, self._fire)
+        self._arm_at(self._deadline())
 
     def cancel(self) -> None:
-        if self._handle:
-            self._handle.cancel()
-        self._armed = math.inf
+        if self._cancel:
+            self._cancel()
+        self._armed, self._cancel = math.inf, None
+
+    def _arm_at(self, deadline: float) -> None:
+        if deadline < self._armed:
+            self.cancel()
+            self._armed, self._cancel = deadline, self._deadlines.add(deadline, self._fire)
 
     def _fire(self) -> None:
-        self._armed = math.inf
-        self._ring()
-        self.arm()
+        self._armed, now = -math.inf, self._deadlines.clock.monotonic()  # the callback need not arm it
+        try:
+            self._callback()
+        finally:
+            if self._cancel:  # unless the callback has cancelled it
+                self._armed = math.inf
+                self._arm_at(max(self._deadline(), now))  # or one that stays in the past would fire without end
+
+
+def _report(error: Exception) -> None:
+    """As the loop would for a timer of its own."""
+    asyncio.get_running_loop().call_exception_handler({"message": "a timer's callback failed", "exception": error})

@@ -12,7 +12,6 @@ from opcua_onnx.engine.plant import Plant
 from opcua_onnx.engine.swapping import Swapper
 from opcua_onnx.ua.links.link import Link
 from opcua_onnx.ua.links.links import add_link_nodes
-from opcua_onnx.ua.models.methods import bind_swaps
 from opcua_onnx.ua.models.nodes import ModelNodes
 from opcua_onnx.ua.stack.limits import Limits, MiB
 from opcua_onnx.ua.stack.server import Product, Server
@@ -54,7 +53,7 @@ def build_server(
         application_uri=credentials.identity.application_uri if credentials else default_application_uri(),
         namespaces=(TYPES_URI, MODELS_URI),
     )
-    server = Server(settings.endpoint.url, product, security, limits, plant.clock)
+    server = Server(settings.endpoint.url, product, security, limits, plant.clock, plant.deadlines.catch_up)
     space = server.space
     types, builder = load_types(space), Builder(space, MODELS)
     objects, folder_type = space.standard(ObjectIds.ObjectsFolder), space.standard(ObjectIds.FolderType)
@@ -62,10 +61,7 @@ def build_server(
     models.event_sinks = {}
     space.link(space.standard(ObjectIds.Server), HAS_NOTIFIER, models)
     builder.add_object(objects, ORGANIZES, "Plcs", "Plcs", "The links to PLCs.", folder_type)
-    for runner in plant.runners.values():
-        ModelNodes(runner, plant.heartbeat, builder, types)
-        if swapper:
-            bind_swaps(runner, swapper, builder)
+    plant.attach(lambda runner: ModelNodes(runner, builder, types, swapper).close)
     for link in links:
         add_link_nodes(link, builder, types["PlcLinkType"])
     return server

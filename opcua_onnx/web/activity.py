@@ -1,6 +1,7 @@
 """What the engine does not remember: trends, recent events, run times, and counts that do not wrap."""
 
 import asyncio
+import contextlib
 import heapq
 import itertools
 import math
@@ -12,9 +13,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from opcua_onnx.core.advice import ADVICE, grade
+from opcua_onnx.core.listeners import Undo
 from opcua_onnx.core.outputs import Output
-from opcua_onnx.core.publisher import Event, Failure, HasRun, ModelChanged
 from opcua_onnx.core.quality import ErrorCode
+from opcua_onnx.core.run import Event, Failure, ModelChanged, Run
 from opcua_onnx.core.tag import Clock, Tag
 from opcua_onnx.core.tensors.operand import Array, DataType
 from opcua_onnx.engine.plant import Plant
@@ -72,6 +74,8 @@ class Total:
 
 
 class ModelActivity:
+    """The recent past of one model."""
+
     def __init__(self, runner: Runner) -> None:
         self.runner, publisher = runner, runner.publisher
         self.journal = Journal(runner.name, runner.clock)
@@ -86,9 +90,13 @@ class ModelActivity:
         self._samples = 0
         self._lowest: int = publisher.quality.value  # since the last sample
         self._start_trends()
-        runner.load_listeners.append(self._start_trends)
-        publisher.event_listeners.append(self._note_event)
-        publisher.error_code.watchers[self._note_change] = None
+        self._undo = contextlib.ExitStack()
+        self._undo.callback(runner.on_load.subscribe(self._start_trends))
+        self._undo.callback(publisher.on_event.subscribe(self._note_event))
+        self._undo.callback(publisher.error_code.watch(self._note_change))
+
+    def close(self) -> None:
+        self._undo.close()
 
     @property
     def runs(self) -> int:
@@ -107,7 +115,6 @@ class ModelActivity:
         return np.vstack((past, self._row())).T
 
     def _row(self) -> list[float]:
-        self.runner.publisher.expire()
         return [self._lowest, *map(_plotted, self.trended)]
 
     def _push(self, row: list[float] | float) -> None:
@@ -124,7 +131,7 @@ class ModelActivity:
             self._ring = ring
 
     def _note_event(self, event: Event) -> None:
-        if isinstance(event, HasRun):  # all that a good run costs here
+        if isinstance(event, Run):  # all that a good run costs here
             duration = event.duration
             self.buckets[bisect_left(BOUNDS, duration)] += 1
             self.nanoseconds += duration
@@ -162,6 +169,8 @@ def _plotted(output: Output) -> float:
 
 
 class LinkActivity:
+    """The recent past of one PLC link."""
+
     def __init__(self, link: LinkView, clock: Clock) -> None:
         self.link, self._clock = link, clock
         self.journal = Journal(f"PLC {link.name}", clock)
@@ -192,16 +201,25 @@ class LinkActivity:
 
 
 class RecentActivity:
+    """The recent past of every model and link."""
+
     def __init__(self, plant: Plant, links: list[LinkView]) -> None:
         self.clock = clock = plant.clock
         self.started = clock.monotonic()
-        self.models = {name: ModelActivity(runner) for name, runner in plant.runners.items()}
+        self.models: dict[str, ModelActivity] = {}
+        self._detach = plant.attach(self._attach)
         self.links = [LinkActivity(link, clock) for link in links]
         self._ticks = 0
         self._ticker = Ticker(1, self._sample, clock, self.started + 1)
 
     def stop(self) -> None:
         self._ticker.cancel()
+        self._detach()
+
+    def _attach(self, runner: Runner) -> Undo:
+        name = runner.name
+        self.models[name] = ModelActivity(runner)
+        return lambda: self.models.pop(name).close()
 
     def events(self, count: int) -> Iterator[Entry]:
         """The newest of all models and links."""

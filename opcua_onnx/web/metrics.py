@@ -64,7 +64,6 @@ def _of_models(models: Sequence[ModelActivity]) -> list[Metric]:
     versions = InfoMetricFamily("opcua_onnx_model", "The version being served.", labels=["model"])
     for model in models:
         runner, labels = model.runner, [model.runner.name]
-        runner.publisher.expire()
         quality.add_metric(labels, runner.publisher.quality.value)
         error_code.add_metric(labels, runner.publisher.error_code.value)
         runs.add_metric(labels, model.runs)
@@ -75,7 +74,7 @@ def _of_models(models: Sequence[ModelActivity]) -> list[Metric]:
         times.add_metric(
             labels, list(zip(_EDGES, itertools.accumulate(model.buckets), strict=True)), model.nanoseconds / 1e9
         )
-        versions.add_metric(labels, {"digest": runner.digest.value, "provider": runner.provider.value})
+        versions.add_metric(labels, {"digest": runner.info.digest.value, "provider": runner.info.provider.value})
     return [quality, error_code, runs, errors, collects, missed, superseded, times, versions]
 
 

@@ -83,7 +83,6 @@ def _dump(value: Json) -> str:
 
 def _summary(model: ModelActivity, now: float) -> Json:
     publisher = model.runner.publisher
-    publisher.expire()  # we may be just ahead of the timer
     return {
         "name": model.runner.name,
         "grade": grade(publisher.quality.value),
@@ -107,7 +106,6 @@ def _plainly(runner: Runner) -> str:
 def _card(model: ModelActivity) -> Json:
     runner = model.runner
     publisher, inputs, now = runner.publisher, runner.model.inputs, runner.clock.monotonic()
-    inputs.expire()
     summary = _summary(model, now)
     points = list(inputs.datapoints.values())
     if len(points) > MAX_SIGNALS:  # the one that matters must not be among those left out
@@ -132,10 +130,10 @@ def _card(model: ModelActivity) -> Json:
         "runTime": [ns / 1e9 for ns in (publisher.run_duration.value, model.nanoseconds / runs, model.longest)]
         if runs
         else None,
-        "file": runner.file.value,
-        "digest": runner.digest.value,
-        "provider": runner.provider.value,
-        "loadedAt": runner.loaded_at.value // 10**6,
+        "file": runner.info.file.value,
+        "digest": runner.info.digest.value,
+        "provider": runner.info.provider.value,
+        "loadedAt": runner.info.loaded_at.value // 10**6,
     }
 
 

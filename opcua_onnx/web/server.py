@@ -41,7 +41,7 @@ class _Site:
     def __init__(
         self, sockets: list[socket.socket], tls: ssl.SSLContext | None, gate: Gate, plant: Plant, server: ServerView
     ) -> None:
-        self._gate, self._server = gate, server
+        self._gate, self._server, self._deadlines = gate, server, plant.deadlines
         self._files = {
             f"/{path.name}".removesuffix("index.html"): (path.read_bytes(), _TYPES[path.suffix])
             for path in Path(__file__).with_name("static").iterdir()
@@ -75,6 +75,7 @@ class _Site:
             return web.Response(text="ok\n")
         await self._gate.check_user(request)
         self._connections.favour(request.transport)
+        self._deadlines.catch_up()
         if request.path == "/status.json":
             wanted = request.query.get("cards", "").split(",")
             return web.json_response(text=await report(self._history, self._server, wanted, self._gate.shows_users))

@@ -15,12 +15,12 @@ def rig():
 
 def request(rig, number, **values):
     rig.write(**values)
-    rig.command(rig.handshake.write_request(number))
+    rig.command("Request", number)
 
 
 def test_a_replaced_request_is_never_acknowledged(rig):
     seen = []
-    rig.tags.ack.watchers[lambda: seen.append((rig.tags.ack.value, rig.x.value))] = None
+    rig.handshake.ack.watchers[lambda: seen.append((rig.handshake.ack.value, rig.x.value))] = None
     for number in (1, 2, 3):
         request(rig, number, A=number)
     rig.finish()
@@ -37,25 +37,25 @@ def test_a_number_used_again_does_not_get_the_earlier_outcome(rig, between, fini
     request(rig, between)
     request(rig, 5, A=2)
     while rig.x.value != 2:
-        assert rig.tags.ack.value != 5
+        assert rig.handshake.ack.value != 5
         rig.finish()
-    assert rig.tags.ack.value == 5
+    assert rig.handshake.ack.value == 5
 
 
 def test_done_belongs_to_the_latest_rising_edge(rig):
     for level, value in ((True, 1), (False, 1), (True, 2)):
         rig.write(A=value)
-        rig.command(rig.handshake.write_trigger(level))
+        rig.command("Trigger", level)
     rig.finish()
-    assert (rig.x.value, rig.tags.done.value) == (1, False)
+    assert (rig.x.value, rig.handshake.done.value) == (1, False)
     rig.finish()
-    assert (rig.x.value, rig.tags.done.value) == (2, True)
+    assert (rig.x.value, rig.handshake.done.value) == (2, True)
 
 
 def test_an_interrupted_request_is_acknowledged_with_its_failure(rig):
     request(rig, 4)
     rig.model.reset()
-    assert (rig.tags.ack.value, rig.code) == (4, ErrorCode.INTERRUPTED)
+    assert (rig.handshake.ack.value, rig.code) == (4, ErrorCode.INTERRUPTED)
 
 
 @pytest.mark.parametrize(
@@ -66,4 +66,4 @@ def test_ack_falls_when_the_outputs_stop_holding_its_outcome(rig, take_away):
     request(rig, 4)
     rig.finish()
     take_away(rig.model)
-    assert (rig.tags.ack.value, rig.x.value) == (0, None)
+    assert (rig.handshake.ack.value, rig.x.value) == (0, None)

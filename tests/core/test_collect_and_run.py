@@ -281,13 +281,13 @@ def test_the_order_is_outputs_status_counters_acknowledgement_event(value, count
         "outputs": rig.tags.outputs,
         "status": [rig.tags.quality, rig.tags.error_code, rig.tags.error, rig.tags.update_time, rig.tags.run_duration],
         "counters": [rig.tags.run_id, getattr(rig.tags, counter)],
-        "acknowledgement": [rig.tags.ack, rig.tags.done],
+        "acknowledgement": [rig.handshake.ack, rig.handshake.done],
     }
     rig.collect(A=value, B=2)
     for name, tags in groups.items():
         for tag in tags:
             tag.watchers[lambda name=name: order.append(name)] = None
-    rig.tags.event_listeners.append(lambda _: order.append("event"))
+    rig.tags.on_event.subscribe(lambda _: order.append("event"))
     rig.run(ack=7, done=True)
     expected = [*groups, "event"]
     assert order == sorted(order, key=expected.index)

@@ -159,7 +159,7 @@ def test_max_age_counts_from_the_collect_and_ignores_the_wall_clock():
     rig.time.wall_offset -= 2 * 10**15
     rig.advance(2)
     assert (rig.code, rig.x.value, rig.x.source_time) == (6, 1, rig.time.wall())
-    assert (rig.tags.run_id.value, rig.tags.ack.value, len(rig.events)) == (1, 3, 1)
+    assert (rig.tags.run_id.value, rig.handshake.ack.value, len(rig.events)) == (1, 3, 1)
 
 
 def test_a_result_that_is_overdue_on_arrival_is_never_good():

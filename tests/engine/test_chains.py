@@ -1,7 +1,7 @@
 import pytest
 
 from opcua_onnx.config.loader import load_config
-from opcua_onnx.core.model import Request
+from opcua_onnx.core.run import Request
 from opcua_onnx.loading.models import load_models
 from tests.support import graphs
 from tests.support.plcs import link
@@ -100,10 +100,10 @@ async def test_results_of_different_runs_join_as_uncertain(serve, doubler, tmp_p
     join = joining(doubler, "Slow", "Top.Outputs.X", "Slow.Outputs.X")
     served = await serve({"Top": doubler(), "Slow": slow, "Join": join})
     runners, seen = served.app.plant.runners, []
-    runners["Join"].publisher.listeners.append(lambda _: seen.append(runners["Join"].publisher.quality.value))
+    runners["Join"].publisher.on_publish.subscribe(lambda _: seen.append(runners["Join"].publisher.quality.value))
     await served.write({"Top.Inputs.A": 1.0, "Top.Inputs.B": 0.0})
     for _ in range(2):  # in one step, so that the second comes while Slow is at the first
-        runners["Top"].workers[0].expect(0)  # on the loop, however loaded the machine is
+        runners["Top"].inference.workers[0].expect(0)  # on the loop, however loaded the machine is
         runners["Top"].collect()
         runners["Top"].model.run(Request())
     await served.wait_for("Join.RunCount", 2)

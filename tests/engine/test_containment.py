@@ -9,7 +9,7 @@ import pytest
 from asyncua import ua
 
 from opcua_onnx.core.quality import ErrorCode, RefusedError
-from opcua_onnx.engine import runner as runners
+from opcua_onnx.engine import inference
 from opcua_onnx.engine import worker as workers
 from tests.support import graphs
 from tests.support.clients import node_id
@@ -41,7 +41,7 @@ async def test_an_exception_anywhere_in_a_run_leaves_no_stale_value_and_no_stuck
         assert (await served.cycle("M", A=2.0, B=0.0))[0] == "Good"
 
     with monkeypatch.context() as patch:
-        patch.setattr(runners, "evaluate", fail)
+        patch.setattr(inference, "evaluate", fail)
         arguments = [ua.Variant(0.0, ua.VariantType.Float)] * 2
         assert await served.call("M.Predict", *arguments) == ("BadDeviceFailure", [])
 
@@ -52,13 +52,14 @@ async def test_an_exception_anywhere_in_a_run_leaves_no_stale_value_and_no_stuck
     await served.call("M.Collect")
 
     heard = []
-    for listeners in (publisher.listeners, publisher.event_listeners, runner.load_listeners):
-        listeners += [fail, lambda *_: heard.append(True)]
+    for listeners in (publisher.on_publish, publisher.on_event, runner.on_load):
+        listeners.subscribe(fail)
+        listeners.subscribe(lambda *_: heard.append(True))
     assert await asyncio.gather(served.call("M.Run"), served.call("M.Run")) == [("Good", [n, 192]) for n in (14, 15)]
     assert await served.call("M.Reload") == ("Good", [])
     assert len(heard) == 2 + 3 + 1
 
-    runner.logs.listeners.append(fail)
+    runner.logs.on_complete.subscribe(fail)
     await served.write({"M.SampleCount": 1})
     await served.call("M.Run")
     await served.wait_for("M.SampleCount", 0)

@@ -1,10 +1,10 @@
 """The core alone: a clock that the test advances, inferences that it ends, and logs kept in lists."""
 
-from opcua_onnx.core.handshake import Handshake
-from opcua_onnx.core.model import Model, Request
+from opcua_onnx.core.control import Control
+from opcua_onnx.core.model import Model
 from opcua_onnx.core.plan import DatapointPlan, InputKind, InputPlan, OutputPlan, Plan, Policy
-from opcua_onnx.core.publisher import Failure, HasRun
-from opcua_onnx.core.quality import GOOD, OK
+from opcua_onnx.core.quality import GOOD
+from opcua_onnx.core.run import Failure, Request, Run
 from opcua_onnx.core.tag import Clock
 from opcua_onnx.core.tensors.operand import DataType, Operand
 
@@ -51,7 +51,7 @@ class Rig:
     def __init__(self, *inputs, manual=False, **policy):
         self.time, self.manual = HandClock(), manual
         self.fed, self.logs, self.events, self.answers = [], [], [], []
-        self.model = Model(Policy(**policy), self.time.clock, self._infer, self._open_log)
+        self.model = Model(Policy(**policy), self.time.clock, self, self._open_log)
         common = {"data_type": FLOAT, "tensor": "y", "tensor_type": FLOAT}
         outputs = [OutputPlan(name=name, index=index, **common) for index, name in enumerate("XY")]
         outputs.append(OutputPlan(name="All", is_array=True, **common))
@@ -59,23 +59,25 @@ class Rig:
         self.tags = self.model.publisher
         self.x, self.y, self.all = self.tags.outputs
         self.points = self.model.inputs.datapoints
-        self.tags.event_listeners.append(self.events.append)
-        self.handshake = Handshake(self.tags, self.time.clock)
+        self.tags.on_event.subscribe(self.events.append)
+        self.handshake, self.command = self.model.handshake, Control(self.model).command
 
-    def _infer(self, request):
-        self.fed.append({name: tensor.tolist() for name, tensor in request.feeds.items()})
+    def start(self, feeds, done):
+        self.fed.append({name: tensor.tolist() for name, tensor in feeds.items()})
         if not self.manual:
             self.finish()
 
-    def _open_log(self, ended):
+    def abandon(self):
+        """A test may still end it, late."""
+
+    def _open_log(self, inputs, start, ended):
         self.logs.append(ListLog(ended))
         return self.logs[-1]
 
     def advance(self, seconds):
-        """Let time pass, and do what the engine's alarm does."""
+        """Let time pass, and do what the engine's timer does."""
         self.time.seconds += seconds
-        self.model.inputs.expire()
-        self.tags.expire()
+        self.model.expire()
 
     def write(self, status_code=GOOD, **values):
         now = self.time.wall()
@@ -99,20 +101,13 @@ class Rig:
         request = request or self.model.executing
         self.model.finish(request, {"y": request.feeds["x"], **results}, 1234)
 
-    def command(self, request, fault=OK):
-        """What the engine does with the outcome of a write to Request or Trigger."""
-        if request:
-            request.fault = fault
-            self.model.collect(fault=fault)
-            self.model.run(request)
-
     @property
     def code(self):
         return self.tags.error_code.value
 
     @property
     def has_runs(self):
-        return [event.run_id for event in self.events if isinstance(event, HasRun)]
+        return [event.run_id for event in self.events if isinstance(event, Run)]
 
     @property
     def failures(self):

@@ -3,7 +3,7 @@ import inspect
 import time
 
 
-async def until(condition, timeout=20):
+async def until(condition, timeout=20, pause=0.01):
     """Wait for a function, plain or async, to give something true, and give that."""
     deadline = time.monotonic() + timeout
     while True:
@@ -11,4 +11,4 @@ async def until(condition, timeout=20):
         if result := await result if inspect.isawaitable(result) else result:
             return result
         assert time.monotonic() < deadline, f"still false after {timeout} s: {inspect.getsource(condition).strip()}"
-        await asyncio.sleep(0.01)
+        await asyncio.sleep(pause)

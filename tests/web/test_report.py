@@ -13,13 +13,14 @@ from opcua_onnx.app import serving
 from opcua_onnx.config.faults import FaultError
 from opcua_onnx.config.loader import load_config
 from opcua_onnx.core.advice import ADVICE
-from opcua_onnx.core.publisher import ModelChanged
 from opcua_onnx.core.quality import ErrorCode
+from opcua_onnx.core.run import ModelChanged
 from opcua_onnx.loading.models import load_models
 from opcua_onnx.web.activity import MAX_EVENTS, TREND_SECONDS, RecentActivity
 from tests.backends.remote.stand_in import StandIn
 from tests.support import graphs
 from tests.support.plcs import QuickPlc, link
+from tests.support.rigs import HandClock
 from tests.support.servers import write_config
 from tests.support.waiting import until
 
@@ -76,11 +77,10 @@ async def test_nan_infinity_and_64_bit_integers_arrive_whole_in_strict_json(site
 async def test_a_result_or_an_input_past_its_max_age_is_not_good(site, tmp_path):
     model = graphs.pair(graphs.times(tmp_path / "m.onnx"), maxAge="1h")
     model["inputs"] = [{"dataPoints": [{"name": "A", "maxAge": "1h"}, "B"]}]
-    served = await site({"M": model})
+    time = HandClock()
+    served = await site({"M": model}, clock=time.clock)
     await served.cycle("M", A=1.0, B=2.0)
-    runner = served.app.plant.runners["M"]
-    runner.publisher.deadline -= 3601  # so that the timer has not rung
-    runner.model.inputs.datapoints["A"].arrived -= 3601
+    time.seconds += 3601  # the loop's timer has not fired
 
     report = await served.report("M")
 
@@ -164,7 +164,7 @@ async def test_a_swap_is_an_event_and_changes_the_version(site, tmp_path):
     graphs.times(tmp_path / "m.onnx", 3)
     runner = served.app.plant.runners["M"]
     runner.adopt(load_models(served.app.config)["M"])
-    runner.publisher.emit(ModelChanged(old, runner.digest.value))
+    runner.publisher.on_event.notify(ModelChanged(old, runner.info.digest.value))
 
     report = await served.report("M")
 

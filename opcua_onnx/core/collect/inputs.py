@@ -23,6 +23,8 @@ class Snapshot:
 
 
 class Inputs:
+    """All that one model is fed from."""
+
     def __init__(self, plans: tuple[InputPlan, ...], policy: Policy, clock: Clock) -> None:
         self._clock = clock
         self._faulty: dict[Datapoint, None] = {}
@@ -62,6 +64,12 @@ class Inputs:
             self.fill_tags[position].update(0, self._clock.wall())
         self.full = False
         self.reset_state()
+
+    def release(self) -> None:
+        """Part the datapoints from all that refers back to them, so that they are freed at once."""
+        self._faulty.clear()
+        for point in self.datapoints.values():
+            point.watchers.clear()
 
     def invalidate(self, status: Status) -> None:
         """Keep what the buffers hold now from ever giving a result."""

@@ -6,8 +6,7 @@ from typing import Any
 
 from opcua_onnx.config import schema
 from opcua_onnx.core.quality import BAD
-from opcua_onnx.core.tag import Clock
-from opcua_onnx.system.timers import DeadlineTimer
+from opcua_onnx.system.timers import Deadlines, DeadlineTimer
 from opcua_onnx.ua.links.remote_tag import RemoteTag
 from opcua_onnx.ua.stack.audit import status_name
 
@@ -15,10 +14,12 @@ CHANGES_TO_LIVE = 2  # one is no proof: a download resets the tag of a PLC that 
 
 
 class Heartbeat:
-    def __init__(self, settings: schema.Heartbeat, clock: Clock, stopped: Callable[[str], None]) -> None:
+    """Watches the heartbeat tag of one PLC."""
+
+    def __init__(self, settings: schema.Heartbeat, deadlines: Deadlines, stopped: Callable[[str], None]) -> None:
         self.tag = RemoteTag("the heartbeat", settings.node, None)
-        self._max_age, self._clock, self._stopped = settings.max_age, clock, stopped
-        self._timer = DeadlineTimer(lambda: self._deadline, self._check, clock)
+        self._max_age, self._clock, self._stopped = settings.max_age, deadlines.clock, stopped
+        self._timer = DeadlineTimer(lambda: self._deadline, self._check, deadlines)
         self._value: str | None = None
         self._changes = 0
         self._deadline = math.inf

@@ -1,5 +1,6 @@
 """The variables of one model that follow one PLC."""
 
+import contextlib
 import math
 from collections.abc import Callable
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 from asyncua import ua
 
 from opcua_onnx.config.wiring import READABLE
+from opcua_onnx.core.collect.sources import Source
 from opcua_onnx.core.quality import BAD, BAD_NO_COMMUNICATION, OK, ErrorCode, Status
 from opcua_onnx.core.tensors.casts import CastError, cast
 from opcua_onnx.core.tensors.operand import Array, DataType
@@ -16,9 +18,13 @@ from opcua_onnx.ua.links.remote_tag import RemoteTag
 from opcua_onnx.ua.stack.audit import status_name
 from opcua_onnx.ua.stack.encoding.binary import TICKS_AT_1970
 
+MAX_WAITING_COLLECTS = 1000
+
 
 class Inbound:
-    def __init__(self, plc: str, runner: Runner, addresses: dict[str, str]) -> None:
+    """The source of those variables, until it is closed."""
+
+    def __init__(self, plc: str, runner: Runner, addresses: dict[str, str], want_read: Callable[[], None]) -> None:
         """`addresses` has the PLC's node for each path below the model."""
         self._plc, self.runner, self._addresses = plc, runner, addresses
         self.commands = [
@@ -30,10 +36,21 @@ class Inbound:
         self.read_at = -math.inf
         self._followed: set[RemoteTag] = set()  # the commands whose value has been known without a break
         self._asked = self._changed = False  # whether the next Read is for a Request, or for an `onChange`
-        self._on_change = runner.settings.collect and runner.settings.collect.on_change
-        runner.linked.update(addresses)
-        runner.load_listeners.append(self._find_inputs)
+        self._on_change = runner.model.policy.on_change
+        self.is_lost, self._want_read = True, want_read  # lost: its values are not the PLC's present ones
+        self._undo = contextlib.ExitStack()
+        source = Source(plc, self._fetch if self.has_inputs else None)
+        self._undo.callback(runner.control.sources.attach(source, addresses))
+        self._undo.callback(runner.on_load.subscribe(self._find_inputs))
         self._find_inputs()
+
+    def close(self) -> None:
+        self._undo.close()
+        self.release(len(self.waiters))
+
+    @property
+    def tags(self) -> list[RemoteTag]:
+        return self.inputs + self.commands
 
     @property
     def watched(self) -> list[RemoteTag]:
@@ -59,13 +76,15 @@ class Inbound:
         runner = self.runner
         values = {tag: _command_value(tag, results[tag]) for tag in self.commands if tag in results}
         for tag, value in values.items():
-            if self._asked and tag.member == "Commands.Request" and value != runner.handshake.request.value:
-                runner.command("Request", 0)  # these inputs are a later request's, so the earlier one gets no Ack
+            if self._asked and tag.member == "Commands.Request" and value != runner.model.handshake.request.value:
+                runner.control.command(
+                    "Request", 0
+                )  # these inputs are a later request's, so the earlier one gets no Ack
         if self._changed:
             self._take_change()  # the collect that was asked for has the newest value, and so no second one is due
         self.release(served)
         waiting = len(self.waiters)
-        runner.collect_if_changed()
+        runner.control.collect_if_changed()
         self._changed, self._asked = len(self.waiters) > waiting, False
         runner.model.explain_wait()
         found: dict[str, Any] = {}
@@ -74,13 +93,13 @@ class Inbound:
             if value is None:
                 self._unfollow(tag)
             elif tag in self._followed:
-                runner.command(name, value)
+                runner.control.command(name, value)
                 self._asked |= name == "Request" and len(self.waiters) > waiting
             else:
                 self._followed.add(tag)
                 found[name] = value
         if found:
-            runner.resume_commands(
+            runner.control.resume_commands(
                 found, Status(ErrorCode.INTERRUPTED, f"the request was pending when {self._plc} connected")
             )
 
@@ -90,9 +109,15 @@ class Inbound:
         for then in waiters:
             then(OK)
 
+    def regain(self) -> None:
+        """The first Read since `lose` has brought every input."""
+        self.is_lost = False
+        self.runner.model.set_outage(self._plc, "")
+
     def lose(self, reason: str) -> None:
         """The link is down: nothing that came over it may be used, or acknowledged."""
         runner, now = self.runner, self.runner.clock.wall()
+        self.is_lost = True
         for tag in self.commands:
             self._unfollow(tag)
         self._asked = self._changed = False
@@ -105,11 +130,23 @@ class Inbound:
         if self.has_inputs:
             runner.model.set_outage(self._plc, reason)
 
+    def _fetch(self, then: Callable[[Status], None]) -> None:
+        """Call back after a Read that begins later than now."""
+        if self.is_lost:
+            then(OK)  # the inputs are bad, and say why
+        elif len(self.waiters) >= MAX_WAITING_COLLECTS:
+            then(Status(ErrorCode.BAD_INPUT, f"collects come faster than {self._plc} answers"))
+        else:
+            self.waiters.append(then)
+            self._want_read()
+
     def _unfollow(self, tag: RemoteTag) -> None:
         """A command that cannot be seen counts as idle, since the PLC may have taken its request back."""
         if tag in self._followed:
             self._followed.remove(tag)
-            self.runner.command(tag.member.removeprefix("Commands."), False if tag.data_type is DataType.BOOL else 0)
+            self.runner.control.command(
+                tag.member.removeprefix("Commands."), False if tag.data_type is DataType.BOOL else 0
+            )
 
     def _take_change(self) -> None:
         if self._on_change and self._watched_inputs:

@@ -4,13 +4,14 @@ import asyncio
 import contextlib
 import logging
 import os
-from collections.abc import Callable
+from collections.abc import Mapping
 from typing import Any
 
 from opcua_onnx.config import schema
-from opcua_onnx.core.quality import OK, ErrorCode, Status
+from opcua_onnx.core.listeners import Undo
 from opcua_onnx.core.tag import Tag
 from opcua_onnx.engine.plant import Plant
+from opcua_onnx.engine.runner import Runner
 from opcua_onnx.ua.client.connection import Connection, PeerError, Target, batches, connect
 from opcua_onnx.ua.links.heartbeat import Heartbeat
 from opcua_onnx.ua.links.inbound import Inbound
@@ -21,13 +22,12 @@ from opcua_onnx.ua.stack.transport.security import Credentials
 REFRESH_SECONDS = 0.5  # inputs that no collect has read for this long are read anyway, to be seen
 RECONCILE_SECONDS = 1  # between looks at the namespaces, and for tags that are missing
 FIRST_RETRY, LONGEST_RETRY, RETRY_AFTER_REFUSAL = 0.1, 2, 5
-MAX_WAITING_COLLECTS = 1000
 STOP_SECONDS = 1.5
 
 log = logging.getLogger(__name__)
 
 
-def _by_model(links: dict[str, str]) -> dict[str, dict[str, str]]:
+def _by_model(links: Mapping[str, str]) -> dict[str, dict[str, str]]:
     grouped: dict[str, dict[str, str]] = {}
     for path, address in links.items():
         model, _, member = path.partition(".")
@@ -43,39 +43,42 @@ def target_of(settings: schema.Plc) -> Target:
 
 
 class Link:
+    """The connection to one PLC, and the models that it feeds or reports on."""
+
     def __init__(
         self, name: str, settings: schema.Plc, plant: Plant, credentials: Credentials | None, writes: bool
     ) -> None:
         self.name, self.settings, self._credentials, self._clock = name, settings, credentials, plant.clock
         now = plant.clock.wall()
         self.connected, self.error, self.reconnect_count = Tag(False, now), Tag("", now), Tag(0, now)
-        self.inbound = [Inbound(name, plant.runners[model], links) for model, links in _by_model(settings.read).items()]
-        written = _by_model(settings.write) if writes else {}
-        self._outbound = [
-            Outbound(name, plant.runners[model], links, plant.heartbeat) for model, links in written.items()
-        ]
-        self._heartbeat = settings.heartbeat and Heartbeat(settings.heartbeat, plant.clock, self._go_down)
+        self._read_links, self._write_links = _by_model(settings.read), _by_model(settings.write) if writes else {}
+        self.inbound: list[Inbound] = []
+        self._outbound: list[Outbound] = []
+        self._joining: list[Inbound | Outbound] = []  # of models that came later, until their tags are found
+        self._leaving: list[Outbound] = []  # of removed models, whose PLC has yet to be told
+        self._heartbeat = settings.heartbeat and Heartbeat(settings.heartbeat, plant.deadlines, self._go_down)
+        self._join_wanted = asyncio.Event()
         self._read_wanted, self._write_wanted = asyncio.Event(), asyncio.Event()
         self._was_up = self._stopping = self._told_of_stop = False
         self._outage = ""
         self._changes = 0  # of Connected. A Read or a pass of Writes that spans one is dropped
         self._task: asyncio.Task[None] | None = None
+        self._detach = plant.attach(self._attach)
 
     @property
     def tags(self) -> list[RemoteTag]:
-        read = [tag for each in self.inbound for tag in (*each.inputs, *each.commands)]
+        read = [tag for each in self.inbound for tag in each.tags]
         written = [tag for each in self._outbound for tag in each.tags]
         return ([self._heartbeat.tag] if self._heartbeat else []) + read + written
 
     def start(self) -> None:
-        for outbound in self._outbound:
-            outbound.watch(self._write_wanted.set)
         self._go_down("has not been reached yet", quietly=True)
         self._task = asyncio.create_task(self._keep_connected())
 
     async def stop(self) -> None:
         """Write what the models last published, and close the session."""
         self._stopping = True
+        self._detach()
         self._read_wanted.set()
         self._write_wanted.set()
         if self._task:
@@ -84,15 +87,42 @@ class Link:
         if self._outbound and self._was_up and not self._told_of_stop:
             log.warning("%s could not be told of the stop, and may still hold a good Quality", self.name)
 
-    def fetch(self, inbound: Inbound, then: Callable[[Status], None]) -> None:
-        """Call back after a Read that begins later than now."""
-        if not self.connected.value:
-            then(OK)  # the inputs are bad, and say why
-        elif len(inbound.waiters) >= MAX_WAITING_COLLECTS:
-            then(Status(ErrorCode.BAD_INPUT, f"collects come faster than {self.name} answers"))
-        else:
-            inbound.waiters.append(then)
-            self._read_wanted.set()
+    def _attach(self, runner: Runner) -> Undo:
+        parts: list[Inbound | Outbound] = []
+        if links := self._read_links.get(runner.name):
+            parts.append(inbound := Inbound(self.name, runner, links, self._read_wanted.set))
+            if self._task:
+                inbound.lose(self._outage or f"{self.name} ({self.settings.endpoint.url}) has not been read yet")
+        if links := self._write_links.get(runner.name):
+            parts.append(Outbound(self.name, runner, links, self._write_wanted.set))
+        self._joining += parts
+        if not self._task:
+            self._admit(parts)
+        elif parts:
+            self._join_wanted.set()
+        return lambda: self._dismiss(parts)
+
+    def _admit(self, parts: list[Inbound | Outbound]) -> None:
+        for part in [part for part in parts if part in self._joining]:
+            self._joining.remove(part)
+            if isinstance(part, Inbound):
+                self.inbound.append(part)
+            else:
+                self._outbound.append(part)
+                part.begin_anew(self.connected.value)
+
+    def _dismiss(self, parts: list[Inbound | Outbound]) -> None:
+        for part in parts:
+            part.close()
+            if part in self._joining:
+                self._joining.remove(part)
+            elif isinstance(part, Inbound):
+                self.inbound.remove(part)
+            else:
+                self._outbound.remove(part)
+                if self.connected.value:
+                    self._leaving.append(part)
+                    self._write_wanted.set()
 
     async def _keep_connected(self) -> None:
         delay: float = FIRST_RETRY
@@ -114,11 +144,11 @@ class Link:
             await _wait(self._read_wanted, 0 if self._stopping else delay)
 
     async def _serve(self, connection: Connection) -> None:
+        self._admit(self._joining)
         for tag in self.tags:
             tag.forget()
         await resolve(connection, self.tags)
-        for outbound in self._outbound:
-            outbound.begin_anew(online=False)
+        self._begin_anew(online=False)
         tasks: list[asyncio.Task[None]] = []
         try:
             await self._read(connection, polling=True)
@@ -151,8 +181,8 @@ class Link:
         groups = [[heartbeat.tag]] if heartbeat and polling else []
         served = {inbound: len(inbound.waiters) for inbound in self.inbound}
         for inbound, waiting in served.items():
-            if waiting or (polling and (not self.connected.value or now - inbound.read_at > REFRESH_SECONDS)):
-                groups.append(inbound.inputs + inbound.commands)
+            if waiting or (polling and (inbound.is_lost or now - inbound.read_at > REFRESH_SECONDS)):
+                groups.append(inbound.tags)
                 inbound.read_at = now
             elif polling:
                 groups.append(inbound.watched)
@@ -161,10 +191,15 @@ class Link:
             return
         if heartbeat and polling:
             heartbeat.take(results[heartbeat.tag])
-        if heartbeat and not heartbeat.is_alive:
+        if (heartbeat and not heartbeat.is_alive) or not (polling or self.connected.value):
             return
-        for inbound in self.inbound:
+        # A model may have gone meanwhile. One that is lost has been read only by a poll.
+        served = {each: served[each] for each in self.inbound if each in served and (polling or not each.is_lost)}
+        for inbound in served:
             inbound.take_data(results)
+        for inbound in served:
+            if inbound.is_lost:
+                inbound.regain()
         if not self.connected.value:
             self._come_up()
         for inbound, waiting in served.items():
@@ -175,8 +210,6 @@ class Link:
         if self._was_up:
             self.reconnect_count.increment(self._clock.wall())
         self._was_up, self._outage = True, ""
-        for inbound in self.inbound:
-            inbound.runner.model.set_outage(self.name, "")
         self._set_connected(True)
         self._show_error()
 
@@ -185,7 +218,9 @@ class Link:
             return
         self._outage, was_up = outage, self.connected.value
         self._show_error(quietly)
-        self.connected.update(False, self._clock.wall())  # first, so that no further collect waits for a Read
+        self.connected.update(False, self._clock.wall())
+        for inbound in self.inbound:
+            inbound.is_lost = True  # first, so that no further collect waits for a Read
         for inbound in self.inbound:
             inbound.lose(outage)
         if was_up:
@@ -195,10 +230,14 @@ class Link:
 
     def _set_connected(self, connected: bool) -> None:
         self._changes += 1
+        self._leaving.clear()
         self.connected.update(connected, self._clock.wall())
-        for outbound in self._outbound:
-            outbound.begin_anew(connected)
+        self._begin_anew(connected)
         self._write_wanted.set()
+
+    def _begin_anew(self, online: bool) -> None:
+        for outbound in self._outbound:
+            outbound.begin_anew(online)
 
     def _show_error(self, quietly: bool = False) -> None:
         complaints = [tag.complaint(self.name) for tag in self.tags if tag.fault]
@@ -211,25 +250,37 @@ class Link:
     async def _reconcile(self, connection: Connection) -> None:
         """Also what notices a dead connection when nothing is polled."""
         while True:
-            await asyncio.sleep(RECONCILE_SECONDS)
+            await _wait(self._join_wanted, RECONCILE_SECONDS)
+            self._join_wanted.clear()
             await connection.keep_channel()
             await connection.check_namespaces()
-            # A tag that could not take a value may have been given another type or length since.
-            if doubtful := [tag for tag in self.tags if tag.node is None or (tag.written and tag.fault)]:
-                await resolve(connection, doubtful)
-            for outbound in self._outbound:
-                outbound.retry()
-            self._write_wanted.set()
-            self._show_error()
+            await self._find_tags(connection)
+
+    async def _find_tags(self, connection: Connection) -> None:
+        if joining := self._joining.copy():
+            await resolve(connection, [tag for part in joining for tag in part.tags])
+            self._admit(joining)
+        # A tag that could not take a value may have been given another type or length since.
+        if doubtful := [tag for tag in self.tags if tag.node is None or (tag.written and tag.fault)]:
+            await resolve(connection, doubtful)
+        for outbound in self._outbound:
+            outbound.retry()
+        self._write_wanted.set()
+        self._show_error()
 
     async def _deliver(self, connection: Connection) -> None:
-        while (due := [outbound for outbound in self._outbound if outbound.is_due]) or not self._stopping:
-            if due:
-                await self._write_pass(connection, due)
+        while self._leaving or any(outbound.is_due for outbound in self._outbound) or not self._stopping:
+            if await self._write_what_is_due(connection):
                 await asyncio.sleep(0)  # a pass with nothing to write has not let the loop run
             else:
                 self._write_wanted.clear()
                 await self._write_wanted.wait()
+
+    async def _write_what_is_due(self, connection: Connection) -> bool:
+        """A removed model goes first and apart, since another may have taken over its tags."""
+        due, self._leaving = self._leaving or [outbound for outbound in self._outbound if outbound.is_due], []
+        await self._write_pass(connection, due)
+        return bool(due)
 
     async def _write_pass(self, connection: Connection, due: list[Outbound]) -> None:
         """The models go through their steps side by side, sharing each step's request."""

@@ -1,14 +1,9 @@
 """All of a plant's PLC links: joining them to the models, their objects under Plcs, and trying them out."""
 
-from collections.abc import Callable
-
 from opcua_onnx.config.loader import Config
-from opcua_onnx.core.quality import OK, Status, worse
 from opcua_onnx.core.tensors.operand import DataType
 from opcua_onnx.engine.plant import Plant
-from opcua_onnx.engine.runner import Fetch, Runner
 from opcua_onnx.ua.client.connection import PeerError, connect
-from opcua_onnx.ua.links.inbound import Inbound
 from opcua_onnx.ua.links.link import Link, target_of
 from opcua_onnx.ua.links.remote_tag import resolve
 from opcua_onnx.ua.stack.space.instances import Builder
@@ -20,31 +15,7 @@ _COUNTING = ("RunId", "RunCount", "ErrorCount", "Commands.Heartbeat")
 
 
 def make_links(config: Config, plant: Plant, credentials: Credentials | None, writes: bool = True) -> list[Link]:
-    links = [Link(name, settings, plant, credentials, writes) for name, settings in config.plcs.items()]
-    sources: dict[Runner, list[tuple[Link, Inbound]]] = {}
-    for link in links:
-        for inbound in link.inbound:
-            if inbound.has_inputs:
-                sources.setdefault(inbound.runner, []).append((link, inbound))
-    for runner, pairs in sources.items():
-        runner.fetch = _fetch_from(pairs)
-    return links
-
-
-def _fetch_from(sources: list[tuple[Link, Inbound]]) -> Fetch:
-    def fetch(then: Callable[[Status], None]) -> None:
-        waiting, fault = len(sources), OK
-
-        def arrived(status: Status) -> None:
-            nonlocal waiting, fault
-            waiting, fault = waiting - 1, worse(fault, status)
-            if not waiting:
-                then(fault)
-
-        for link, inbound in sources:
-            link.fetch(inbound, arrived)
-
-    return fetch
+    return [Link(name, settings, plant, credentials, writes) for name, settings in config.plcs.items()]
 
 
 def add_link_nodes(link: Link, builder: Builder, kind: Node) -> None:
@@ -57,7 +28,7 @@ def add_link_nodes(link: Link, builder: Builder, kind: Node) -> None:
 
 
 async def try_link(link: Link, config: Config, credentials: Credentials | None) -> int:
-    """Report each linked node that is missing, of the wrong type or not writable. Gives how many are sound."""
+    """Report each linked node that is missing, of the wrong type or not writable. Gives how many are usable."""
     settings, report = link.settings, config.report
     try:
         async with connect(target_of(settings), lambda: credentials) as connection:

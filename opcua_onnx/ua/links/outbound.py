@@ -1,10 +1,11 @@
 """The variables of one model that are written to one PLC.
 
-A Write request is unordered and can partly fail. So a publication goes in steps, each only after the one before it
-has been answered: whatever vouches for the old outputs falls, then the outputs, the status tags, and last what tells
+A Write request is unordered and can partly fail. So a result goes in steps, each only after the one before it has been
+answered: whatever vouches for the old outputs is cleared, then come the outputs, the status tags, and last what tells
 the PLC to look.
 """
 
+import contextlib
 from collections.abc import Callable, Generator
 from typing import Any
 
@@ -12,6 +13,7 @@ from asyncua.ua.status_codes import StatusCodes
 
 from opcua_onnx.config.wiring import WRITABLE
 from opcua_onnx.core.quality import BAD, ErrorCode, Status
+from opcua_onnx.core.run import Run
 from opcua_onnx.core.tag import Tag
 from opcua_onnx.core.tensors.casts import CastError
 from opcua_onnx.engine.runner import Runner
@@ -30,7 +32,9 @@ _Status = dict[str, Any]  # values of status tags, by their path below the model
 
 
 class Outbound:
-    def __init__(self, plc: str, runner: Runner, addresses: dict[str, str], heartbeat: Tag) -> None:
+    """Keeps the PLC's copy of those variables up to date. It calls `wake` when it has something to write."""
+
+    def __init__(self, plc: str, runner: Runner, addresses: dict[str, str], wake: Callable[[], None]) -> None:
         self._plc, self._runner, self._addresses = plc, runner, addresses
         self._publisher = runner.publisher
         self._status = {
@@ -38,7 +42,7 @@ class Outbound:
             for member, address in addresses.items()
             if member in WRITABLE
         }
-        self._ours = {member: tag for member, tag in runner.status_tags(heartbeat).items() if member in self._status}
+        self._ours = {member: tag for member, tag in runner.tags.items() if member in self._status}
         self._outputs: dict[RemoteTag, Tag] = {}
         self._in_plc: _Status = {}  # what the PLC has taken since the link last changed
         self._online = False
@@ -46,19 +50,24 @@ class Outbound:
         self._refused = ""  # why it does not have the status tags
         # These tell what has happened since the last pass began.
         self.is_due = self._published = self._retrying = self._request_ended = False
-        runner.load_listeners.append(self._find_outputs)
+        self._undo = contextlib.ExitStack()
         self._find_outputs()
+        self._watch(wake)
+
+    def close(self) -> None:
+        """A pass that is due can still be made."""
+        self._undo.close()
 
     @property
     def tags(self) -> list[RemoteTag]:
         return [*self._outputs, *self._status.values()]
 
-    def watch(self, wake: Callable[[], None]) -> None:
+    def _watch(self, wake: Callable[[], None]) -> None:
         def changed() -> None:
             self.is_due = True
             wake()
 
-        def published(ended_run: bool) -> None:
+        def published(run: Run | None) -> None:
             self._published = self._online
             if not self._online:
                 self._miss_outputs()
@@ -67,11 +76,13 @@ class Outbound:
         def end_request(command: Tag) -> None:
             self._request_ended |= not command.value
 
-        self._publisher.listeners.append(published)
+        keep, handshake = self._undo.callback, self._runner.model.handshake
+        keep(self._runner.on_load.subscribe(self._find_outputs))
+        keep(self._publisher.on_publish.subscribe(published))
         for tag in self._ours.values():
-            tag.watchers[changed] = None
-        request, trigger = self._runner.handshake.request, self._runner.handshake.trigger
-        request.watchers[lambda: end_request(request)] = trigger.watchers[lambda: end_request(trigger)] = None
+            keep(tag.watch(changed))
+        keep(handshake.request.watch(lambda: end_request(handshake.request)))
+        keep(handshake.trigger.watch(lambda: end_request(handshake.trigger)))
 
     def begin_anew(self, online: bool) -> None:
         """The link has changed, and a pass under way is dropped. The PLC may have restarted, so nothing is known of it.
@@ -101,7 +112,7 @@ class Outbound:
             self._set_undelivered(unfit)
 
         shown = self._shown(status)
-        if not (yield from self._write_status(self._falling(values | shown, bool(variants)))):
+        if not (yield from self._write_status(self._lowered(values | shown, bool(variants)))):
             variants, unfit = {}, unfit or f"the outputs were held back, since {self._refused}"
         refused = self._note(variants, (yield [(tag.node, variant) for tag, variant in variants.items()]))
         if outputs:
@@ -129,17 +140,17 @@ class Outbound:
             if ours.status_code < BAD and ours.status_code != overdue
         }
 
-    def _falling(self, values: _Status, before_outputs: bool) -> _Status:
+    def _lowered(self, values: _Status, before_outputs: bool) -> _Status:
         """What the PLC holds that would vouch for too much."""
-        falling: _Status = {}
+        lowered: _Status = {}
         if "Quality" in values and "Quality" not in self._in_plc:
-            falling["Quality"] = 0
+            lowered["Quality"] = 0
         elif values.get("Quality", 0) < self._in_plc.get("Quality", 0):
-            falling["Quality"] = values["Quality"]
+            lowered["Quality"] = values["Quality"]
         for member in _ANSWERS if before_outputs else ():
             if member in values and not values[member] and self._differs(member, values[member]):
-                falling[member] = values[member]
-        return falling
+                lowered[member] = values[member]
+        return lowered
 
     def _differs(self, member: str, value: Any) -> bool:
         return bool(self._in_plc.get(member) != value)

@@ -4,8 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from opcua_onnx.core import publisher
-from opcua_onnx.engine.runner import Runner
+from opcua_onnx.core.run import Event as ModelEvent
+from opcua_onnx.core.run import Failure, Run
+from opcua_onnx.core.tag import Clock
 from opcua_onnx.ua.stack.encoding import binary
 from opcua_onnx.ua.stack.space.events import Event, EventSource, Fields
 from opcua_onnx.ua.stack.space.nodes import Node
@@ -26,43 +27,37 @@ def _shown(value: Any) -> str:
 
 
 class ModelEvents:
-    def __init__(self, runner: Runner, node: Node, types: dict[str, Node]) -> None:
-        self._runner, self._source, self._types = runner, EventSource(node), types
+    """Raises the engine's events of one model at its node."""
 
-    def raise_event(self, event: publisher.Event) -> None:
+    def __init__(self, node: Node, types: dict[str, Node], clock: Clock) -> None:
+        self._source, self._types, self._clock = EventSource(node), types, clock
+
+    def raise_event(self, event: ModelEvent) -> None:
         if not self._source.is_heard:
             return
-        name = self._runner.name
+        name = self._source.node.name
         fields: Fields
-        if isinstance(event, publisher.HasRun):
-            outputs = self._runner.publisher.outputs
-            values = ", ".join([f"{output.plan.name} = {_shown(output.value)}" for output in outputs[:MAX_SHOWN]])
+        if isinstance(event, Run):
+            outputs = list(zip(event.outputs, event.values, strict=True))
+            values = ", ".join([f"{plan.name} = {_shown(value)}" for plan, value in outputs[:MAX_SHOWN]])
             doubt = f" ({event.status.code.label}: {event.status.reason})" if event.status.code else ""
             kind, severity = "HasRunEventType", 300 if doubt else 100
             message = f"{name} has run: {values}{', ...' * (len(outputs) > MAX_SHOWN)}{doubt}"
             fields = {
                 "RunId": (binary.UINT32, event.run_id),
                 "RunDuration": (binary.UINT64, event.duration),
-                "OutputNames": (binary.STRING, np.array([output.plan.name for output in outputs], object)),
+                "OutputNames": (binary.STRING, np.array([plan.name for plan in event.outputs], object)),
                 "OutputValues": (
                     binary.VARIANT,
-                    [
-                        (KINDS[output.plan.data_type], None if _is_large(output.value) else output.value)
-                        for output in outputs
-                    ],
+                    [(KINDS[plan.data_type], None if _is_large(value) else value) for plan, value in outputs],
                 ),
             }
-        elif isinstance(event, publisher.Failure):
-            kind, severity, message = (
-                "ErrorEventType",
-                700,
-                f"{name}: {event.status.code.label}: {event.status.reason}",
-            )
+        elif isinstance(event, Failure):
+            kind, severity = "ErrorEventType", 700
+            message = f"{name}: {event.status.code.label}: {event.status.reason}"
             fields = {"RunId": (binary.UINT32, event.run_id), "ErrorCode": (binary.UINT16, int(event.status.code))}
         else:
             kind, severity = "ModelChangedEventType", 400
             message = f"{name} now serves version {event.new_digest[:12]}, in place of {event.old_digest[:12]}"
             fields = {"OldDigest": (binary.STRING, event.old_digest), "NewDigest": (binary.STRING, event.new_digest)}
-        self._source.emit(
-            Event(self._types[kind], self._source.node, self._runner.clock.wall(), severity, message, fields)
-        )
+        self._source.emit(Event(self._types[kind], self._source.node, self._clock.wall(), severity, message, fields))

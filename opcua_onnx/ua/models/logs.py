@@ -12,11 +12,16 @@ MAX_SHOWN = 500  # the newest; older ones stay on disk
 
 
 class LogNodes:
+    """The finished logs of one model, as files that a client can read."""
+
     def __init__(self, runner: Runner, builder: Builder) -> None:
         self._runner, self._builder = runner, builder
         self._shown: dict[str, FileObject] = {}
         self._changed: int | None = None
-        runner.logs.listeners.append(self.update)
+
+    def close(self) -> None:
+        for file in self._shown.values():
+            file.close_all()
 
     def update_if_changed(self) -> None:
         """For files that someone has moved away."""

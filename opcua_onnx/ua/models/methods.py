@@ -7,15 +7,16 @@ from asyncua.ua.status_codes import StatusCodes
 
 from opcua_onnx.access.users import Role
 from opcua_onnx.config.faults import UnusableError
-from opcua_onnx.core.model import Request
 from opcua_onnx.core.plan import SignalPlan
 from opcua_onnx.core.predict import Parameter
 from opcua_onnx.core.quality import BAD, ErrorCode, Status
-from opcua_onnx.engine.runner import BusyError, Runner
+from opcua_onnx.core.run import Request
+from opcua_onnx.engine.inference import BusyError
+from opcua_onnx.engine.runner import Runner
 from opcua_onnx.engine.swapping import StateError, Swapper
 from opcua_onnx.ua.stack.encoding import binary
-from opcua_onnx.ua.stack.encoding.guarded import ServiceError
-from opcua_onnx.ua.stack.services.methods import Call
+from opcua_onnx.ua.stack.errors import ServiceError
+from opcua_onnx.ua.stack.space.handlers import Call
 from opcua_onnx.ua.stack.space.instances import Builder
 from opcua_onnx.ua.stack.space.nodes import Argument, Method, Node
 from opcua_onnx.ua.type_model import KINDS
@@ -37,9 +38,9 @@ def bind_methods(runner: Runner, builder: Builder) -> None:
             else:
                 call.answer(runner.model.obstacle.code.status_code)
 
-        if reason := runner.why_not("CollectRequest"):
+        if reason := runner.control.why_not("CollectRequest"):
             raise ServiceError(StatusCodes.BadInvalidState, reason)
-        runner.collect(then=answer)
+        runner.control.collect(then=answer)
 
     def run(call: Call) -> None:
         def answer(run_id: int, status: Status | None) -> None:
@@ -54,7 +55,7 @@ def bind_methods(runner: Runner, builder: Builder) -> None:
             call.answer(0, [request.run_id, 0])
 
     def reset(call: Call) -> None:
-        runner.reset()
+        runner.control.reset()
         call.answer()
 
     for name, handler in (("Collect", collect), ("Run", run), ("Reset", reset)):
@@ -80,18 +81,20 @@ def _input_argument(parameter: Parameter) -> Argument:
 def bind_predict(runner: Runner, builder: Builder, method: Node) -> None:
     def predict(call: Call) -> None:
         try:
-            runner.predict(call.arguments, lambda values, status: _answer(call, status, values))
+            runner.inference.predict(call.arguments, lambda values, status: _answer(call, status, values))
         except BusyError:
             raise ServiceError(StatusCodes.BadServerTooBusy, "too many Predict calls are waiting") from None
 
-    assert runner.predictor and runner.loaded and isinstance(method, Method)
+    assert runner.inference.predictor and runner.loaded and isinstance(method, Method)
     outputs = [
         Argument(plan.name, KINDS[plan.data_type], _describe(plan, f"The output {plan.name}."), plan.is_array)
         for plan in runner.loaded.plan.outputs
     ]
     good, uncertain = ErrorCode.NONE.quality, ErrorCode.UNCERTAIN_INPUT.quality
     quality = Argument("Quality", binary.UINT16, f"{good}, or {uncertain} if an argument is outside its range.")
-    builder.declare_arguments(method, list(map(_input_argument, runner.predictor.parameters)), [*outputs, quality])
+    builder.declare_arguments(
+        method, list(map(_input_argument, runner.inference.predictor.parameters)), [*outputs, quality]
+    )
     method.handler = predict
 
 

@@ -1,5 +1,6 @@
 """A model's object: its nodes, each a view of one of the engine's tags."""
 
+import contextlib
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from opcua_onnx.core.plan import SignalPlan
 from opcua_onnx.core.tag import Tag, same
 from opcua_onnx.core.tensors.operand import Operand
 from opcua_onnx.engine.runner import Runner
+from opcua_onnx.engine.swapping import Swapper
 from opcua_onnx.ua.models import methods, writes
 from opcua_onnx.ua.models.events import ModelEvents
 from opcua_onnx.ua.models.logs import LogNodes
@@ -30,25 +32,37 @@ _VARIABLE_TYPES = {
 
 
 class ModelNodes:
-    def __init__(self, runner: Runner, heartbeat: Tag, builder: Builder, types: dict[str, Node]) -> None:
+    """The object of one model, until `close` removes it."""
+
+    def __init__(self, runner: Runner, builder: Builder, types: dict[str, Node], swapper: Swapper | None) -> None:
         self._runner, self._builder, self._types = runner, builder, types
         folder, name = builder.find("Models"), runner.name
         self._node = builder.add_object(folder, ORGANIZES, name, name, f"The model {name}.", types["OnnxModelType"])
         self._node.event_sinks = {}
         builder.space.link(folder, HAS_NOTIFIER, self._node)
-        for path, tag in runner.status_tags(heartbeat).items():
+        for path, tag in runner.tags.items():
             builder.variable(f"{name}.{path}").tag = tag
-        for path in ("Quality", "ErrorCode", "Error"):
-            self._keep_fresh(builder.variable(f"{name}.{path}"))
         writes.bind_commands(runner, builder)
         methods.bind_methods(runner, builder)
-        runner.publisher.event_listeners.append(ModelEvents(runner, self._node, types).raise_event)
-        runner.load_listeners.append(self._show_plan)
-        logs = LogNodes(runner, builder)
-        heartbeat.watchers[logs.update_if_changed] = None
+        if swapper:
+            methods.bind_swaps(runner, swapper, builder)
+        logs, events = LogNodes(runner, builder), ModelEvents(self._node, types, runner.clock)
+        self._undo = contextlib.ExitStack()
+        for undo in (
+            logs.close,
+            runner.logs.on_complete.subscribe(logs.update),
+            runner.tags["Commands.Heartbeat"].watch(logs.update_if_changed),
+            runner.publisher.on_event.subscribe(events.raise_event),
+            runner.on_load.subscribe(self._show_plan),
+        ):
+            self._undo.callback(undo)
         self._has_signals = False
         if runner.loaded:
             self._show_plan()
+
+    def close(self) -> None:
+        self._undo.close()
+        self._builder.space.remove(self._node)
 
     def _show_plan(self) -> None:
         """Datapoints and outputs get their nodes once, and keep them across swaps."""
@@ -57,7 +71,7 @@ class ModelNodes:
             for point in self._runner.model.inputs.datapoints.values():
                 self._add_datapoint(point)
             self._add_outputs()
-            if self._runner.predictor:
+            if self._runner.inference.predictor:
                 predict = self._builder.add_member(self._node, HAS_COMPONENT, self._declaration("Predict"))
                 methods.bind_predict(self._runner, self._builder, predict)
         self._show_tensors()
@@ -68,11 +82,6 @@ class ModelNodes:
             node = node and node.child(name)
         assert node
         return node
-
-    def _keep_fresh(self, variable: Variable) -> None:
-        """A Read may be served just ahead of the timer that would have marked the value as too old."""
-        if self._runner.model.policy.max_age:
-            variable.refresh = self._runner.publisher.expire
 
     def _add_signal(self, folder: str, plan: SignalPlan, tag: Tag, description: str) -> Variable:
         builder = self._builder
@@ -97,8 +106,6 @@ class ModelNodes:
         variable = self._add_signal("Inputs", plan, point, f"Feeds the tensor {fed}{least}.")
         if plan.length:
             variable.rank, variable.dimensions = 1, (plan.length,)
-        if plan.max_age:
-            variable.refresh = self._runner.model.inputs.expire
         variable.writable = writes.datapoint_writer(self._runner, point)
 
     def _add_outputs(self) -> None:
@@ -109,7 +116,6 @@ class ModelNodes:
             variable = self._add_signal("Outputs", plan, output, f"{part} the tensor {plan.tensor}.")
             if plan.is_array:
                 variable.rank = 1
-            self._keep_fresh(variable)
             change_time = self._builder.add_member(variable, HAS_PROPERTY, declaration)
             assert isinstance(change_time, Variable)
             change_time.tag = output.change_time

@@ -8,10 +8,12 @@ from asyncua.ua.status_codes import StatusCodes
 
 from opcua_onnx.access.users import Role
 from opcua_onnx.core.collect.datapoint import Datapoint
+from opcua_onnx.core.control import COMMANDS
 from opcua_onnx.core.quality import OK, ErrorCode, Status
-from opcua_onnx.engine.runner import COMMANDS, BusyError, Runner
-from opcua_onnx.ua.stack.encoding.guarded import ServiceError
-from opcua_onnx.ua.stack.services.attributes import WriteBatch
+from opcua_onnx.engine.inference import BusyError
+from opcua_onnx.engine.runner import Runner
+from opcua_onnx.ua.stack.errors import ServiceError
+from opcua_onnx.ua.stack.space.handlers import WriteBatch
 from opcua_onnx.ua.stack.space.instances import Builder, path_of
 from opcua_onnx.ua.stack.space.nodes import Writable
 
@@ -28,13 +30,13 @@ def _refused_data(runner: Runner, batch: WriteBatch) -> Status:
 
 def datapoint_writer(runner: Runner, point: Datapoint) -> Writable | None:
     plan, publisher = point.plan, runner.publisher
-    if plan.constant or plan.source or f"Inputs.{plan.name}" in runner.linked:
+    if plan.constant or runner.control.sources.of(f"Inputs.{plan.name}"):
         return None
-    collects = runner.settings.collect is not None and runner.settings.collect.on_change == plan.name
+    collects = runner.model.policy.on_change == plan.name
 
     def after_data(batch: WriteBatch) -> None:
         if collects:
-            runner.collect_if_changed(_refused_data(runner, batch))
+            runner.control.collect_if_changed(_refused_data(runner, batch))
         runner.model.explain_wait()
 
     def write(value: Any, status_code: int, source_time: int, batch: WriteBatch) -> None:
@@ -59,9 +61,9 @@ def bind_commands(runner: Runner, builder: Builder) -> None:
 
     def command(name: str) -> Callable[[Any, int, int, WriteBatch], None]:
         def write(value: Any, status_code: int, source_time: int, batch: WriteBatch) -> None:
-            if reason := runner.why_not(name):
+            if reason := runner.control.why_not(name):
                 raise ServiceError(StatusCodes.BadInvalidState, reason)
-            runner.command(name, value, refused_data(batch) if batch.refused else OK)
+            runner.control.command(name, value, refused_data(batch) if batch.refused else OK)
 
         return write
 
@@ -74,7 +76,7 @@ def bind_commands(runner: Runner, builder: Builder) -> None:
             raise ServiceError(StatusCodes.BadServerTooBusy, "earlier logs are still being completed") from None
 
     for order, name in enumerate(COMMANDS, 1):
-        if f"Commands.{name}" not in runner.linked:
+        if not runner.control.sources.of(f"Commands.{name}"):
             builder.variable(f"{runner.name}.Commands.{name}").writable = Writable(
                 Role.OPERATOR, command(name), order=order
             )

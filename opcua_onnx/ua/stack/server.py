@@ -78,8 +78,18 @@ _SERVICES = {
 class Server(ServerState):
     """An OPC UA server with the standard nodes. Add your own to `space`, and then start it."""
 
-    def __init__(self, url: str, product: Product, security: Security, limits: Limits, clock: Clock) -> None:
+    def __init__(
+        self,
+        url: str,
+        product: Product,
+        security: Security,
+        limits: Limits,
+        clock: Clock,
+        catch_up: Callable[[], None] | None = None,
+    ) -> None:
+        """`catch_up` is called before each request, which may come just ahead of a timer that marks a value as old."""
         super().__init__(url, product, security, limits, clock)
+        self._catch_up = catch_up
         self.channels: dict[Channel, None] = {}
         self.lingering: dict[Channel, None] = {}  # refused, and given a moment to read why
         self._channel_ids = itertools.count()
@@ -124,6 +134,8 @@ class Server(ServerState):
             self.channels[channel] = None
 
     def dispatch(self, channel: Channel, request_id: int, body: bytes) -> None:
+        if self._catch_up:
+            self._catch_up()
         request, name = Request(self, channel, request_id, Reader(body, self.limits)), "a request"
         try:
             request.read_header()

@@ -10,6 +10,7 @@ import weakref
 from asyncua import ua
 
 from opcua_onnx.config.loader import load_config
+from opcua_onnx.core.tag import Tag
 from opcua_onnx.engine import remote_watch
 from opcua_onnx.engine.runner import Runner
 from opcua_onnx.system.timers import SYSTEM_CLOCK
@@ -38,7 +39,7 @@ async def test_a_run_that_finds_the_server_gone_wakes_the_watch(stand_in, serve,
 async def test_a_stopped_watch_leaves_no_subscription_task_or_connection(stand_in, tmp_path):
     stand_in.start()
     config, tasks = load_config(write_config(tmp_path, {"M": stand_in.model(timeout="1000s")})[0]), asyncio.all_tasks()
-    runner = Runner("M", config.models["M"], config.data_dir, SYSTEM_CLOCK)
+    runner = Runner("M", config.models["M"], config.data_dir, SYSTEM_CLOCK, Tag(0, 0))
     watch, stalled = remote_watch.Watch(runner, config), []
     await until(lambda: runner.loaded)
     stand_in.intercept = lambda handler: stalled.append(handler) or handler.stall()

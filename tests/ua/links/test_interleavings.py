@@ -3,7 +3,7 @@
 import asyncio
 import random
 
-from opcua_onnx.core.model import Request
+from opcua_onnx.core.run import Request
 from tests.support.plcs import link
 from tests.support.waiting import until
 
@@ -36,7 +36,7 @@ async def test_an_ack_falls_before_the_outputs_of_another_run_arrive(serve, plc,
 
 async def test_a_request_is_not_acknowledged_with_the_inputs_of_the_next(serve, plc, doubler):
     served = await connected(serve, plc, doubler(), *HANDSHAKE)
-    request = served.app.plant.runners["M"].handshake.request
+    request = served.app.plant.runners["M"].model.handshake.request
 
     def give_up():  # between the Read that finds the request and the one for its inputs
         if request.value == 7:
@@ -52,7 +52,7 @@ async def test_a_request_is_not_acknowledged_with_the_inputs_of_the_next(serve, 
 
 async def test_a_request_taken_back_during_the_writes_is_not_acknowledged(serve, plc, doubler):
     served = await connected(serve, plc, doubler(), INPUTS, HANDSHAKE[1])
-    plc.on_write = lambda name, value: name == "X" and served.app.plant.runners["M"].command("Request", 0)
+    plc.on_write = lambda name, value: name == "X" and served.app.plant.runners["M"].control.command("Request", 0)
     await served.write({"M.Commands.Request": 7})
     await until(lambda: plc.get("RunCount") == [1])
     assert 7 not in [write.get("Ack") for write in plc.writes]
@@ -60,7 +60,7 @@ async def test_a_request_taken_back_during_the_writes_is_not_acknowledged(serve,
 
 async def test_a_result_withdrawn_during_the_writes_gets_no_good_quality(serve, plc, doubler):
     served = await connected(serve, plc, doubler(), *HANDSHAKE)
-    plc.on_write = lambda name, value: name == "X" and served.app.plant.runners["M"].reset()
+    plc.on_write = lambda name, value: name == "X" and served.app.plant.runners["M"].control.reset()
     plc.set("Request", 7)
     await until(lambda: plc.get("RunCount", "Quality", "Ack") == [1, 0, 0])
     assert {write.get("Quality", 0) for write in plc.writes} == {0}
@@ -80,7 +80,7 @@ async def test_writes_end_when_the_heartbeat_runs_out_among_them(serve, plc, dou
     async with plc.beating("300ms") as heartbeat:
         served = await connected(serve, plc, doubler(), INPUTS, RESULTS, heartbeat=heartbeat)
         publisher = served.app.plant.runners["M"].publisher
-        publisher.listeners.append(lambda _: publisher.quality.value and plc.freeze())
+        publisher.on_publish.subscribe(lambda _: publisher.quality.value and plc.freeze())
 
         async def has_run():
             await served.call("M.Collect")
@@ -151,7 +151,7 @@ class Program:
         self.current = set()  # the values of X that were published since the link last came up
         self.breaches, self.answered = [], set()
         connected.watchers[lambda: connected.value and self.current.clear()] = None
-        self.runner.publisher.listeners.append(lambda _: self.current.add(self.runner.publisher.outputs[0].value))
+        self.runner.publisher.on_publish.subscribe(lambda _: self.current.add(self.runner.publisher.outputs[0].value))
         plc.on_write = self.check
 
     def check(self, name, value):
@@ -178,7 +178,7 @@ class Program:
         if self.plc.get("Ack") == self.plc.get("Request"):
             self.plc.set("A", 9000.0)
             self.plc.set("B", -9000)
-        self.runner.collect(then=lambda _: self.runner.model.run(Request()))
+        self.runner.control.collect(then=lambda _: self.runner.model.run(Request()))
 
     def restart(self):
         self.plc.hang_up()
@@ -199,7 +199,7 @@ class Program:
             self.run_from_elsewhere: 20,
             lambda: plc.refusing.add(chance.choice(["X", "Y", "Quality", "ErrorCode", "RunCount", "Ack"])): 15,
             lambda: plc.set("Request", 0): 4,
-            self.runner.reset: 3,
+            self.runner.control.reset: 3,
             plc.freeze: 5,
             self.stop: 2,
             self.restart: 1,

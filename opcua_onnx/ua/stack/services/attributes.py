@@ -16,7 +16,7 @@ from opcua_onnx.ua.stack.encoding.binary import EMPTY, NULL_LENGTH, NodeId, Read
 from opcua_onnx.ua.stack.encoding.index_range import parse_range, select
 from opcua_onnx.ua.stack.errors import ServiceError
 from opcua_onnx.ua.stack.services.request import Request
-from opcua_onnx.ua.stack.space.handlers import WriteBatch as WriteBatch
+from opcua_onnx.ua.stack.space.handlers import WriteBatch
 from opcua_onnx.ua.stack.space.nodes import OBJECT, POLLED_INTERVAL, VALUE, VARIABLE, Method, Node, Variable
 
 LOGGED_REFUSALS = 20  # of one Write request

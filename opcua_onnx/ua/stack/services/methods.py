@@ -14,7 +14,6 @@ from opcua_onnx.ua.stack.encoding import binary
 from opcua_onnx.ua.stack.encoding.binary import EMPTY, NodeId, Reader, Variant
 from opcua_onnx.ua.stack.errors import ServiceError
 from opcua_onnx.ua.stack.services.request import Request
-from opcua_onnx.ua.stack.space.handlers import Call as Call
 from opcua_onnx.ua.stack.space.handlers import Caller
 from opcua_onnx.ua.stack.space.nodes import HAS_COMPONENT, Method
 

@@ -1,0 +1,64 @@
+"""A run: the request while it is pending, and the record that it leaves. Also the other events of a model."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from opcua_onnx.core.collect.inputs import Snapshot
+from opcua_onnx.core.plan import OutputPlan
+from opcua_onnx.core.quality import OK, Status
+from opcua_onnx.core.tensors.operand import Tensors
+
+# How a run request ended, with its RunId. No status: a newer request replaced it.
+Answer = Callable[[int, Status | None], None]
+
+
+@dataclass(slots=True, eq=False)
+class Request:
+    """A run that has been asked for and has no outcome yet."""
+
+    answer: Answer | None = None
+    timed: bool = False
+    fault: Status = OK  # what was already wrong with it when it was made
+    ack: int = 0  # what Ack becomes while the outputs hold its outcome
+    done: bool = False
+    run_id: int = 0
+    due: int = 0
+    snapshot: Snapshot | None = None
+    feeds: Tensors | None = None
+
+
+class Run(NamedTuple):
+    """How one run ended, with or without values. Nothing in it changes, so a listener may keep it."""
+
+    run_id: int
+    version: str
+    status: Status  # the worst of its outputs'
+    value_status: Status  # of those outputs that have a value
+    outputs: tuple[OutputPlan, ...]
+    values: Sequence[Any]  # None where an output has none
+    feeds: Tensors  # empty if the model was not run
+    collected_at: int  # wall time of the newest collect behind it
+    ended_at: int
+    duration: int = 0  # of the inference, in nanoseconds
+
+    @property
+    def has_values(self) -> bool:
+        return self.status is OK or any(value is not None for value in self.values)
+
+
+class Failure(NamedTuple):
+    """An Error event."""
+
+    run_id: int
+    status: Status
+
+
+class ModelChanged(NamedTuple):
+    """Another version is served from now on."""
+
+    old_digest: str
+    new_digest: str
+
+
+Event = Run | Failure | ModelChanged  # a Run is an event, HasRun, only if it has values

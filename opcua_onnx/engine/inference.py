@@ -1,0 +1,80 @@
+"""A model's inferences: those of its runs and those of Predict, each kind on a worker of its own."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from opcua_onnx.core.outputs import evaluate
+from opcua_onnx.core.predict import Predictor
+from opcua_onnx.core.quality import OK, ErrorCode, RefusedError, Status
+from opcua_onnx.core.tensors.operand import Tensors
+from opcua_onnx.engine.worker import Done, InferenceWorker
+from opcua_onnx.loading.models import Loaded
+
+MAX_QUEUED_PREDICTS = 64
+
+_DISCARDED = Status(ErrorCode.INTERRUPTED, "the run was given up")
+
+
+class BusyError(Exception):
+    """A bounded queue is full."""
+
+
+class Inference:
+    """Runs whichever version of one model is loaded."""
+
+    def __init__(self, name: str, timeout: float, on_defect: Callable[[Exception], Status]) -> None:
+        self.loaded: Loaded | None = None
+        self.predictor: Predictor | None = None  # None for a model that has no Predict
+        self._run_worker, self._predict_worker = InferenceWorker(name, timeout), InferenceWorker(name, timeout)
+        self.workers = self._run_worker, self._predict_worker
+        self._on_defect = on_defect
+        self._closed: Status | None = None
+
+    def adopt(self, loaded: Loaded) -> None:
+        self.loaded, self._fetched = loaded, loaded.plan.fetched
+        self.predictor = None if loaded.plan.states else Predictor(loaded.plan)
+        for worker in self.workers:
+            worker.expect(loaded.seconds)
+
+    def start(self, feeds: Tensors, done: Done) -> None:
+        """The inference of a run."""
+        assert self.loaded
+        self._run_worker.submit(self.loaded.backend, feeds, self._fetched, done)
+
+    def abandon(self) -> None:
+        """The run has ended otherwise."""
+        self._run_worker.abandon(_DISCARDED)
+
+    def predict(self, arguments: Sequence[Any], answer: Callable[[list[Any], Status], None]) -> None:
+        """Raises BusyError."""
+        if self._closed:
+            answer([], self._closed)
+            return
+        assert self.loaded and self.predictor
+        if len(self._predict_worker.jobs) >= MAX_QUEUED_PREDICTS:
+            raise BusyError
+        try:
+            feeds, status = self.predictor.feed(arguments)
+        except RefusedError as refusal:
+            answer([], refusal.status)
+            return
+        outputs = self.predictor.outputs  # of this version, even if another is swapped in meanwhile
+
+        def done(outcome: Tensors | Status, _: int) -> None:
+            if isinstance(outcome, Status):
+                answer([], outcome)
+                return
+            try:
+                values, out_of_range = evaluate(outputs, outcome, feeds, False)
+            except Exception as error:
+                values, out_of_range = [], self._on_defect(error)
+            answer(values, status if out_of_range is OK else out_of_range)
+
+        self._predict_worker.submit(self.loaded.backend, feeds, self._fetched, done)
+
+    def close(self, status: Status) -> None:
+        """End every inference, and answer any further Predict with this status."""
+        self._closed = status
+        for worker in self.workers:
+            worker.abandon(status)
+            worker.close()
