@@ -87,11 +87,11 @@ class Report:
         self.faults: list[Fault] = []
         self.warnings: list[Fault] = []
 
-    def fault(self, place: Place | int | None, cause: str, remedy: str, kind: FaultKind = FaultKind.SETTING) -> None:
-        self.faults.append(Fault(self.file, Place(place) if isinstance(place, int) else place, cause, remedy, kind))
+    def fault(self, place: Place | None, cause: str, remedy: str, kind: FaultKind = FaultKind.SETTING) -> None:
+        self.faults.append(Fault(self.file, place, cause, remedy, kind))
 
-    def warn(self, place: Place | int | None, cause: str, remedy: str, kind: FaultKind = FaultKind.SETTING) -> None:
-        self.warnings.append(Fault(self.file, Place(place) if isinstance(place, int) else place, cause, remedy, kind))
+    def warn(self, place: Place | None, cause: str, remedy: str, kind: FaultKind = FaultKind.SETTING) -> None:
+        self.warnings.append(Fault(self.file, place, cause, remedy, kind))
 
     def of_model(self, name: str) -> "Report":
         """A new report, with only the faults in this model's entry."""

@@ -156,10 +156,8 @@ class Section(BaseModel):
         return type(other) is type(self) and vars(other) == vars(self)
 
     def line(self, key: str = "") -> int:
+        """For a message that refers to another line. A fault itself takes a `place`."""
         return self.place(key).line
-
-    def lines(self, key: str) -> dict[str, int]:
-        return {name: place.line for name, place in self.places(key).items()}
 
     def place(self, key: str = "") -> Place:
         """Where this key is or, if it was not given, the section. A fault takes its line and its model from this."""

@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import ctypes
-import dataclasses
 import logging
 import sys
 import threading
@@ -12,7 +11,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from opcua_onnx.config import schema
-from opcua_onnx.config.faults import Report, UnusableError
+from opcua_onnx.config.faults import FaultKind, Report, UnusableError
 from opcua_onnx.config.loader import Config
 from opcua_onnx.core.listeners import Undo
 from opcua_onnx.engine.inference import BusyError
@@ -70,18 +69,16 @@ class Swapper:
             except OSError as error:
                 do_without(name, UNCOPIED, error)
                 return path
-            picked[name] = key, (copy := versions.path(key)), path
-            return copy
+            picked[name] = key
+            return versions.path(key)
 
         loaded = load_models(self._config, pick)
         for name in held_back:
             if name not in loaded:  # `check` loads the configured file, and may find nothing wrong
                 cause = f"what is said of {name} is about the earlier version that is served in place of this file"
                 remedy = f"To serve the file itself, delete {self._versions[name].index}."
-                report.fault(self._config.models[name].line("file"), cause, remedy)
-        for _, copy, path in picked.values():
-            _name_the_original(report, copy, path)
-        for name, (key, _, _) in picked.items():
+                report.fault(self._config.models[name].place("file"), cause, remedy, FaultKind.MODEL_FILE)
+        for name, key in picked.items():
             try:
                 if not report.faults:
                     self._versions[name].record(key)
@@ -157,9 +154,10 @@ class Swapper:
         path, report = versions.path(key), Report(self._config.path)
         try:
             if key not in proven:
-                await probe(path, settings, max_bytes, report)
-            loaded = None if report.faults else await off_loop(lambda: load_file(path, settings, max_bytes, report))
-            _name_the_original(report, path, source)
+                await probe(path, settings, max_bytes, report, source)
+            loaded = (
+                None if report.faults else await off_loop(lambda: load_file(path, settings, max_bytes, report, source))
+            )
             fitting = _fitting(runner, loaded, report)
             if not back and fitting.seconds > settings.timeout:
                 await off_loop(lambda: _require_speed(fitting, settings))
@@ -187,10 +185,6 @@ def _return_memory() -> None:
     """glibc keeps what a replaced model has freed, in pieces that the next one fails to use."""
     if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
         trim(0)
-
-
-def _name_the_original(report: Report, copy: Path, original: Path) -> None:
-    report.faults = [dataclasses.replace(f, cause=f.cause.replace(str(copy), str(original))) for f in report.faults]
 
 
 def _require_speed(loaded: Loaded, settings: schema.Model) -> None:

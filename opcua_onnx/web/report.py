@@ -12,7 +12,7 @@ import numpy as np
 
 from opcua_onnx import __version__
 from opcua_onnx.core.advice import ADVICE, STATUS_WORDS, grade
-from opcua_onnx.core.collect.datapoint import Datapoint
+from opcua_onnx.core.collect.datapoint import BadSample, Datapoint
 from opcua_onnx.core.outputs import Output
 from opcua_onnx.core.plan import InputKind, SignalPlan
 from opcua_onnx.core.quality import BAD, OK, UNCERTAIN, ErrorCode
@@ -95,11 +95,11 @@ def _summary(model: ModelActivity, now: float) -> Json:
 
 def _plainly(runner: Runner) -> str:
     """The reason without addresses and StatusCodes, where it is an input's usual Bad status."""
-    if runner.publisher.error_code.value == ErrorCode.BAD_INPUT:
-        reason = runner.publisher.error.value
-        for point in runner.model.inputs.datapoints.values():
-            if point.status.reason == reason and (words := STATUS_WORDS.get(point.status_code >> 16)):
-                return _cut(f"{point.plan.name} has no value: {words}")
+    status = runner.publisher.shown(runner.publisher.status)
+    if isinstance(status, BadSample):
+        point = runner.model.inputs.datapoints.get(status.datapoint)
+        if point and (words := STATUS_WORDS.get(point.status_code >> 16)):
+            return _cut(f"{point.plan.name} has no value: {words}")
     return ""
 
 

@@ -41,6 +41,12 @@ def judge(plan: DatapointPlan, value: Any) -> Status:
     return OK
 
 
+class BadSample(Status):
+    """The status of a sample that its writer gave as bad. It keeps its datapoint's name when it reaches the model."""
+
+    datapoint: str
+
+
 class Datapoint(Tag):
     __slots__ = ("_faulty", "_judged", "_parts", "_seen", "arrived", "plan", "slots", "status")
 
@@ -142,7 +148,9 @@ class Datapoint(Tag):
             and self.status.code is ErrorCode.NO_DATA
         ):
             return self.status  # a source that has not been reached yet has given no sample, not even a bad one
-        return Status(ErrorCode.BAD_INPUT, f"{self.plan.name} {why or f'has the Bad status 0x{status_code:08X}'}")
+        status = BadSample(ErrorCode.BAD_INPUT, f"{self.plan.name} {why or f'has the Bad status 0x{status_code:08X}'}")
+        status.datapoint = self.plan.name
+        return status
 
     def _record(self, status: Status) -> None:
         self.status = status

@@ -1,5 +1,6 @@
 """All of a plant's PLC links: joining them to the models, their objects under Plcs, and trying them out."""
 
+from opcua_onnx.config.faults import FaultKind
 from opcua_onnx.config.loader import Config
 from opcua_onnx.core.tensors.operand import DataType
 from opcua_onnx.engine.plant import Plant
@@ -35,13 +36,15 @@ async def try_link(link: Link, config: Config, credentials: Credentials | None) 
             await resolve(connection, link.tags)
     except PeerError as error:
         remedy = "Check the endpoint and the security settings, and that the PLC's OPC UA server is on."
-        report.fault(settings.line("endpoint"), f"{link.name} ({settings.endpoint.url}) {error}", remedy)
+        report.fault(
+            settings.place("endpoint"), f"{link.name} ({settings.endpoint.url}) {error}", remedy, FaultKind.UNREACHABLE
+        )
         return 0
     for tag in link.tags:
-        line = settings.lines("write" if tag.written else "read").get(tag.path, settings.line("heartbeat"))
+        place = settings.places("write" if tag.written else "read").get(tag.path, settings.place("heartbeat"))
         if tag.fault:
             report.fault(
-                line, tag.complaint(link.name), f"See `opcua-onnx browse {link.name}`, or change the tag in the PLC."
+                place, tag.complaint(link.name), f"See `opcua-onnx browse {link.name}`, or change the tag in the PLC."
             )
         elif tag.member in _COUNTING and DATA_TYPES[tag.kind] not in (
             DataType.UINT32,
@@ -52,11 +55,11 @@ async def try_link(link: Link, config: Config, credentials: Credentials | None) 
             cause = (
                 f"{tag.path} counts to 4,294,967,295, and will outgrow the {DATA_TYPES[tag.kind].name} at {tag.address}"
             )
-            report.warn(line, cause, "Make it a UDINT in the PLC.")
+            report.warn(place, cause, "Make it a UDINT in the PLC.")
     for inbound in link.inbound:
         if len(inbound.inputs) > connection.max_read:
             cause = f"{link.name} reads {connection.max_read} nodes at once, too few for {inbound.runner.name}"
             report.warn(
-                settings.line("read"), cause, "So that the inputs belong together, use a handshake or an array."
+                settings.place("read"), cause, "So that the inputs belong together, use a handshake or an array."
             )
     return sum(not tag.fault for tag in link.tags)
