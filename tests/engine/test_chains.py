@@ -104,7 +104,7 @@ async def test_results_of_different_runs_join_as_uncertain(serve, doubler, tmp_p
     await served.write({"Top.Inputs.A": 1.0, "Top.Inputs.B": 0.0})
     for _ in range(2):  # in one step, so that the second comes while Slow is at the first
         runners["Top"].inference.workers[0].expect(0)  # on the loop, however loaded the machine is
-        runners["Top"].collect()
+        runners["Top"].control.collect()
         runners["Top"].model.run(Request())
     await served.wait_for("Join.RunCount", 2)
     assert seen == [64, 192]

@@ -12,6 +12,7 @@ from asyncua import ua
 from opcua_onnx.config.loader import load_config
 from opcua_onnx.core.tag import Tag
 from opcua_onnx.engine import remote_watch
+from opcua_onnx.engine.plant import SHUTDOWN
 from opcua_onnx.engine.runner import Runner
 from opcua_onnx.system.timers import SYSTEM_CLOCK
 from tests.support import graphs
@@ -54,7 +55,7 @@ async def test_a_stopped_watch_leaves_no_subscription_task_or_connection(stand_i
     del watch
     gc.collect()
     assert reference() is None  # the runner and its back end live on
-    runner.stop()
+    runner.stop(SHUTDOWN)
 
 
 def test_a_server_without_the_page_does_not_import_aiohttp(stand_in, tmp_path):
