@@ -37,6 +37,8 @@ log = logging.getLogger(__name__)
 
 @dataclass(slots=True)
 class App:
+    """All parts of one server, built and wired together."""
+
     config: Config
     plant: Plant
     links: list[Link]

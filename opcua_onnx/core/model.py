@@ -68,7 +68,7 @@ class Model:
         self._last_code = ErrorCode.NONE
 
     def adopt(self, plan: Plan, version: str = "") -> None:
-        """Take the first plan or, between two runs, another one with the same nodes. Recurrent state starts anew."""
+        """Take the first plan or, between two runs, another one with the same nodes. Recurrent state is reset."""
         if self.plan is None:
             self.inputs = Inputs(plan.inputs, self.policy, self.clock)
             for point in self.inputs.datapoints.values():

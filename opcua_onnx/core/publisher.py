@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from opcua_onnx.core.listeners import Listeners
 from opcua_onnx.core.outputs import Output
-from opcua_onnx.core.quality import BAD, GOOD, OK, ErrorCode, Status, worse
+from opcua_onnx.core.quality import BAD, GOOD, OK, QUALITY_BAD, ErrorCode, Status, worse
 from opcua_onnx.core.run import Event, Failure, Run
 from opcua_onnx.core.tag import Clock, Tag
 
@@ -19,7 +19,7 @@ class Publisher:
         now = clock.wall()
         self._clock = clock
         self.outputs: list[Output] = []
-        self.quality = Tag(0, now)
+        self.quality = Tag(QUALITY_BAD, now)
         self.error_code = Tag(int(ErrorCode.NO_DATA), now)
         self.error = Tag("no run yet", now)
         self.update_time, self.change_time = Tag(now, now), Tag(now, now)
@@ -54,12 +54,16 @@ class Publisher:
         self._show_status(status, changed, now)
 
     def withdraw(self, status: Status, now: int) -> None:
-        """Follow a publication that broke off. Nothing stays Good, whichever watcher raises again."""
+        """Clean up after publishing has failed partway. Nothing stays Good, whichever watcher raises again."""
         self.status, self.deadline = status, math.inf
         for output in self.outputs:
             with contextlib.suppress(Exception):
                 output.set(None, status.code.status_code, now, now)
-        for tag, value in ((self.quality, 0), (self.error_code, int(status.code)), (self.error, status.reason)):
+        for tag, value in (
+            (self.quality, QUALITY_BAD),
+            (self.error_code, int(status.code)),
+            (self.error, status.reason),
+        ):
             with contextlib.suppress(Exception):
                 tag.set(value, GOOD, now, now)
 

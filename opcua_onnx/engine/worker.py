@@ -40,6 +40,8 @@ class _Job:
 
 
 class InferenceWorker:
+    """Runs one model's inferences, on its own thread or, if they are short, on the event loop."""
+
     def __init__(self, name: str, timeout: float) -> None:
         self.jobs: deque[_Job] = deque()  # the first is with the thread; callers keep the rest within a bound
         self._name, self._timeout = name, timeout
@@ -116,7 +118,7 @@ class InferenceWorker:
             outcome = backend.run(feeds, fetched, attempt)
         except RefusedError as refusal:
             outcome = refusal.status
-        except Exception as error:  # a worker that died would leave its model Busy for good
+        except Exception as error:  # a worker that died would leave its model Busy permanently
             log.exception("%s: the back end failed", self._name)
             outcome = RefusedError(ErrorCode.RUN_FAILED, f"the back end failed: {error!r}").status
         duration = time.perf_counter_ns() - start

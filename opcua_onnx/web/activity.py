@@ -34,6 +34,8 @@ BOUNDS = (50_000, *(step * 10**power for power in range(4, 9) for step in (10, 2
 
 @dataclass(slots=True)
 class Entry:
+    """One line of the page's recent events."""
+
     subject: str
     grade: str
     title: str

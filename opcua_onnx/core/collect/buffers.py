@@ -110,7 +110,7 @@ class Window:
             self.invalidate(status)
 
     def invalidate(self, status: Status) -> None:
-        """Hold this against the window until its newest row slides out."""
+        """Give the window this status until its newest row slides out."""
         if self.fill:
             self._faults[status.code] = self._count, status
 

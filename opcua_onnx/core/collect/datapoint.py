@@ -48,6 +48,8 @@ class BadSample(Status):
 
 
 class Datapoint(Tag):
+    """The tag of one input variable. It checks and converts each value that it is given."""
+
     __slots__ = ("_faulty", "_judged", "_parts", "_seen", "arrived", "plan", "slots", "status")
 
     def __init__(self, plan: DatapointPlan, faulty: dict["Datapoint", None], clock: Clock) -> None:
@@ -60,7 +62,7 @@ class Datapoint(Tag):
         # Values, statuses and arrival times by element, while it is written in ranges.
         self._parts: tuple[Array, Array, Array] | None = None
         self._seen: tuple[Any, int] = (None, self.status_code)
-        self._faulty = faulty  # shared within a model, so that a collect need not look at sound datapoints
+        self._faulty = faulty  # shared within a model, so that a collect need not look at valid datapoints
         faulty[self] = None
 
     def start(self, clock: Clock) -> None:

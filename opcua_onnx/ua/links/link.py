@@ -109,7 +109,7 @@ class Link:
                 self.inbound.append(part)
             else:
                 self._outbound.append(part)
-                part.begin_anew(self.connected.value)
+                part.start_over(self.connected.value)
 
     def _dismiss(self, parts: list[Inbound | Outbound]) -> None:
         for part in parts:
@@ -148,7 +148,7 @@ class Link:
         for tag in self.tags:
             tag.forget()
         await resolve(connection, self.tags)
-        self._begin_anew(online=False)
+        self._start_over(online=False)
         tasks: list[asyncio.Task[None]] = []
         try:
             await self._read(connection, polling=True)
@@ -232,12 +232,12 @@ class Link:
         self._changes += 1
         self._leaving.clear()
         self.connected.update(connected, self._clock.wall())
-        self._begin_anew(connected)
+        self._start_over(connected)
         self._write_wanted.set()
 
-    def _begin_anew(self, online: bool) -> None:
+    def _start_over(self, online: bool) -> None:
         for outbound in self._outbound:
-            outbound.begin_anew(online)
+            outbound.start_over(online)
 
     def _show_error(self, quietly: bool = False) -> None:
         complaints = [tag.complaint(self.name) for tag in self.tags if tag.fault]
@@ -261,8 +261,8 @@ class Link:
             await resolve(connection, [tag for part in joining for tag in part.tags])
             self._admit(joining)
         # A tag that could not take a value may have been given another type or length since.
-        if doubtful := [tag for tag in self.tags if tag.node is None or (tag.written and tag.fault)]:
-            await resolve(connection, doubtful)
+        if unresolved := [tag for tag in self.tags if tag.node is None or (tag.written and tag.fault)]:
+            await resolve(connection, unresolved)
         for outbound in self._outbound:
             outbound.retry()
         self._write_wanted.set()

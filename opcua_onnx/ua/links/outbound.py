@@ -12,7 +12,7 @@ from typing import Any
 from asyncua.ua.status_codes import StatusCodes
 
 from opcua_onnx.config.wiring import WRITABLE
-from opcua_onnx.core.quality import BAD, ErrorCode, Status
+from opcua_onnx.core.quality import BAD, QUALITY_BAD, ErrorCode, Status
 from opcua_onnx.core.run import Run
 from opcua_onnx.core.tag import Tag
 from opcua_onnx.core.tensors.casts import CastError
@@ -84,7 +84,7 @@ class Outbound:
         keep(handshake.request.watch(lambda: end_request(handshake.request)))
         keep(handshake.trigger.watch(lambda: end_request(handshake.trigger)))
 
-    def begin_anew(self, online: bool) -> None:
+    def start_over(self, online: bool) -> None:
         """The link has changed, and a pass under way is dropped. The PLC may have restarted, so nothing is known of it.
 
         Outputs go out only if they are published while the link is up: none comes late.
@@ -105,7 +105,7 @@ class Outbound:
         self.is_due = self._published = self._retrying = self._request_ended = False
         status, values = self._publisher.status, {member: tag.value for member, tag in self._ours.items()}
         # Quality rises only behind the outputs, even the same ones again: the PLC may have cleared its memory.
-        rises = values.get("Quality", 0) > self._in_plc.get("Quality", 0)
+        rises = values.get("Quality", QUALITY_BAD) > self._in_plc.get("Quality", QUALITY_BAD)
         outputs = self._usable_outputs() if fresh or rises else {}
         variants, unfit = self._convert(outputs)
         if unfit or (fresh and not outputs):
@@ -144,8 +144,8 @@ class Outbound:
         """What the PLC holds that would vouch for too much."""
         lowered: _Status = {}
         if "Quality" in values and "Quality" not in self._in_plc:
-            lowered["Quality"] = 0
-        elif values.get("Quality", 0) < self._in_plc.get("Quality", 0):
+            lowered["Quality"] = QUALITY_BAD
+        elif values.get("Quality", QUALITY_BAD) < self._in_plc.get("Quality", QUALITY_BAD):
             lowered["Quality"] = values["Quality"]
         for member in _ANSWERS if before_outputs else ():
             if member in values and not values[member] and self._differs(member, values[member]):
@@ -164,7 +164,7 @@ class Outbound:
 
     def _is_overtaken(self, status: Status, shown: _Status) -> bool:
         """Whether this pass would tell something that is no longer true. The next one then follows at once."""
-        overtaken = shown != self._shown(status) or self._publisher.quality.value < shown.get("Quality", 0)
+        overtaken = shown != self._shown(status) or self._publisher.quality.value < shown.get("Quality", QUALITY_BAD)
         self.is_due |= overtaken
         return bool(overtaken)
 

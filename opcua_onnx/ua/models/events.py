@@ -40,9 +40,9 @@ class ModelEvents:
         if isinstance(event, Run):
             outputs = list(zip(event.outputs, event.values, strict=True))
             values = ", ".join([f"{plan.name} = {_shown(value)}" for plan, value in outputs[:MAX_SHOWN]])
-            doubt = f" ({event.status.code.label}: {event.status.reason})" if event.status.code else ""
-            kind, severity = "HasRunEventType", 300 if doubt else 100
-            message = f"{name} has run: {values}{', ...' * (len(outputs) > MAX_SHOWN)}{doubt}"
+            cause = f" ({event.status.code.label}: {event.status.reason})" if event.status.code else ""
+            kind, severity = "HasRunEventType", 300 if cause else 100
+            message = f"{name} has run: {values}{', ...' * (len(outputs) > MAX_SHOWN)}{cause}"
             fields = {
                 "RunId": (binary.UINT32, event.run_id),
                 "RunDuration": (binary.UINT64, event.duration),

@@ -9,7 +9,7 @@ from opcua_onnx.access.users import Role
 from opcua_onnx.config.faults import UnusableError
 from opcua_onnx.core.plan import SignalPlan
 from opcua_onnx.core.predict import Parameter
-from opcua_onnx.core.quality import BAD, ErrorCode, Status
+from opcua_onnx.core.quality import BAD, QUALITY_BAD, ErrorCode, Status
 from opcua_onnx.core.run import Request
 from opcua_onnx.engine.inference import BusyError
 from opcua_onnx.engine.runner import Runner
@@ -52,7 +52,7 @@ def bind_methods(runner: Runner, builder: Builder) -> None:
         runner.model.run(request := Request(answer))
         if request.due:  # under a compute delay, the RunId tag and the event tell when it is done
             request.answer = None
-            call.answer(0, [request.run_id, 0])
+            call.answer(0, [request.run_id, QUALITY_BAD])
 
     def reset(call: Call) -> None:
         runner.control.reset()

@@ -10,6 +10,7 @@ from opcua_onnx.access.users import Role
 from opcua_onnx.core.collect.datapoint import Datapoint
 from opcua_onnx.core.control import COMMANDS
 from opcua_onnx.core.quality import OK, ErrorCode, Status
+from opcua_onnx.core.text import printable
 from opcua_onnx.engine.inference import BusyError
 from opcua_onnx.engine.runner import Runner
 from opcua_onnx.ua.stack.errors import ServiceError
@@ -23,7 +24,7 @@ def _refused_data(runner: Runner, batch: WriteBatch) -> Status:
     prefix = f"{runner.name}.Inputs."
     for path in map(path_of, batch.refused):
         if path.startswith(prefix):
-            name = "".join(filter(str.isprintable, path.removeprefix(prefix)[:120]))
+            name = printable(path.removeprefix(prefix), 120, instead="")
             return Status(ErrorCode.BAD_INPUT, f"the write to {name} in the same request was refused")
     return OK
 
