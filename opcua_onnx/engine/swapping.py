@@ -109,7 +109,8 @@ class Swapper:
 
         def ended(task: asyncio.Task[UnusableError | None]) -> None:
             del self._swaps[runner.name]
-            threading.Thread(target=_return_memory, daemon=True).start()
+            with contextlib.suppress(RuntimeError):  # no thread is to be had, and the caller still needs its answer
+                threading.Thread(target=_return_memory, daemon=True).start()
             done(StateError(*_SHUTDOWN) if task.cancelled() else task.result())
 
         self._swaps[runner.name] = asyncio.create_task(self._attempt(runner, back))

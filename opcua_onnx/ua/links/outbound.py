@@ -23,7 +23,7 @@ from opcua_onnx.ua.stack.audit import status_name
 MAX_ERROR_LENGTH = 80  # the default STRING of IEC 61131-3 runtimes; a refused Error would hold back the Ack
 
 _ANSWERS = ("Commands.Ack", "Commands.Done")
-_LAST = ("RunId", "RunCount", *_ANSWERS)
+_LAST = ("RunId", "RunCount", "Commands.Heartbeat", *_ANSWERS)  # each vouches for the Quality beside it
 _CHANGED_ON_THE_PLC = (StatusCodes.BadNodeIdUnknown, StatusCodes.BadTypeMismatch)
 
 Writes = list[tuple[Any, Any]]  # nodes and variants
