@@ -59,6 +59,9 @@ class Plant:
         if name in self.runners:
             raise ValueError(f"there is already a model {name}")
         runner = self.runners[name] = Runner(name, settings, self._config.data_dir, self.clock, self.heartbeat)
+        for writer in self._writers:
+            if writer.folder.path == runner.logs.path and writer.thread.is_alive():
+                runner.logs.take_over(writer.folder)
         if loaded:
             runner.adopt(loaded)
         self._on_add.notify(runner)
@@ -113,4 +116,4 @@ class Plant:
         if not runner.model.is_shut_down:
             runner.stop(status)
             self._workers += runner.inference.workers
-            self._writers += runner.logs.writers
+            self._writers += [writer for writer in runner.logs.writers if writer not in self._writers]

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import dataclasses
 import logging
 from collections.abc import Callable
 
@@ -28,7 +29,8 @@ class Watch:
     """Polls one remote model's server, from its creation until `stop`."""
 
     def __init__(self, runner: Runner, config: Config) -> None:
-        self._runner, self._config = runner, config
+        # A model that was added after the start is not in `config`, or has other settings there.
+        self._runner, self._config = runner, dataclasses.replace(config, models={runner.name: runner.settings})
         self._outage = ""
         self._stopped = False
         self._saved: Loaded | None = None

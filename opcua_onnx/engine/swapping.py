@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import ctypes
+import dataclasses
 import logging
 import sys
 import threading
@@ -23,6 +24,7 @@ from opcua_onnx.loading.versions import KEPT, UNCOPIED, Versions, fingerprint
 from opcua_onnx.system.off_loop import off_loop
 
 _SHUTDOWN = "the server is shutting down", "Look at Info.Digest after its start."
+_REMOVED = "the model has been removed", "Look at Info.Digest if it is added again."
 
 log = logging.getLogger(__name__)
 
@@ -111,7 +113,7 @@ class Swapper:
             del self._swaps[runner.name]
             with contextlib.suppress(RuntimeError):  # no thread is to be had, and the caller still needs its answer
                 threading.Thread(target=_return_memory, daemon=True).start()
-            done(StateError(*_SHUTDOWN) if task.cancelled() else task.result())
+            done(StateError(*(_SHUTDOWN if self._stopped else _REMOVED)) if task.cancelled() else task.result())
 
         self._swaps[runner.name] = asyncio.create_task(self._attempt(runner, back))
         self._swaps[runner.name].add_done_callback(ended)
@@ -179,7 +181,8 @@ class Swapper:
         if back:
             raise StateError("the versions of a remote model are its server's", "Roll it back there.")
         report = Report(self._config.path)
-        return _fitting(runner, await off_loop(lambda: load_remote(self._config, runner.name, report)), report)
+        config = dataclasses.replace(self._config, models={runner.name: runner.settings})  # it may have been added
+        return _fitting(runner, await off_loop(lambda: load_remote(config, runner.name, report)), report)
 
 
 def _return_memory() -> None:

@@ -47,8 +47,14 @@ class LogFolder:
             log.error("cannot list the logs in %s: %s", self.path, error.strerror)
             return []
 
+    def take_over(self, earlier: "LogFolder") -> None:
+        """Go on where a removed model of this name left off. Its last logs may still be on their way to the disk."""
+        self.writers, self.on_complete = earlier.writers, earlier.on_complete
+
     def recover(self) -> None:
         """Complete what a kill left behind."""
+        if self.writers:  # taken over: that has been done, and the unfinished files are theirs
+            return
         unfinished = sorted(self.path.glob(f"*.csv{UNFINISHED}"))
         for start, paths in itertools.groupby(unfinished, lambda path: path.name.partition("_")[0]):
             try:

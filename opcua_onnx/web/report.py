@@ -36,7 +36,8 @@ async def report(history: RecentActivity, server: ServerView, wanted: Iterable[s
     """A line on every model, and the `wanted` ones in full."""
     cards = []
     for name in [name for name in dict.fromkeys(wanted) if name in history.models][:MAX_CARDS]:
-        cards.append(_dump(_card(history.models[name])))
+        if model := history.models.get(name):  # it may have been removed meanwhile
+            cards.append(_dump(_card(model)))
         await asyncio.sleep(0)  # the models' timers come first
     now = history.clock.monotonic()
     overview = {
