@@ -95,7 +95,7 @@ LISTS = {"issuers/root.crl": ROOT.revocation_list(), "issuers/line.crl": LINE.re
 BY_ROOT = {"trusted/root.der": ROOT.der, "issuers/line.pem": LINE.pem, **LISTS}
 OLD_ROOT, APPLICATION = party("root", ca=True, days=(-9, -1)), party("application", key="line")
 EXPIRED, EARLY, WEAK = party("old", days=(-9, -1)), party("early", days=(1, 9)), party("weak", bits=1024)
-VERDICTS = {
+CASES = {
     "empty folders": ({}, [PANEL, LINE, ROOT], "is not trusted"),
     "issuers alone": ({"issuers/all.pem": LINE.pem + ROOT.pem, **LISTS}, [PANEL], "is not trusted"),
     "itself": ({"trusted/certs/panel.pem": PANEL.pem, "trusted/notes.txt": b"text"}, [PANEL], None),
@@ -130,7 +130,7 @@ VERDICTS = {
 }
 
 
-@pytest.mark.parametrize(("files", "sent", "refusal"), VERDICTS.values(), ids=VERDICTS)
+@pytest.mark.parametrize(("files", "sent", "refusal"), CASES.values(), ids=CASES)
 def test_the_trust_list_fails_closed(data_dir, files, sent, refusal):
     for path, data in files.items():
         put(data_dir, path, data)

@@ -62,7 +62,7 @@ def test_an_interrupted_request_is_acknowledged_with_its_failure(rig):
     "take_away",
     [lambda m: m.reset(), lambda m: m.set_sample_count(1), lambda m: m.set_outage("Line1", "unreachable")],
 )
-def test_ack_falls_when_the_outputs_stop_holding_its_outcome(rig, take_away):
+def test_ack_is_cleared_when_the_outputs_stop_holding_its_outcome(rig, take_away):
     request(rig, 4)
     rig.finish()
     take_away(rig.model)

@@ -1,4 +1,4 @@
-"""The casts, held against exact arithmetic on Python's numbers."""
+"""The casts, checked against exact arithmetic on Python's numbers."""
 
 import itertools
 import math

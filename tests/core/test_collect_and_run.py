@@ -114,7 +114,7 @@ def test_update_time_follows_every_run_and_change_time_only_changes():
     assert rig.tags.change_time.value == rig.time.wall()
 
 
-def test_the_source_timestamp_is_the_collect_and_the_server_timestamp_the_publication():
+def test_the_source_timestamp_is_the_collect_and_the_server_timestamp_the_end_of_the_run():
     rig = Rig()
     rig.collect(A=1, B=2)
     collected = rig.time.wall()

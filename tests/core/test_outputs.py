@@ -94,7 +94,7 @@ def test_a_result_of_another_length_than_at_load_gives_no_value(options, tensor,
         value(output(**options), tensor)
 
 
-def test_a_value_that_does_not_fit_spoils_its_own_output_only():
+def test_a_value_that_does_not_fit_invalidates_its_own_output_only():
     outputs = [output("INT8", name="Small", index=0), output("INT16", index=0), output(index=1)]
     values, status = evaluate(outputs, {"y": np.array([200.9, 1], np.float32)}, {}, True)
     assert values == [None, 200, 1]

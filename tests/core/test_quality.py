@@ -72,8 +72,8 @@ def test_the_named_statuses_are_the_standard_numbers():
 
 
 def test_of_several_causes_the_first_in_order_is_shown():
-    verdicts = [Status(ErrorCode(code), "") for code in (4, 2, 10, 1, 3, 8, 7, 9, 11, 6, 5, 0)]
-    for first, second in itertools.combinations(verdicts, 2):
+    statuses = [Status(ErrorCode(code), "") for code in (4, 2, 10, 1, 3, 8, 7, 9, 11, 6, 5, 0)]
+    for first, second in itertools.combinations(statuses, 2):
         assert worse(first, second) is worse(second, first) is first
 
 
@@ -97,7 +97,7 @@ def test_causes_uncover_each_other_as_they_go():
     assert shown == [4, 2, 1, 3, 6, 5, 0]
 
 
-def test_an_output_that_is_not_finite_spoils_only_itself():
+def test_an_output_that_is_not_finite_invalidates_only_itself():
     rig = Rig(manual=True, max_age=1)
     rig.cycle(A=1, B=2)
     rig.finish(y=np.float32([math.inf, 2]))
@@ -122,7 +122,7 @@ def test_a_refused_plc_write_lowers_quality_and_leaves_the_outputs():
 
 
 @pytest.mark.parametrize(("status", "value"), [(GOOD, math.nan), (GOOD, -math.inf), (BAD, 1.0), (0xC000_0000, 1.0)])
-def test_a_bad_sample_spoils_the_window_until_it_slides_out(status, value):
+def test_a_bad_sample_invalidates_the_window_until_it_slides_out(status, value):
     rig = Rig(block("timeSeries", size=3))
     for _ in range(2):
         rig.collect(A=1, B=1)

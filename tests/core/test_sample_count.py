@@ -37,7 +37,7 @@ def test_another_number_continues_the_log_and_one_after_zero_opens_another():
     assert [(len(log.rows), log.closed) for log in rig.logs] == [(3, True), (1, True)]
 
 
-def test_logging_revokes_runs_and_takes_the_outputs_away_at_once():
+def test_logging_interrupts_runs_and_takes_the_outputs_away_at_once():
     rig = Rig()
     rig.cycle(A=1, B=2)
     rig.model.set_sample_count(1)

@@ -80,7 +80,7 @@ async def test_a_diamond_joins_results_of_the_same_run_in_any_order_of_the_file(
     assert await served.values("Join.Outputs.Y", "Join.Quality") == [None, 0]
 
 
-async def test_a_diamond_waits_for_its_slower_side(serve, doubler, tmp_path):
+async def test_a_diamond_waits_for_its_slower_branch(serve, doubler, tmp_path):
     slow = following(doubler, "Top") | {"file": graphs.slow(tmp_path / "slow.onnx"), "timeout": "1m"}
     join = joining(doubler, "Quick", "Quick.Outputs.X", "Slow.Outputs.X")
     served = await serve({"Top": doubler(), "Quick": following(doubler, "Top"), "Slow": slow, "Join": join})

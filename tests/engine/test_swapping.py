@@ -111,12 +111,12 @@ async def test_the_switch_waits_for_the_run_in_progress(serve, file, quick_probe
 
 async def test_whatever_is_wrong_with_the_new_file_the_old_model_serves_on(serve, file, quick_probe, caplog, tmp_path):
     model = graphs.pair(str(file), outputs=[{"name": "X", "index": 0}])
-    served, sound = await serve({"M": model}), file.read_bytes()
+    served, valid = await serve({"M": model}), file.read_bytes()
     events = await served.events("M")
     failing = "g (float[2] x) => (float[2] y) <int64[2] i = {7, 7}> { y = Gather(x, i) }"
     wider = "g (float[2] x) => (double[2] y) { y = Cast <to = 11> (x) }"
     for invalidate, cause in (
-        (lambda: file.write_bytes(sound[:40]), "truncated or corrupt"),
+        (lambda: file.write_bytes(valid[:40]), "truncated or corrupt"),
         (lambda: graphs.times(file, shape="3"), "this forms [2], but the input `x`"),
         (lambda: graphs.write_graph(file, failing), "trial run"),
         (lambda: graphs.write_graph(file, "g (float[2] x) => (float[2] y) { y = Unheard(x) }"), f"cannot load {file}"),
@@ -134,7 +134,7 @@ async def test_whatever_is_wrong_with_the_new_file_the_old_model_serves_on(serve
     assert {path.name for path in (tmp_path / "data/versions/M").iterdir()} == {
         "history.json",
         "reserve",
-        hashlib.sha256(sound).hexdigest(),
+        hashlib.sha256(valid).hexdigest(),
     }
 
 

@@ -84,7 +84,7 @@ async def test_a_run_on_the_loop_is_held_to_the_timeout_too(worker, backend):
     assert (await submit(worker, backend, {"x": 0})).code is ErrorCode.TIMEOUT
 
 
-async def test_a_back_end_that_raises_does_not_end_the_lane(worker, backend):
+async def test_a_back_end_that_raises_does_not_end_the_worker(worker, backend):
     failure = await submit(worker, backend, {})
     assert isinstance(failure, Status)
     assert failure.code is ErrorCode.RUN_FAILED

@@ -21,7 +21,7 @@ DATA = "Pressure,Oil Temp,Lab,Class\n1,2,1.5,high\n4,3,3,1\n,1,1,low\n5,0,,LOW\n
 GAPPED = "Time,P\n" + "".join(f"10:00:{second:02},{second}\n" for second in (0, 1, 2, 3, 20, 21, 22))
 
 
-def test_a_bad_sample_spoils_the_window_until_it_slides_out(replay, window):
+def test_a_bad_sample_invalidates_the_window_until_it_slides_out(replay, window):
     result = replay("N,P\n0,1\n1,2\n2,3\n3,\n4,5\n5,6\n6,7\n", model=window)
 
     assert result.columns["W"] == ["", "", "[1.0, 2.0, 3.0]", "", "", "", "[5.0, 6.0, 7.0]"]
@@ -108,7 +108,7 @@ def test_a_remote_model_is_asked_and_compared_with_a_local_file(replay, tmp_path
     assert (result.columns["Y"], result.columns["compare.Y"]) == (["4.0"], ["6.0"])
 
 
-def test_a_row_that_fails_or_hangs_the_model_spoils_no_other(replay, tmp_path):
+def test_a_row_that_fails_or_hangs_the_model_affects_no_other(replay, tmp_path):
     result = replay("A,B\n1,5\n1e12,0\n3,0\n", model=graphs.pair(graphs.slow(tmp_path / "slow.onnx"), timeout="500ms"))
 
     assert (result.columns["X"], result.report["errors"]) == (["", "", "3.0"], {"RunFailed": 1, "Timeout": 1})

@@ -1,4 +1,4 @@
-"""One sound request for each service that an activated session may use."""
+"""One valid request for each service that an activated session may use."""
 
 from asyncua import ua
 

@@ -29,14 +29,14 @@ def status(monkeypatch, tmp_path):
 
 async def test_it_names_the_model_that_is_not_good_and_exits_with_1(serve, tmp_path, status):
     file = graphs.times(tmp_path / "m.onnx")
-    served = await serve({"Broken": graphs.pair(file), "Sound": graphs.pair(file)})
-    await served.cycle("Sound", A=1.0, B=2.0)
+    served = await serve({"Broken": graphs.pair(file), "Valid": graphs.pair(file)})
+    await served.cycle("Valid", A=1.0, B=2.0)
     await served.cycle("Broken", A=math.nan, B=2.0)
 
     done = await status()
 
     rows = [" ".join(line.split()) for line in done.stdout.splitlines()]
-    assert (done.exit_code, rows[1].startswith("Sound Good"), rows[2].startswith("Broken Bad")) == (1, True, True)
+    assert (done.exit_code, rows[1].startswith("Valid Good"), rows[2].startswith("Broken Bad")) == (1, True, True)
     assert rows[2].endswith("BadInput: A is NaN")
     assert rows[-1].startswith("BadInput: Check that input's sensor")
 

@@ -89,7 +89,7 @@ async def test_run_predict_and_the_handshake_give_the_models_values(serve_graph)
     assert await served.values("M.Outputs.X", "M.Quality") == [0.5, 192]
 
 
-async def test_infinity_spoils_its_own_output_only(serve_graph):
+async def test_infinity_invalidates_its_own_output_only(serve_graph):
     served = await serve_graph("divide")
 
     assert await served.cycle("M", A=0.0, B=3.0) == ("BadOutOfRange", [])

@@ -98,7 +98,7 @@ async def test_the_cache_gives_the_nodes_and_no_value_until_the_server_is_back(s
 
 async def test_a_cache_that_cannot_be_used_is_ignored_with_a_warning_and_replaced(stand_in, serve, tmp_path, caplog):
     path = await fill_cache(stand_in, tmp_path)
-    sound = json.loads(text := path.read_text())
+    valid = json.loads(text := path.read_text())
     changes = [
         {"format": 2},
         {"url": "other"},
@@ -106,7 +106,7 @@ async def test_a_cache_that_cannot_be_used_is_ignored_with_a_warning_and_replace
         {"results": {}},
         {"results": {"y": [2**31] * 9}},
     ]
-    for damaged in [*(json.dumps(sound | change) for change in changes), "", "[]", "\0" * 99, text[:-9]]:
+    for damaged in [*(json.dumps(valid | change) for change in changes), "", "[]", "\0" * 99, text[:-9]]:
         path.write_text(damaged)
         config = load_config(write_config(tmp_path, {"M": stand_in.model()})[0])
         assert (load_models(config), config.report.faults) == ({}, [])

@@ -23,7 +23,7 @@ async def connected(serve, plc, model, read, write, **settings):
     return served
 
 
-async def test_an_ack_falls_before_the_outputs_of_another_run_arrive(serve, plc, doubler):
+async def test_an_ack_is_cleared_before_the_outputs_of_another_run_arrive(serve, plc, doubler):
     served = await connected(serve, plc, doubler(), *HANDSHAKE)
     await handshake(plc, 7)
     plc.writes.clear()

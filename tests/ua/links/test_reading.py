@@ -38,7 +38,7 @@ async def test_a_collect_reads_afresh(serve, plc, doubler):
         assert await served.value("M.Outputs.X") == 2 * value
 
 
-async def test_a_missing_or_unfit_tag_spoils_only_its_model_and_recovers(serve, plc, doubler):
+async def test_a_missing_or_unfit_tag_invalidates_only_its_model_and_recovers(serve, plc, doubler):
     plc.add("Text", "String", "high")
     settings = link(plc, INPUTS)
     settings["read"] |= {"Late.Inputs.A": plc.address("A"), "Late.Inputs.B": plc.address("Late")}
@@ -92,7 +92,7 @@ async def test_it_starts_with_a_plc_down_and_needs_all_of_its_plcs(serve, plc, o
     assert sum("refuses the connection" in record.getMessage() for record in caplog.records) <= 2
 
 
-async def test_an_outage_needs_no_run_to_show_and_spoils_the_buffers_and_the_state(serve, plc, tmp_path):
+async def test_an_outage_needs_no_run_to_show_and_invalidates_the_buffers_and_the_state(serve, plc, tmp_path):
     summing = "g (float[1] x, float[1] s) => (float[1] y, float[1] t) { y = Add(x, s) t = Identity(y) }"
     inputs = [{"name": "x", "dataPoints": ["A"]}, {"name": "s", "type": "state", "from": "t"}]
     model = {"file": graphs.write_graph(tmp_path / "m.onnx", summing), "inputs": inputs, "outputs": ["X"]}

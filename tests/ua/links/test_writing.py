@@ -16,7 +16,7 @@ async def writing(serve, plc, model, paths=RESULTS, **options):
     return served
 
 
-async def test_a_publication_goes_in_three_and_a_falling_quality_first(serve, plc, doubler):
+async def test_a_result_goes_in_three_writes_and_a_worse_quality_first(serve, plc, doubler):
     served = await writing(serve, plc, doubler())
     await until(lambda: plc.writes[-1] == {"RunCount": 0})
     plc.writes.clear()

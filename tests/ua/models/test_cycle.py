@@ -14,7 +14,7 @@ async def test_a_client_writes_collects_runs_and_reads(serve, tmp_path):
     assert (event.SourceName, event.RunId, event.OutputNames) == ("M", 1, ["X", "Y"])
 
 
-async def test_a_model_that_fails_or_times_out_recovers_and_spoils_no_other(serve, tmp_path):
+async def test_a_model_that_fails_or_times_out_recovers_and_affects_no_other(serve, tmp_path):
     models = {"Slow": graphs.pair(graphs.slow(tmp_path / "slow.onnx"), timeout="1s")}
     served = await serve(models | {"M": graphs.pair(graphs.times(tmp_path / "m.onnx"))})
     await served.cycle("M", A=1.0, B=1.0)

@@ -64,7 +64,7 @@ async def test_a_run_from_elsewhere_takes_ack_and_done_away(start):
     assert await served.value(DONE) is False
 
 
-async def test_trigger_runs_on_its_rising_edge_and_done_falls_with_it(start):
+async def test_trigger_runs_on_its_rising_edge_and_done_is_cleared_with_it(start):
     served = await start()
     for count, value in enumerate((1.0, 3.0), 1):
         await served.write({TRIGGER: True, A: value, B: 0.0})
@@ -83,7 +83,7 @@ async def test_refused_data_makes_the_request_bad_input_for_that_model_alone(ser
         await ask(served, number, {path: A_DOUBLE, B: 3.0})
         assert await served.values(X, Y, "M.ErrorCode") == [None, None, 3]
         assert path.removeprefix("M.Inputs.") in await served.value("M.Error")
-    assert (await served.call("M.Run"))[0] == "BadSensorFailure", "the collect is spoilt, not only the run"
+    assert (await served.call("M.Run"))[0] == "BadSensorFailure", "the collect is invalid, not only the run"
 
     assert await ask(served, 4, {"M2.Inputs.A": A_DOUBLE}) == ["Good", "BadTypeMismatch"]
     assert await served.values(Y, "M.Quality") == [6, 192]

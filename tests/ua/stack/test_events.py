@@ -123,7 +123,7 @@ async def test_lost_events_leave_an_overflow_event_in_their_place(site):
         assert [values for handle, values in events if handle == 2] == [first, second, overflow]
 
 
-def test_a_field_that_cannot_be_encoded_is_a_status_and_spoils_no_other():
+def test_a_field_that_cannot_be_encoded_is_a_status_and_affects_no_other():
     source = Node(binary.node_id(1), 0, "Source")
     event = Event(source, source, 0, 100, "", {"Huge": (binary.FLOAT, 1e39)})
     assert event.encoded("Huge") == b"\x13" + binary.uint32(ua.StatusCodes.BadEncodingError)
