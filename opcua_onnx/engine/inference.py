@@ -45,6 +45,16 @@ class Inference:
         """The run has ended otherwise."""
         self._run_worker.abandon(_DISCARDED)
 
+    def renew(self) -> None:
+        """Let no inference that is under way now hold up a later one, even if it cannot be stopped."""
+        for worker in self.workers:
+            worker.renew()
+
+    @property
+    def obstacle(self) -> Status | None:
+        """Why neither a Reset nor another version would give a working model."""
+        return self._run_worker.obstacle or self._predict_worker.obstacle
+
     def predict(self, arguments: Sequence[Any], answer: Callable[[list[Any], Status], None]) -> None:
         """Raises BusyError."""
         if self._closed:

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import logging
+import math
 import queue
 import sys
 import threading
@@ -20,9 +21,16 @@ from opcua_onnx.core.tensors.operand import Tensors
 FAST_NS = 500_000
 FAST_RUNS_TO_RETURN = 3
 
+MAX_LEFT_BEHIND = 2  # threads of one worker, in inferences that would not stop. Each may keep a core and a model
+
 # CPU time, since a thread's wall time includes waiting for the interpreter lock. Windows counts CPU time in steps of
 # 15.6 ms, by which a slow model would often seem to take none.
 _effort_ns = time.perf_counter_ns if sys.platform == "win32" else time.thread_time_ns
+
+_HELD_UP = Status(ErrorCode.TIMEOUT, "an earlier inference has not stopped: if that lasts, call Reset")
+_NO_MORE_THREADS = Status(
+    ErrorCode.RUN_FAILED, f"{MAX_LEFT_BEHIND + 1} inferences of this model cannot be stopped: restart the server"
+)
 
 log = logging.getLogger(__name__)
 
@@ -37,6 +45,18 @@ class _Job:
     done: Done
     attempt: Attempt = field(default_factory=Attempt)
     current: bool = True  # False once its model has been replaced
+    is_written_off: bool = False  # True once a Reset or a new version has met it
+    deadline: float = math.inf  # by the loop's clock, once it has been handed over
+
+
+class _Thread(threading.Thread):
+    """Works on the jobs that it is handed, until it is handed None."""
+
+    def __init__(self, name: str, work: Callable[["_Thread", asyncio.AbstractEventLoop], None]) -> None:
+        super().__init__(target=work, args=[self, asyncio.get_running_loop()], name=name, daemon=True)
+        self.handoff: queue.SimpleQueue[_Job | None] = queue.SimpleQueue()
+        self.job: _Job | None = None  # the one that it is in
+        self.start()
 
 
 class InferenceWorker:
@@ -48,14 +68,27 @@ class InferenceWorker:
         self._timed_out = Status(ErrorCode.TIMEOUT, f"the inference took longer than its timeout of {timeout:g} s")
         self._fast_runs = 0
         self._timer: asyncio.TimerHandle | None = None
-        self._handoff: queue.SimpleQueue[_Job | None] = queue.SimpleQueue()
-        self._thread: threading.Thread | None = None
+        self._thread: _Thread | None = None
+        self._left_behind: list[_Thread] = []
+
+    @property
+    def obstacle(self) -> Status | None:
+        """Why not even `renew` would help: the thread is past its timeout, and no further one may be left behind."""
+        job = self._thread and self._thread.job
+        is_stuck = job and asyncio.get_running_loop().time() >= job.deadline
+        return _NO_MORE_THREADS if is_stuck and not self._has_room() else None
+
+    def renew(self) -> None:
+        """If the thread is still in its present job when the next one is due, that goes to a new thread."""
+        if self._thread and (job := self._thread.job):
+            job.is_written_off = True
 
     def expect(self, seconds: float) -> None:
         """Start from what a warm run of a newly loaded model took."""
         self._fast_runs = FAST_RUNS_TO_RETURN if seconds * 1e9 < FAST_NS else 0
         for job in self.jobs:
             job.current = False
+        self.renew()
 
     def submit(self, backend: Backend, feeds: Tensors, fetched: list[str], done: Done) -> None:
         """`done` is called on the loop, perhaps before this returns."""
@@ -65,12 +98,11 @@ class InferenceWorker:
                 self._fast_runs = 0
             done(outcome, duration)
             return
+        if self._left_behind and (obstacle := self.obstacle):
+            done(obstacle, 0)
+            return
         if self._thread is None:
-            thread = threading.Thread(
-                target=self._work, args=[asyncio.get_running_loop()], name=self._name, daemon=True
-            )
-            thread.start()  # before there is a job to be left waiting, since it may raise
-            self._thread = thread
+            self._thread = _Thread(self._name, self._work)  # before there is a job to be left waiting: it may raise
         self.jobs.append(_Job(backend, feeds, fetched, done))
         if len(self.jobs) == 1:
             self._hand_over()
@@ -86,25 +118,40 @@ class InferenceWorker:
             job.done(status, 0)
 
     def close(self) -> None:
-        self._handoff.put(None)
+        if self._thread:
+            self._thread.handoff.put(None)
 
     def join(self, deadline: float) -> bool:
-        """Whether the thread has ended by this monotonic time. An operator in progress cannot be interrupted."""
-        if self._thread:
-            self._thread.join(max(0, deadline - time.monotonic()))
-        return not (self._thread and self._thread.is_alive())
+        """Whether the threads have ended by this monotonic time. An operator in progress cannot be interrupted."""
+        threads = [*self._left_behind, self._thread] if self._thread else []
+        for thread in threads:
+            thread.join(max(0, deadline - time.monotonic()))
+        return not any(thread.is_alive() for thread in threads)
+
+    def _has_room(self) -> bool:
+        self._left_behind = [thread for thread in self._left_behind if thread.is_alive()]
+        return len(self._left_behind) < MAX_LEFT_BEHIND
 
     def _hand_over(self) -> None:
         loop, job = asyncio.get_running_loop(), self.jobs[0]
+        assert self._thread
+        thread = self._thread
         with contextlib.suppress(queue.Empty):
-            self._handoff.get_nowait()  # given up while the thread was stuck in an earlier one
-        self._handoff.put(job)
-        self._timer = loop.call_later(self._timeout, self._end, job, self._timed_out, 0, FAST_NS)
+            thread.handoff.get_nowait()  # given up while the thread was stuck in an earlier one
+        if (earlier := thread.job) and earlier.is_written_off and self._has_room():
+            with contextlib.suppress(RuntimeError):  # with no thread to be had, this job waits for the old one
+                self._thread = _Thread(self._name, self._work)
+                thread.handoff.put(None)
+                self._left_behind.append(thread)
+        self._thread.handoff.put(job)
+        job.deadline = loop.time() + self._timeout
+        self._timer = loop.call_at(job.deadline, self._end, job, self._timed_out, 0, FAST_NS)
 
-    def _work(self, loop: asyncio.AbstractEventLoop) -> None:
-        while job := self._handoff.get():
-            start = _effort_ns()
+    def _work(self, thread: _Thread, loop: asyncio.AbstractEventLoop) -> None:
+        while job := thread.handoff.get():
+            start, thread.job = _effort_ns(), job
             outcome, duration = self._infer(job.backend, job.feeds, job.fetched, job.attempt)
+            thread.job = None
             with contextlib.suppress(RuntimeError):  # the loop has closed
                 loop.call_soon_threadsafe(self._end, job, outcome, duration, _effort_ns() - start)
             del job, outcome  # or an idle thread would keep a replaced model in memory
@@ -131,6 +178,8 @@ class InferenceWorker:
         self._timer.cancel()
         if outcome is self._timed_out:
             job.attempt.abandon()
+            if self._thread and (other := self._thread.job) and other.deadline < job.deadline:
+                outcome = _HELD_UP
         # A slow model can fail fast, on an index that is out of range for one. Only a whole run tells its time.
         fast = cpu_time < FAST_NS and job.current and not isinstance(outcome, Status)
         self._fast_runs = self._fast_runs + 1 if fast else 0

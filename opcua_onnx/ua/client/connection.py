@@ -5,7 +5,7 @@ import ipaddress
 import socket
 import struct
 import time
-from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from collections.abc import AsyncIterator, Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
@@ -91,24 +91,33 @@ class Connection:
         self._client, self._timeout = client, timeout
         self.max_read = self.max_write = 1
         self.namespaces: list[str] = []
+        self.identity: Hashable = None  # the same at each of the server's addresses; None if it cannot be told
         self._renewed = time.monotonic()
 
     async def learn(self) -> None:
-        """Read what the server says of itself: its operation limits and its namespaces."""
+        """Read what the server says of itself: its operation limits, its namespaces, and which server it is."""
         ids = ua.ObjectIds
         limits = (
             ids.Server_ServerCapabilities_OperationLimits_MaxNodesPerRead,
             ids.Server_ServerCapabilities_OperationLimits_MaxNodesPerWrite,
         )
-        *found, namespaces = await self.read([*map(ua.NodeId, limits), NAMESPACE_ARRAY])
+        nodes = [*map(ua.NodeId, limits), ua.NodeId(ids.Server_ServerStatus_StartTime), NAMESPACE_ARRAY]
+        *found, started, namespaces = await self._read(nodes)
         self.max_read, self.max_write = (
             min(limit.Value.Value or USUAL_OPERATIONS, USUAL_OPERATIONS) for limit in found
         )
         self.namespaces = namespaces.Value.Value or []
+        # Namespace 1 is the ApplicationUri. PLCs that were loaded from one project share it, and may well start in the
+        # same second, so only a finer StartTime tells them apart.
+        if getattr(started.Value.Value, "microsecond", 0):
+            self.identity = *self.namespaces[1:2], started.Value.Value
 
     async def check_namespaces(self) -> None:
+        """Raises PeerError if an index that we hold has got another meaning."""
+        self._follow_namespaces(*await self._read([NAMESPACE_ARRAY]))
+
+    def _follow_namespaces(self, result: Any) -> None:
         """A server may add namespaces. If it moves one, no index that we hold can be trusted."""
-        (result,) = await self.read([NAMESPACE_ARRAY])
         namespaces = result.Value.Value or []
         if namespaces[: len(self.namespaces)] != self.namespaces:
             raise PeerError("has changed its namespaces")
@@ -123,6 +132,14 @@ class Connection:
         return None
 
     async def read(self, nodes: Sequence[Any], attribute: int = ua.AttributeIds.Value) -> list[Any]:
+        """The NamespaceArray is read behind any values, so that none comes from another namespace's node."""
+        if attribute != ua.AttributeIds.Value or not nodes:
+            return await self._read(nodes, attribute)
+        *results, namespaces = await self._read([*nodes, NAMESPACE_ARRAY])
+        self._follow_namespaces(namespaces)
+        return results
+
+    async def _read(self, nodes: Sequence[Any], attribute: int = ua.AttributeIds.Value) -> list[Any]:
         results = []
         for batch in batches(nodes, self.max_read):
             parameters = ua.ReadParameters(
@@ -135,7 +152,7 @@ class Connection:
                     if len(batch) == 1:
                         raise
                     self.max_read = len(batch) // 2
-                    answer = await self.read(batch, attribute)
+                    answer = await self._read(batch, attribute)
             results += _whole(answer, batch)
         return results
 

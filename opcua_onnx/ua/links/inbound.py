@@ -159,6 +159,9 @@ class Inbound:
             for name, point in self.runner.model.inputs.datapoints.items()
             if (address := self._addresses.get(f"Inputs.{name}"))
         ]
+        points = self.runner.model.inputs.datapoints
+        ages = (points[tag.member.removeprefix("Inputs.")].plan.max_age for tag in self.inputs)
+        self.longest_gap = min(filter(None, ages), default=math.inf) / 2  # between two Reads of the inputs
         self._watched_inputs = [tag for tag in self.inputs if self._on_change == tag.member.removeprefix("Inputs.")]
 
 

@@ -13,6 +13,8 @@ from opcua_onnx.core.tag import Tag
 from opcua_onnx.engine.plant import Plant
 from opcua_onnx.engine.runner import Runner
 from opcua_onnx.ua.client.connection import Connection, PeerError, Target, batches, connect
+from opcua_onnx.ua.links.claims import Claims
+from opcua_onnx.ua.links.confirmation import confirm
 from opcua_onnx.ua.links.heartbeat import Heartbeat
 from opcua_onnx.ua.links.inbound import Inbound
 from opcua_onnx.ua.links.outbound import Outbound, Steps, Writes
@@ -46,8 +48,15 @@ class Link:
     """The connection to one PLC, and the models that it feeds or reports on."""
 
     def __init__(
-        self, name: str, settings: schema.Plc, plant: Plant, credentials: Credentials | None, writes: bool
+        self,
+        name: str,
+        settings: schema.Plc,
+        plant: Plant,
+        credentials: Credentials | None,
+        writes: bool,
+        claims: Claims | None = None,
     ) -> None:
+        self._claims = claims or Claims()
         self.name, self.settings, self._credentials, self._clock = name, settings, credentials, plant.clock
         now = plant.clock.wall()
         self.connected, self.error, self.reconnect_count = Tag(False, now), Tag("", now), Tag(0, now)
@@ -84,8 +93,17 @@ class Link:
         if self._task:
             with contextlib.suppress(TimeoutError):
                 await asyncio.wait_for(self._task, STOP_SECONDS)
+        self._claims.release(self.tags)
         if self._outbound and self._was_up and not self._told_of_stop:
             log.warning("%s could not be told of the stop, and may still hold a good Quality", self.name)
+
+    async def resolve(self, connection: Connection, tags: list[RemoteTag]) -> None:
+        server = connection.identity or (self.settings.endpoint.host.lower(), self.settings.endpoint.port)
+
+        try:
+            await resolve(connection, tags, lambda tag: self._claims.claim(tag, self.name, server))
+        finally:  # a model may have gone meanwhile
+            self._claims.release(set(tags).difference(self.tags, *(part.tags for part in self._joining)))
 
     def _attach(self, runner: Runner) -> Undo:
         parts: list[Inbound | Outbound] = []
@@ -114,6 +132,7 @@ class Link:
     def _dismiss(self, parts: list[Inbound | Outbound]) -> None:
         for part in parts:
             part.close()
+            self._claims.release(part.tags)
             if part in self._joining:
                 self._joining.remove(part)
             elif isinstance(part, Inbound):
@@ -147,7 +166,7 @@ class Link:
         self._admit(self._joining)
         for tag in self.tags:
             tag.forget()
-        await resolve(connection, self.tags)
+        await self.resolve(connection, self.tags)
         self._start_over(online=False)
         tasks: list[asyncio.Task[None]] = []
         try:
@@ -171,17 +190,23 @@ class Link:
             await _wait(self._read_wanted, due - self._clock.monotonic())
             self._read_wanted.clear()
             if polling := self._clock.monotonic() >= due - 0.001:
-                watching = self._heartbeat or any(inbound.watched for inbound in self.inbound)
-                due = self._clock.monotonic() + max(self.settings.poll, 0 if watching else REFRESH_SECONDS / 2)
+                due = self._clock.monotonic() + self._poll_interval()
             await self._read(connection, polling)
+
+    def _poll_interval(self) -> float:
+        if self._heartbeat or any(inbound.watched for inbound in self.inbound):
+            return self.settings.poll
+        return max(self.settings.poll, min([REFRESH_SECONDS, *(each.longest_gap for each in self.inbound)]) / 2)
 
     async def _read(self, connection: Connection, polling: bool) -> None:
         """Read for the collects that wait, and on a poll also whatever is watched or has not been seen for long."""
         now, changes, heartbeat = self._clock.monotonic(), self._changes, self._heartbeat
         groups = [[heartbeat.tag]] if heartbeat and polling else []
         served = {inbound: len(inbound.waiters) for inbound in self.inbound}
+        interval = self._poll_interval()
         for inbound, waiting in served.items():
-            if waiting or (polling and (inbound.is_lost or now - inbound.read_at > REFRESH_SECONDS)):
+            refresh = min(REFRESH_SECONDS, inbound.longest_gap - interval)  # or the next poll would come too late
+            if waiting or (polling and (inbound.is_lost or now - inbound.read_at > refresh)):
                 groups.append(inbound.tags)
                 inbound.read_at = now
             elif polling:
@@ -258,11 +283,11 @@ class Link:
 
     async def _find_tags(self, connection: Connection) -> None:
         if joining := self._joining.copy():
-            await resolve(connection, [tag for part in joining for tag in part.tags])
+            await self.resolve(connection, [tag for part in joining for tag in part.tags])
             self._admit(joining)
         # A tag that could not take a value may have been given another type or length since.
         if unresolved := [tag for tag in self.tags if tag.node is None or (tag.written and tag.fault)]:
-            await resolve(connection, unresolved)
+            await self.resolve(connection, unresolved)
         for outbound in self._outbound:
             outbound.retry()
         self._write_wanted.set()
@@ -278,6 +303,8 @@ class Link:
 
     async def _write_what_is_due(self, connection: Connection) -> bool:
         """A removed model goes first and apart, since another may have taken over its tags."""
+        if self._leaving or any(outbound.is_due for outbound in self._outbound):
+            await connection.check_namespaces()  # a Write cannot be made to depend on them, so look just before
         due, self._leaving = self._leaving or [outbound for outbound in self._outbound if outbound.is_due], []
         await self._write_pass(connection, due)
         return bool(due)
@@ -288,10 +315,14 @@ class Link:
         passes: dict[Steps, Writes] = {steps: next(steps) for steps in (outbound.steps() for outbound in due)}
         while passes:
             statuses: list[int] = []
-            for batch in batches([write for writes in passes.values() for write in writes], connection.max_write):
+            step = [write for writes in passes.values() for write in writes]
+            for batch in batches(step, connection.max_write):
                 statuses += await connection.write(batch)
                 if changes != self._changes:
                     return
+            await confirm(connection, step, statuses, self._clock, self.settings.poll, self.settings.timeout)
+            if changes != self._changes:
+                return
             unclaimed = iter(statuses)
             for steps, writes in list(passes.items()):
                 try:

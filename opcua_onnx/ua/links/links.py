@@ -2,21 +2,19 @@
 
 from opcua_onnx.config.faults import FaultKind
 from opcua_onnx.config.loader import Config
-from opcua_onnx.core.tensors.operand import DataType
 from opcua_onnx.engine.plant import Plant
 from opcua_onnx.ua.client.connection import PeerError, connect
+from opcua_onnx.ua.links.claims import Claims
 from opcua_onnx.ua.links.link import Link, target_of
-from opcua_onnx.ua.links.remote_tag import resolve
+from opcua_onnx.ua.links.losses import lossy
 from opcua_onnx.ua.stack.space.instances import Builder
 from opcua_onnx.ua.stack.space.nodes import ORGANIZES, Node
 from opcua_onnx.ua.stack.transport.security import Credentials
-from opcua_onnx.ua.type_model import DATA_TYPES
-
-_COUNTING = ("RunId", "RunCount", "ErrorCount", "Commands.Heartbeat")
 
 
 def make_links(config: Config, plant: Plant, credentials: Credentials | None, writes: bool = True) -> list[Link]:
-    return [Link(name, settings, plant, credentials, writes) for name, settings in config.plcs.items()]
+    claims = Claims()
+    return [Link(name, settings, plant, credentials, writes, claims) for name, settings in config.plcs.items()]
 
 
 def add_link_nodes(link: Link, builder: Builder, kind: Node) -> None:
@@ -33,7 +31,7 @@ async def try_link(link: Link, config: Config, credentials: Credentials | None) 
     settings, report = link.settings, config.report
     try:
         async with connect(target_of(settings), lambda: credentials) as connection:
-            await resolve(connection, link.tags)
+            await link.resolve(connection, link.tags)
     except PeerError as error:
         remedy = "Check the endpoint and the security settings, and that the PLC's OPC UA server is on."
         report.fault(
@@ -46,16 +44,8 @@ async def try_link(link: Link, config: Config, credentials: Credentials | None) 
             report.fault(
                 place, tag.complaint(link.name), f"See `opcua-onnx browse {link.name}`, or change the tag in the PLC."
             )
-        elif tag.member in _COUNTING and DATA_TYPES[tag.kind] not in (
-            DataType.UINT32,
-            DataType.INT64,
-            DataType.UINT64,
-            DataType.DOUBLE,
-        ):
-            cause = (
-                f"{tag.path} counts to 4,294,967,295, and will outgrow the {DATA_TYPES[tag.kind].name} at {tag.address}"
-            )
-            report.warn(place, cause, "Make it a UDINT in the PLC.")
+        elif warning := lossy(tag):
+            report.warn(place, *warning)
     for inbound in link.inbound:
         if len(inbound.inputs) > connection.max_read:
             cause = f"{link.name} reads {connection.max_read} nodes at once, too few for {inbound.runner.name}"

@@ -17,6 +17,7 @@ from opcua_onnx.core.run import Run
 from opcua_onnx.core.tag import Tag
 from opcua_onnx.core.tensors.casts import CastError
 from opcua_onnx.engine.runner import Runner
+from opcua_onnx.ua.links.confirmation import is_taken
 from opcua_onnx.ua.links.remote_tag import RemoteTag
 from opcua_onnx.ua.stack.audit import status_name
 
@@ -196,8 +197,9 @@ class Outbound:
         """The tags that refused, with the complaints."""
         refused = {}
         for tag, status_code in zip(written, statuses, strict=True):
-            if status_code >= BAD:
-                tag.fault = f"refused the write with {status_name(status_code)}"
+            if not is_taken(status_code):
+                verb = "refused the write with" if status_code >= BAD else "may hold another value, since it answered"
+                tag.fault = f"{verb} {status_name(status_code)}"
                 refused[tag] = tag.complaint(self._plc)
                 if status_code in _CHANGED_ON_THE_PLC:
                     tag.lose(tag.fault, status_code)

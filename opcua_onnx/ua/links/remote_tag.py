@@ -1,6 +1,6 @@
 """A node on a PLC that one of our variables is linked to: finding it, and converting values for it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,7 +12,7 @@ from opcua_onnx.config.wiring import parse_address
 from opcua_onnx.core.quality import BAD
 from opcua_onnx.core.tensors.casts import CastError, can_cast, cast
 from opcua_onnx.core.tensors.operand import Array, DataType
-from opcua_onnx.ua.client.connection import Connection
+from opcua_onnx.ua.client.connection import Connection, PeerError
 from opcua_onnx.ua.stack.audit import status_name
 from opcua_onnx.ua.stack.encoding import binary
 from opcua_onnx.ua.type_model import DATA_TYPES
@@ -20,6 +20,7 @@ from opcua_onnx.ua.type_model import DATA_TYPES
 _READABLE, _WRITABLE = 1, 2
 _MAX_SUPERTYPES = 8
 _NOT_LOOKED_FOR = "has not been looked for yet"
+_NO_NAMESPACE = "is in a namespace that the PLC does not have"
 _ENUMERATION = ua.NodeId(ua.ObjectIds.Enumeration)
 
 
@@ -33,6 +34,7 @@ class RemoteTag:
     is_array: bool = False
     written: bool = False
     node: Any = None  # None until it has been found fit
+    namespace: str = ""  # the URI that it was first found in. An index must keep that meaning
     kind: int = 0  # its built-in type on the PLC
     dimensions: list[int] | None = None
     fault: str = _NOT_LOOKED_FOR  # continues a sentence that begins with the address; never empty without a node
@@ -92,19 +94,29 @@ class RemoteTag:
         return ua.Variant(values.tolist(), ua.VariantType(self.kind), is_array=self.is_array)
 
 
-async def resolve(connection: Connection, tags: Sequence[RemoteTag]) -> None:
-    """Try each tag for existence, type and access, without writing."""
+async def resolve(connection: Connection, tags: Sequence[RemoteTag], found: Callable[[RemoteTag], None]) -> None:
+    """Try each tag for existence, type and access, without writing. `found` is told at once of each that is fit."""
     asked = []
     for tag in tags:
         address = parse_address(tag.address)
         if (node := connection.node_id(address)) is None:
-            tag.lose("is in a namespace that the PLC does not have", StatusCodes.BadNodeIdUnknown)
+            tag.lose(_NO_NAMESPACE, StatusCodes.BadNodeIdUnknown)
         else:
             asked.append((tag, node))
     ids, nodes = ua.AttributeIds, [node for _, node in asked]
     attributes = (ids.DataType, ids.ValueRank, ids.ArrayDimensions, ids.AccessLevel, ids.UserAccessLevel, ids.Value)
     columns = [await connection.read(nodes, attribute) for attribute in attributes]
+    uris = dict(enumerate(connection.namespaces))
+    for tag, node in asked:
+        if tag.namespace and (uri := uris.get(node.NamespaceIndex, tag.namespace)) != tag.namespace:
+            raise PeerError(
+                f"now has {uri!r:.200} at ns={node.NamespaceIndex}, where it had {tag.namespace!r:.200}: "
+                "correct the addresses, best with nsu=, and restart"
+            )
     for (tag, node), results in zip(asked, zip(*columns, strict=True), strict=True):
+        if tag.namespace and node.NamespaceIndex not in uris:
+            tag.lose(_NO_NAMESPACE, StatusCodes.BadNodeIdUnknown)
+            continue
         data_type, rank, dimensions, access, user_access, _ = (result.Value.Value for result in results)
         status, current = results[0].StatusCode.value, results[-1].Value
         if status >= BAD or not isinstance(data_type, ua.NodeId):
@@ -126,6 +138,8 @@ async def resolve(connection: Connection, tags: Sequence[RemoteTag]) -> None:
             tag.lose(f"may not be {'written' if tag.written else 'read'}", StatusCodes.BadUserAccessDenied)
         elif (tag.node, tag.kind, tag.dimensions) != (node, kind, dimensions):
             tag.node, tag.kind, tag.dimensions, tag.fault = node, kind, dimensions, ""
+            tag.namespace = uris.get(node.NamespaceIndex, "")
+            found(tag)
 
 
 async def _built_in_type(connection: Connection, data_type: Any) -> int:
