@@ -1,6 +1,7 @@
 """Runs a server in this process until it is told to stop."""
 
 import asyncio
+import contextlib
 import faulthandler
 import logging
 import os
@@ -50,10 +51,12 @@ def run_until_stopped(main: Callable[[asyncio.Event], Awaitable[App]]) -> None:
 
         def on_signal(*_: object) -> None:
             if next(first, False) and not loop.is_closed():
-                deadline.start()
-                # This one needs no interpreter lock, and outlasts the interpreter's threads.
-                faulthandler.dump_traceback_later(LAST_RESORT_SECONDS, file=os.open(os.devnull, os.O_WRONLY), exit=True)
                 loop.call_soon_threadsafe(stop.set)
+                with contextlib.suppress(RuntimeError):  # each takes a thread, and the stop must go ahead without
+                    deadline.start()
+                    # This one needs no interpreter lock, and outlasts the interpreter's threads.
+                    nowhere = os.open(os.devnull, os.O_WRONLY)
+                    faulthandler.dump_traceback_later(LAST_RESORT_SECONDS, file=nowhere, exit=True)
 
         for name in ("SIGINT", "SIGTERM", "SIGBREAK"):
             if hasattr(signal, name):  # not loop.add_signal_handler, which Windows lacks

@@ -105,7 +105,10 @@ class Plant:
                     log.warning(message, writer.folder.path.name, writer.backlog)
             return all(worker.join(deadline) for worker in self._workers)
 
-        return await asyncio.to_thread(join)
+        try:
+            return await asyncio.to_thread(join)
+        except RuntimeError:  # no thread can be started
+            return join()
 
     def _start(self, runner: Runner) -> None:
         if runner.settings.remote:

@@ -141,3 +141,5 @@ class Watch:
         except OSError as error:
             message = "%s: cannot write %s (%s), so a start without its server will show its status tags only"
             log.warning(message, self._runner.name, path, error.strerror)
+        except RuntimeError:  # no thread can be started now, so the next round tries again
+            self._saved = None

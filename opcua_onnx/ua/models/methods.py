@@ -30,6 +30,12 @@ def _answer(call: Call, status: Status, values: list[Any]) -> None:
         call.answer(0, [*values, code.quality])
 
 
+def _require_threads(runner: Runner) -> None:
+    """Good must not be the answer where the model would still not work."""
+    if obstacle := runner.inference.obstacle:
+        raise ServiceError(StatusCodes.BadResourceUnavailable, obstacle.reason)
+
+
 def bind_methods(runner: Runner, builder: Builder) -> None:
     def collect(call: Call) -> None:
         def answer(stored: bool) -> None:
@@ -56,6 +62,8 @@ def bind_methods(runner: Runner, builder: Builder) -> None:
 
     def reset(call: Call) -> None:
         runner.control.reset()
+        runner.inference.renew()
+        _require_threads(runner)
         call.answer()
 
     for name, handler in (("Collect", collect), ("Run", run), ("Reset", reset)):
@@ -108,6 +116,7 @@ def bind_swaps(runner: Runner, swapper: Swapper, builder: Builder) -> None:
             else:
                 call.refuse(StatusCodes.BadConfigurationError, str(failure))
 
+        _require_threads(runner)
         try:
             swapper.swap(runner, back, answer)
         except BusyError:

@@ -123,7 +123,7 @@ class FileObject:
         async def answer() -> None:
             try:
                 call.answer(0, [await asyncio.to_thread(from_disk)])
-            except OSError:
+            except (OSError, RuntimeError):  # the latter if no thread can be started
                 opening.position = start
                 call.answer(StatusCodes.BadNotReadable)
 
