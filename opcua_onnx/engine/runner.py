@@ -45,6 +45,7 @@ class Runner:
         self.on_load: Listeners[()] = Listeners(on_defect)
         self.until_stopped, self.until_closed = contextlib.ExitStack(), contextlib.ExitStack()
         self.until_closed.callback(self.publisher.on_event.subscribe(functools.partial(_log_failure, name)))
+        self.until_closed.callback(self.model.handshake.reset_request.watch(self.inference.renew))
 
     @property
     def loaded(self) -> Loaded | None:
