@@ -17,7 +17,7 @@ _INPUT_KEYS = {
     InputKind.TIME_SERIES: ({"dataPoints", "size"}, _FORMED),
     InputKind.TENSOR: ({"dataPoints"}, _FORMED | {"shape"}),
     InputKind.CONSTANT: ({"value"}, {"shape"}),
-    InputKind.STATE: ({"from"}, {"shape"}),
+    InputKind.STATE: ({"from"}, {"shape", "memory"}),
 }
 
 SECURITY_SECTION = """Add this under `server:`, then add a user with `opcua-onnx user add NAME --role engineer`:

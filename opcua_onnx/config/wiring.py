@@ -12,6 +12,7 @@ from opcua_onnx.config import schema
 from opcua_onnx.config.faults import FaultKind, Place, Report, suggest
 from opcua_onnx.config.loader import Config
 from opcua_onnx.config.rules import datapoints
+from opcua_onnx.config.staleness import check_staleness
 from opcua_onnx.core.tensors.operand import DataType
 
 # The tags of a model that a link can read or write, and their types. None is a time.
@@ -68,19 +69,7 @@ def check_wiring(config: Config) -> None:
         _check_reads(name, plc, config, followed)
         _check_writes(name, plc, config)
     for name, model in config.models.items():
-        _check_staleness(name, model, followed, config)
-
-
-def _check_staleness(name: str, model: schema.Model, followed: dict[str, str], config: Config) -> None:
-    """A timer collects a dead client's last values forever, unless one that it writes has a `maxAge`."""
-    written = [
-        point
-        for point in datapoints(model).values()
-        if point.constant is None and not point.source and f"{name}.Inputs.{point.name}" not in followed
-    ]
-    if model.collect and model.collect.every and written and not any(point.max_age for point in written):
-        cause = f"if the client that writes {written[0].name} dies, the timer collects its last value as Good forever"
-        config.report.warn(written[0].place(), cause, "Give a `maxAge` to each datapoint that is not only a setpoint.")
+        check_staleness(name, model, followed, config.report)
 
 
 def _known_model(name: str, place: Place, config: Config) -> schema.Model | None:

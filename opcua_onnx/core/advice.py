@@ -36,7 +36,7 @@ ADVICE = {
     ),
     ErrorCode.OVERDUE: Advice(
         "The result is too old",
-        "Do not use the values shown. Check that the PLC or client that drives the model is still running.",
+        "Do not use the values shown. Check that the PLC or client that feeds and drives the model is still running.",
     ),
     ErrorCode.RUN_FAILED: Advice(
         "The model could not compute",

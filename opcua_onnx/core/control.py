@@ -72,21 +72,23 @@ class Control:
         self._collects_since_run = 0
         self._model.reset()
 
-    def collect_tick(self, missed: int) -> None:
-        """The timer of `collect: {every}` has ticked, after this many ticks that went by unserved."""
+    def collect_tick(self, missed: int, fault: Status = OK) -> None:
+        """The collect timer has ticked, or the model of `afterRun` has run, after this many times that were missed."""
         if not self._has_ticked:  # the time axis begins here, however long the start took
             self._has_ticked, missed = True, 0
         missed += self._fetching_tick  # a PLC's answer that is still out will serve for this tick instead
         if missed:
             self._model.miss(missed)
         if not self.sources.fetches:
-            self._collect(OK, None, True)
+            self._collect(fault, None, True)
         elif not self._fetching_tick:
             self._fetching_tick = True
-            self.collect(then=self._end_tick)
+            self.collect(fault, self._end_tick)
 
     def run_tick(self, missed: int) -> None:
         """Likewise for `run: {every}`."""
+        if missed:
+            self._model.miss_runs(missed)
         self._model.run(Request(timed=True))
 
     def _end_tick(self, stored: bool) -> None:

@@ -3,6 +3,7 @@
 import math
 from collections import deque
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Protocol
 
 from opcua_onnx.core.collect.inputs import Inputs, Snapshot
@@ -12,7 +13,7 @@ from opcua_onnx.core.logger import Logger, OpenLog
 from opcua_onnx.core.outputs import Output, evaluate
 from opcua_onnx.core.plan import Plan, Policy
 from opcua_onnx.core.publisher import Publisher
-from opcua_onnx.core.quality import OK, QUALITY_BAD, ErrorCode, RefusedError, Status, worse
+from opcua_onnx.core.quality import OK, ErrorCode, RefusedError, Status, worse
 from opcua_onnx.core.run import Failure, Request, Run
 from opcua_onnx.core.tag import Clock
 from opcua_onnx.core.tensors.operand import Tensors
@@ -36,6 +37,21 @@ def _reraise(error: Exception) -> Status:
     raise error
 
 
+@dataclass(slots=True)
+class _Span:
+    """What has happened since the last snapshot."""
+
+    collects: int = 0  # the missed ones included
+    missed: int = 0
+    skipped_runs: int = 0
+    odd_ticks: int = 0  # missed ones that do not make up a whole run yet
+
+    def hand_to(self, request: Request) -> None:
+        request.collects, request.skipped_collects = self.collects or 1, self.missed
+        request.skipped_runs = self.skipped_runs
+        self.collects = self.missed = self.skipped_runs = 0
+
+
 class Model:
     """Collects into the buffers, queues the run requests, and publishes how each one ended."""
 
@@ -49,12 +65,12 @@ class Model:
     ) -> None:
         self.policy = policy
         self.clock = clock
-        self.publisher = Publisher(policy.max_age, clock, on_defect)
+        self.publisher = Publisher(clock, on_defect)
         self.handshake = Handshake(clock)
         self.on_deadline: Listeners[()] = Listeners()  # `deadline` may have moved closer
         self.logger = Logger(open_log, lambda why: self.publisher.report(Status(ErrorCode.LOG_FAILED, why)), clock)
         self.plan: Plan | None = None
-        self.inputs = Inputs((), policy, clock)
+        self.inputs = Inputs((), policy, clock, self.on_deadline.notify)
         self.executing: Request | None = None
         self.version = ""
         self.is_shut_down = False
@@ -63,17 +79,20 @@ class Model:
         self._waiting: Request | None = None
         self._outages: dict[str, Status] = {}
         self._between_runs: list[Callable[[], None]] = []
+        self.doubted_since = math.inf  # in an outage: from when its sources' values may have been stale
+        self._shown: Snapshot | None = None  # behind the outputs, while they can still turn Overdue
+        self._too_old = Status(
+            ErrorCode.OVERDUE, f"the newest collect is older than maxAge ({policy.max_age or 0:g} s)"
+        )
         self._collects = 0
+        self._next = _Span()
         self._last_run_id = 0
         self._last_code = ErrorCode.NONE
 
     def adopt(self, plan: Plan, version: str = "") -> None:
         """Take the first plan or, between two runs, another one with the same nodes. Recurrent state is reset."""
         if self.plan is None:
-            self.inputs = Inputs(plan.inputs, self.policy, self.clock)
-            for point in self.inputs.datapoints.values():
-                if point.plan.max_age:
-                    point.watch(self.on_deadline.notify)
+            self.inputs = Inputs(plan.inputs, self.policy, self.clock, self.on_deadline.notify)
             self.publisher.outputs = [Output(output, self.clock.wall()) for output in plan.outputs]
             self.publisher.show_failure(self.publisher.status, self.clock.wall())
         else:
@@ -87,16 +106,19 @@ class Model:
     def release(self) -> None:
         """After `shut_down`: let go of the buffers and the values."""
         self.inputs.release()
-        self.plan, self.inputs, self.publisher.outputs = None, Inputs((), self.policy, self.clock), []
+        self.inputs = Inputs((), self.policy, self.clock, self.on_deadline.notify)
+        self.plan, self.publisher.outputs = None, []
 
     @property
     def deadline(self) -> float:
         """When the next sample or result grows too old."""
-        return min(self.publisher.deadline, self.inputs.deadline)
+        return min(self._deadline(self._shown) if self._shown else math.inf, self.inputs.deadline)
 
     def expire(self) -> None:
         self.inputs.expire()
-        self.publisher.expire()
+        if self._shown and (overdue := self._overdue(self._shown)) is not OK:
+            self._shown = None
+            self.publisher.show_overdue(overdue)
 
     def between_runs(self, act: Callable[[], None]) -> None:
         """Call back now or, if a run is executing, when it has ended and before the next one starts."""
@@ -120,6 +142,9 @@ class Model:
         if stored and (windows or not self.inputs.windows):
             self.publisher.collect_count.increment(now)
             self._collects += 1
+            self._next.collects += 1
+            if self._outages:
+                self.inputs.state.reset()
             if not self.publisher.ready.value:
                 self.publisher.ready.update(self.inputs.full and not self._outages, now)
             if self._delayed:
@@ -128,7 +153,12 @@ class Model:
         return stored
 
     def miss(self, ticks: int) -> None:
-        """Count ticks of the collect timer that came too late, and keep the windows' time axis true."""
+        """Count collects that did not take place, and keep the windows' time axis true."""
+        span = self._next
+        span.collects, span.missed = span.collects + ticks, span.missed + ticks
+        if self.policy.collects_per_run:
+            runs, span.odd_ticks = divmod(span.odd_ticks + ticks, self.policy.collects_per_run)
+            span.skipped_runs += runs
         self.publisher.missed_count.increment(self.clock.wall(), ticks)
         longest = max((window.size for window in self.inputs.windows), default=0)
         for _ in range(min(ticks, max(longest, self.policy.compute_delay))):
@@ -136,6 +166,13 @@ class Model:
                 window.repeat()
             self._collects += 1
             self._release_due()
+
+    def miss_runs(self, ticks: int) -> None:
+        """Count ticks of the run timer that came too late. A state has then missed a step for each."""
+        span = self._next
+        span.skipped_runs += ticks
+        span.missed = max(span.missed, ticks)
+        span.collects = max(span.collects, span.missed + 1)
 
     def run(self, request: Request) -> None:
         if not self.inputs.full and not self._outages:
@@ -145,8 +182,10 @@ class Model:
         delay = self.policy.compute_delay
         if len(self._delayed) >= delay + SPARE_DELAYED_RUNS:
             self._supersede(self._delayed.pop())
+            self.miss_runs(1)
         self._last_run_id = request.run_id = self._last_run_id % 0xFFFF_FFFF + 1
         if self._outages:
+            self._next.hand_to(request)
             self._conclude(request, self._blocker())
         elif delay:
             request.due = self._collects + delay
@@ -164,16 +203,18 @@ class Model:
             self.fail(request, blocked)
             return
         snapshot = request.snapshot
-        status, deadline = snapshot.status, self._deadline(snapshot)
-        if self.policy.max_age and deadline < self.clock.monotonic():
-            # The state stays too, or timed runs on a dead client's last sample would shape later Good results.
-            status, deadline = self.publisher.overdue, math.inf
-        else:
-            try:
-                self.inputs.advance_state(results)
-            except RefusedError as refusal:
-                self.fail(request, refusal.status)
-                return
+        # An Overdue run leaves the state, or timed runs on a dead client's last sample would shape later Good results.
+        self.inputs.expire()
+        status = self._overdue(snapshot)
+        if status is OK:
+            status = snapshot.status
+            if self.inputs.state.plans:
+                try:
+                    skips = self.inputs.state.advance(results, request.collects, request.skipped_collects)
+                except RefusedError as refusal:
+                    self.fail(request, refusal.status)
+                    return
+                status, request.collects = worse(status, skips), 0
         values, out_of_range = evaluate(self.publisher.outputs, results, request.feeds, remember=True)
         assert self.plan
         run = Run(
@@ -187,8 +228,9 @@ class Model:
             snapshot.stamp,
             self.clock.wall(),
             duration,
+            request.skipped_runs,
         )
-        self._end_executing(request, run.status, run, deadline)
+        self._end_executing(request, run.status, run)
 
     def fail(self, request: Request, status: Status) -> None:
         if request is self.executing:
@@ -224,10 +266,11 @@ class Model:
             self._conclude(None, status)
         self._proceed()
 
-    def set_outage(self, source: str, reason: str, feeds: bool = True) -> None:
+    def set_outage(self, source: str, reason: str, feeds: bool = True, since: float = math.inf) -> None:
         """Something that the model depends on is unreachable or, with no reason, is back.
 
-        Unless it `feeds` the inputs, the samples in the buffers stay valid.
+        Unless it `feeds` the inputs, the samples in the buffers stay valid. They do under a collect timer too, whose
+        next tick shows whether a row is lost, unless one was collected `since` the source was last known to work.
         """
         if self.is_shut_down:
             return
@@ -235,11 +278,13 @@ class Model:
         if reason:
             self._outages[source] = Status(ErrorCode.NO_CONNECTION, reason)
         self.publisher.ready.update(self.inputs.full and not self._outages, self.clock.wall())
-        if reason and not known:
-            self.inputs.reset_state()
-            if feeds:
+        self.doubted_since = min(self.doubted_since, since) if self._outages else math.inf
+        if reason and (not self.policy.collect_every or self.inputs.collected >= since):
+            self.inputs.state.reset()
+            if feeds and (not known or since != math.inf):
                 old = f"the buffers hold samples from before {source} was lost"
                 self.inputs.invalidate(Status(ErrorCode.BAD_INPUT, old))
+        if reason and not known:
             self.interrupt(self._outages[source])
         elif self._outages:
             self.publisher.explain(self._blocker())
@@ -265,8 +310,16 @@ class Model:
         return _LOGGING if self.logger.pending and not self.policy.keep_running else OK
 
     def _deadline(self, snapshot: Snapshot) -> float:
-        """When what comes of this snapshot is Overdue."""
+        """When what comes of this snapshot is Overdue, as far as is known by now."""
+        if snapshot.lapses != self.inputs.lapses:
+            return -math.inf
         return snapshot.collected + self.policy.max_age if self.policy.max_age else math.inf
+
+    def _overdue(self, snapshot: Snapshot) -> Status:
+        """The one judgement of age: for a run that ends, for the result on show, and for a row of the log."""
+        if snapshot.lapses != self.inputs.lapses:
+            return self.inputs.last_lapse
+        return self._too_old if self.policy.max_age and self._deadline(snapshot) < self.clock.monotonic() else OK
 
     def _proceed(self) -> None:
         """With no run executing: do what waits for that, and then start the request that waits."""
@@ -284,13 +337,14 @@ class Model:
             self._submit(self._delayed.popleft())
 
     def _submit(self, request: Request) -> None:
+        self._next.hand_to(request)
         try:
             request.snapshot = snapshot = self.inputs.snapshot()
             if request.fault is not OK:
                 snapshot.status = worse(request.fault, snapshot.status)
             if self.logger.pending:
-                overdue = self._deadline(snapshot) < self.clock.monotonic()
-                quality = QUALITY_BAD if overdue else snapshot.status.code.quality
+                self.inputs.expire()
+                quality = worse(snapshot.status, self._overdue(snapshot)).code.quality
                 snapshot.status = worse(snapshot.status, self._blocker())
                 self.logger.record(snapshot.stamp, quality, self.inputs.columns())
         except Exception as error:
@@ -301,6 +355,9 @@ class Model:
         else:  # if none is executing, one is just being concluded, and `_proceed` follows
             replaced, self._waiting = self._waiting, request
             if replaced:
+                request.collects += replaced.collects
+                request.skipped_collects += replaced.collects
+                request.skipped_runs += replaced.skipped_runs + 1
                 self._supersede(replaced)
 
     def _supersede(self, request: Request) -> None:
@@ -331,22 +388,21 @@ class Model:
         except Exception as error:
             self.fail(request, self.publisher.on_defect(error))
 
-    def _end_executing(
-        self, request: Request, status: Status, run: Run | None = None, deadline: float = math.inf
-    ) -> None:
+    def _end_executing(self, request: Request, status: Status, run: Run | None = None) -> None:
         self.executing = None
-        self._conclude(request, status, run, deadline)
+        self._conclude(request, status, run)
         if self._waiting or self._between_runs:
             self._proceed()
 
-    def _conclude(
-        self, request: Request | None, status: Status, run: Run | None = None, deadline: float = math.inf
-    ) -> None:
+    def _conclude(self, request: Request | None, status: Status, run: Run | None = None) -> None:
         """Publish an outcome. With no request, it is a condition that takes the outputs' values away."""
         publisher, now = self.publisher, run.ended_at if run else self.clock.wall()
+        if request and request.run_id and request.collects and self.inputs.state.plans:
+            self.inputs.state.skip(request.collects)
+        self._shown = None
         try:
             if run:
-                publisher.show_result(run, deadline)
+                publisher.show_result(run)
             else:
                 publisher.show_failure(status, now)
         except Exception as error:
@@ -370,8 +426,10 @@ class Model:
         except Exception as error:  # Ack may now name another run than the outputs hold
             run, status = None, publisher.on_defect(error)
             publisher.withdraw(status, now)
-        if deadline != math.inf:
-            self.on_deadline.notify()
+        if request and run and run.value_status.code.quality:
+            self._shown = request.snapshot
+            if self.policy.max_age:
+                self.on_deadline.notify()
         if run and has_run:
             publisher.on_event.notify(run)
         if request and failed:
@@ -389,5 +447,7 @@ class Model:
             return None
         outputs = self.plan.outputs if self.plan else ()
         stamp = request.snapshot.stamp if request.snapshot else now
-        values = (None,) * len(outputs)
-        return Run(request.run_id, self.version, status, status, outputs, values, request.feeds or {}, stamp, now)
+        values, feeds = (None,) * len(outputs), request.feeds or {}
+        return Run(
+            request.run_id, self.version, status, status, outputs, values, feeds, stamp, now, 0, request.skipped_runs
+        )

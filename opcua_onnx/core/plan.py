@@ -83,6 +83,7 @@ class InputPlan:
     channels_first: bool = False
     value: Array | None = None  # of a constant
     state_from: str | None = None
+    memory: int = 100  # of a state, in collects
 
     @property
     def rows(self) -> int:
@@ -148,3 +149,8 @@ class Policy:
     collects_itself: bool = False  # in one of those two ways, or after another model's runs
     run_every: float | None = None
     collects_per_run: int | None = None
+
+    @property
+    def is_timed(self) -> bool:
+        """Whether a timer sees to it that a further run comes."""
+        return bool(self.run_every or (self.collect_every and self.collects_per_run))

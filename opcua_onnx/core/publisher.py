@@ -1,7 +1,6 @@
 """What clients see of a model, and the order in which it changes: outputs, status tags, counters, Ack, the event."""
 
 import contextlib
-import math
 from collections.abc import Callable
 
 from opcua_onnx.core.listeners import Listeners
@@ -14,7 +13,7 @@ from opcua_onnx.core.tag import Clock, Tag
 class Publisher:
     """A model's outputs and status tags."""
 
-    def __init__(self, max_age: float | None, clock: Clock, on_defect: Callable[[Exception], Status]) -> None:
+    def __init__(self, clock: Clock, on_defect: Callable[[Exception], Status]) -> None:
         """`on_defect` is given what a listener or a step of a run has raised, and says how that run is to fail."""
         now = clock.wall()
         self._clock = clock
@@ -30,11 +29,9 @@ class Publisher:
         self.on_event: Listeners[Event] = Listeners(on_defect)
         self.on_publish: Listeners[Run | None] = Listeners(on_defect)  # None: the outputs have changed without a run
         self.status = Status(ErrorCode.NO_DATA, "no run yet")  # of the outputs; WriteFailed is laid over it
-        self.deadline = math.inf  # when the outputs become Overdue
-        self.overdue = Status(ErrorCode.OVERDUE, f"the newest collect is older than maxAge ({max_age or 0:g} s)")
         self._write_failures: dict[str, Status] = {}
 
-    def show_result(self, run: Run, deadline: float) -> None:
+    def show_result(self, run: Run) -> None:
         changed, now = False, run.ended_at
         status_code = run.value_status.code.status_code
         for output, value in zip(self.outputs, run.values, strict=True):
@@ -42,7 +39,6 @@ class Publisher:
                 changed |= output.publish(None, ErrorCode.OUTPUT_RANGE.status_code, now, now)
             else:
                 changed |= output.publish(value, status_code, run.collected_at, now)
-        self.deadline = deadline
         self._show_status(run.status, changed, now)
         self.run_duration.update(run.duration, now)
 
@@ -50,12 +46,11 @@ class Publisher:
         changed = False
         for output in self.outputs:
             changed |= output.publish(None, status.code.status_code, now, now)
-        self.deadline = math.inf
         self._show_status(status, changed, now)
 
     def withdraw(self, status: Status, now: int) -> None:
         """Clean up after publishing has failed partway. Nothing stays Good, whichever watcher raises again."""
-        self.status, self.deadline = status, math.inf
+        self.status = status
         for output in self.outputs:
             with contextlib.suppress(Exception):
                 output.set(None, status.code.status_code, now, now)
@@ -67,18 +62,17 @@ class Publisher:
             with contextlib.suppress(Exception):
                 tag.set(value, GOOD, now, now)
 
-    def expire(self) -> None:
-        """Turn the outputs Overdue if it is time. They still hold the same run, so RunId and Ack stay."""
-        if self.deadline < self._clock.monotonic():
-            now, self.deadline = self._clock.wall(), math.inf
-            try:
-                for output in self.outputs:
-                    if output.status_code < BAD:
-                        output.publish(output.value, ErrorCode.OVERDUE.status_code, now, now)
-                self._show_status(worse(self.status, self.overdue), True, now)
-            except Exception as error:
-                self.withdraw(self.on_defect(error), now)
-            self.on_publish.notify(None)
+    def show_overdue(self, status: Status) -> None:
+        """The outputs still hold the same run, so RunId and Ack stay."""
+        now = self._clock.wall()
+        try:
+            for output in self.outputs:
+                if output.status_code < BAD:
+                    output.publish(output.value, ErrorCode.OVERDUE.status_code, now, now)
+            self._show_status(worse(self.status, status), True, now)
+        except Exception as error:
+            self.withdraw(self.on_defect(error), now)
+        self.on_publish.notify(None)
 
     def explain(self, status: Status) -> None:
         """Reword the cause, without touching the outputs."""

@@ -24,6 +24,9 @@ class Request:
     done: bool = False
     run_id: int = 0
     due: int = 0
+    collects: int = 1  # since the run before, the missed ones included
+    skipped_collects: int = 0  # those of them that were missed, or belonged to a request that it replaced
+    skipped_runs: int = 0
     snapshot: Snapshot | None = None
     feeds: Tensors | None = None
 
@@ -41,6 +44,7 @@ class Run(NamedTuple):
     collected_at: int  # wall time of the newest collect behind it
     ended_at: int
     duration: int = 0  # of the inference, in nanoseconds
+    skipped_runs: int = 0  # since the run before: those that were replaced, or whose ticks were missed
 
     @property
     def has_values(self) -> bool:

@@ -132,17 +132,18 @@ class _Follower:
             self._copy_outputs(upstream)
             lost = status.code is ErrorCode.NO_CONNECTION
             # A PLC may have a model's name.
-            model.set_outage(f"the model {upstream.name}", f"{upstream.name}: {status.reason}" if lost else "")
-            if self._after and run is None and not status.code.quality:
-                reason = f"{upstream.name} is {status.code.label}: {status.reason}"
-                self._withdraw(Status(ErrorCode.BAD_INPUT, reason))
+            reason = f"{upstream.name}: {status.reason}" if lost else ""
+            model.set_outage(f"the model {upstream.name}", reason, since=upstream.model.doubted_since)
+            if run is None and not status.code.quality:
+                self._withdraw(f"{upstream.name} is {status.code.label}: {status.reason}")
         if upstream.name != self._after or run is None:
             if self._awaited:
                 self._awaited.discard(upstream)
-        elif self._awaited is None:
-            self._awaited = set(self._beside)
-        elif any(each.model.executing for each in self._awaited):
-            model.miss(1)
+        else:
+            if missed := run.skipped_runs + (self._awaited is not None):  # the collect that is due serves for this run
+                model.miss(missed)
+            if self._awaited is None:
+                self._awaited = set(self._beside)
 
     def act(self) -> None:
         if not self._has_news:
@@ -150,7 +151,7 @@ class _Follower:
         self._has_news = False
         if self._awaited is not None and not any(each.model.executing for each in self._awaited):
             self._awaited = None
-            self.runner.control.collect(self._lag())
+            self.runner.control.collect_tick(0, self._lag())
         self.runner.control.collect_if_changed()
         self.runner.model.explain_wait()
 
@@ -161,10 +162,15 @@ class _Follower:
                 return Status(ErrorCode.UNCERTAIN_INPUT, f"{branch.name} lags, so the sources are of different runs")
         return OK
 
-    def _withdraw(self, status: Status) -> None:
-        """The upstream result is gone without a run, so no collect will come to show it."""
-        model = self.runner.model
+    def _withdraw(self, reason: str) -> None:
+        """The upstream result is gone without a run, so a collect may never come to show it."""
+        model, status = self.runner.model, Status(ErrorCode.BAD_INPUT, reason)
+        if not self._after:  # its rows keep a time of their own, and none is lost yet
+            model.inputs.lapse(reason)
+            model.expire()
+            return
         model.inputs.invalidate(status)
+        model.inputs.state.skip(1)
         if model.pending or any(output.status_code < BAD for output in model.publisher.outputs):
             model.interrupt(status)
 

@@ -104,6 +104,7 @@ class InputPlanner:
                     channels_first=block.layout is schema.Layout.CHANNELS_FIRST,
                     value=value,
                     state_from=block.state_from,
+                    memory=block.memory,
                 )
             )
         return tuple(plans) if len(self._report.faults) == before else None

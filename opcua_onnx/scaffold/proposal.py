@@ -27,6 +27,7 @@ def propose(survey: Survey, name: str, file: str) -> str:
         "models:",
         f"  {_text(name)}:",
         f"    file: {_text(file)}",
+        "    maxAge: 1h  # an older result is no longer Good: make it a little more than the time between two runs",
         "    # Clients call Collect and Run. To have the server do it, at the rate that the model was trained for:",
         "    # collect: {every: 100ms}",
         "    # run: {everyCollects: 1}",

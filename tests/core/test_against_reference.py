@@ -20,8 +20,9 @@ class Reference:
         self.size, self.delay, self.keep_running = size, compute_delay, keep_running
         self.max_age, self.point_age = max_age or math.inf, point_age or math.inf
         self.now = self.collected = self.last_id = self.run_id = self.to_log = 0
+        self.usable, self.lapsed = {}, -math.inf  # when each datapoint last had a usable sample; when one last had none
         self.samples, self.rows, self.queue, self.delayed, self.answers, self.logged = {}, [], [], [], [], []
-        self.shown = 1, None, math.inf  # code, values, when they are overdue
+        self.shown = 1, None, math.inf  # code, values, when they were collected
 
     @property
     def blocked(self):
@@ -30,6 +31,17 @@ class Reference:
     def write(self, name, value, status):
         code = 3 if status == BAD or math.isnan(value) else 5 if status == UNCERTAIN or value > 90 else 0
         self.samples[name] = value, code, self.now
+        if code != 3:
+            self.usable[name] = self.now
+
+    def wait(self):
+        self.now += 1
+        for name in [name for name, at in self.usable.items() if self.now - at > self.point_age]:
+            self.lapsed = self.now
+            del self.usable[name]
+
+    def is_overdue(self, collected):
+        return self.now > collected + self.max_age or collected < self.lapsed
 
     def collect(self):
         if len(self.samples) == 2:
@@ -49,13 +61,13 @@ class Reference:
         return self.submit(self.last_id)
 
     def submit(self, run_id):
-        window, deadline = self.rows[-self.size :], self.collected + self.max_age
+        window, collected = self.rows[-self.size :], self.collected
         code = first_of(*(code for _, code in window))
         if len(self.queue) == 2:
             self.answers.append((self.queue.pop()[0], None))
-        self.queue.append((run_id, first_of(code, self.blocked), [v for row, _ in window for v in row], deadline))
+        self.queue.append((run_id, first_of(code, self.blocked), [v for row, _ in window for v in row], collected))
         if self.to_log:
-            self.logged.append(0 if self.now > deadline else {0: 192, 5: 64, 3: 0}[code])
+            self.logged.append(0 if self.is_overdue(collected) else {0: 192, 5: 64, 3: 0}[code])
             self.to_log -= 1
         if len(self.queue) == 1:
             self.start()
@@ -65,13 +77,13 @@ class Reference:
             self.end(*self.queue.pop(0)[:2])
 
     def finish(self, fails):
-        run_id, code, values, deadline = self.queue.pop(0)
-        self.end(run_id, 7 if fails else 6 if self.now > deadline else code, values, deadline)
+        run_id, code, values, collected = self.queue.pop(0)
+        self.end(run_id, 7 if fails else 6 if self.is_overdue(collected) else code, values, collected)
         self.start()
 
-    def end(self, run_id, code, values=None, deadline=math.inf):
+    def end(self, run_id, code, values=None, collected=math.inf):
         code = first_of(code, self.blocked)
-        self.shown = (code, values, deadline) if code in (0, 5, 6) else (code, None, math.inf)
+        self.shown = (code, values, collected) if code in (0, 5, 6) else (code, None, math.inf)
         self.run_id = run_id or self.run_id
         self.answers.append((run_id, code))
 
@@ -87,8 +99,8 @@ class Reference:
             self.shown = 2, None, math.inf
 
     def view(self):
-        code, values, deadline = self.shown
-        code = 6 if self.now > deadline else code
+        code, values, collected = self.shown
+        code = 6 if self.is_overdue(collected) else code
         busy, ready = bool(self.queue or self.delayed), len(self.rows) >= self.size
         return code, values, self.run_id, busy, ready, self.answers, self.logged
 
@@ -119,7 +131,7 @@ def take_step(dice, rig, reference, given_up):
         reference.finish(fails)
     elif step == "wait":
         rig.advance(1)
-        reference.now += 1
+        reference.wait()
     elif step == "reset":
         given_up += filter(None, [rig.model.executing])
         rig.model.reset()

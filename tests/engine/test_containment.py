@@ -29,7 +29,7 @@ async def test_an_exception_anywhere_in_a_run_leaves_no_stale_value_and_no_stuck
             lambda patch: patch.setattr(threading.Thread, "start", fail),
             lambda patch: patch.setattr(model.inputs, "snapshot", fail),
             lambda patch: patch.setattr(model.inputs, "feed", fail),
-            lambda patch: patch.setattr(model.inputs, "advance_state", fail),
+            lambda patch: patch.setattr("opcua_onnx.core.model.evaluate", fail),
             lambda patch: patch.setitem(publisher.outputs[0].watchers, fail, None),
             lambda patch: patch.setitem(publisher.run_id.watchers, fail, None),
         )

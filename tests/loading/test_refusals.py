@@ -120,7 +120,7 @@ def test_a_window_that_may_be_the_wrong_way_round_gets_a_warning(tmp_path, decla
     file, block = identity(tmp_path / "m.onnx", declared), WINDOW | {"size": size}
     result = check(tmp_path, model(file, block))
     assert result.exit_code == 0 and "warning" in result.output and word in result.output.partition("warning")[2]
-    assert "warning:" not in check(tmp_path, model(file, block | {"layout": layout})).output
+    assert "warning:" not in check(tmp_path, model(file, block | {"layout": layout}) | {"maxAge": "1s"}).output
 
 
 def test_the_trial_run_finds_a_dynamic_batch_that_works_only_at_one(tmp_path):

@@ -29,7 +29,7 @@ class Datapoint(Signal):
     """A variable under Inputs, whose values feed the model."""
 
     max_age: Duration | None = None
-    """With no write for this long, the datapoint is a bad sample."""
+    """With no write for this long, the datapoint is a bad sample, and the result that rests on it is Overdue."""
     initial: Literal | None = None
     """Its value, as Uncertain, until the first write."""
     constant: Literal | None = None
@@ -61,5 +61,7 @@ class Input(Section):
     """Of a constant: one value that fills it, or a list."""
     state_from: Annotated[Name | None, Field(alias="from")] = None
     """The ONNX output that gives a state its next value."""
+    memory: Annotated[int, Field(gt=0, le=1_000_000)] = 100
+    """For how many collects a state remembers. A skipped one counts against tolerateMissed for that long."""
     data_points: tuple[Datapoint, ...] = Field(default_factory=tuple)
     """The variables that feed it, in the order that the model was trained on. A bare name is enough."""

@@ -16,7 +16,7 @@ class Collect(Section):
     after_run: Name | None = None
     """A model whose runs collect."""
     tolerate_missed: Annotated[float, Field(ge=0, le=1)] = 0
-    """The fraction of a window's rows that may stand in for missed ticks before the result is Uncertain."""
+    """The fraction of a window's rows, or of a state's memory, that may be missed before the result is Uncertain."""
 
 
 class Run(Section):

@@ -50,13 +50,29 @@ class BadSample(Status):
 class Datapoint(Tag):
     """The tag of one input variable. It checks and converts each value that it is given."""
 
-    __slots__ = ("_faulty", "_judged", "_parts", "_seen", "arrived", "plan", "slots", "status")
+    __slots__ = (
+        "_faulty",
+        "_judged",
+        "_parts",
+        "_seen",
+        "arrived",
+        "lapses_when_bad",
+        "on_deadline",
+        "plan",
+        "slots",
+        "status",
+        "usable_until",
+    )
 
     def __init__(self, plan: DatapointPlan, faulty: dict["Datapoint", None], clock: Clock) -> None:
         super().__init__(None, clock.wall())
         self.plan = plan
         self.slots: list[tuple[Array, Any, Callable[[Any], Any]]] = []  # where, in each input, its converted value goes
         self.arrived = math.inf  # monotonic time of the last write, while that value can still grow too old
+        # Until when results that rest on it may stay Good. Only a usable sample moves that later.
+        self.usable_until = math.inf
+        self.lapses_when_bad = False  # for a model in which no run need ever come to show a bad sample
+        self.on_deadline: Callable[[], None] | None = None  # told when `deadline` may have moved closer
         self.status = Status(ErrorCode.NO_DATA, f"{plan.name} has no value yet")
         self._judged = plan.range is not None or plan.data_type is DataType.STRING
         # Values, statuses and arrival times by element, while it is written in ranges.
@@ -85,6 +101,7 @@ class Datapoint(Tag):
     def write(self, value: Any, status_code: int, source_time: int, now: int, arrived: float, why: str = "") -> None:
         """Take a value of the datapoint's type and length. `why` makes it a bad sample, whatever its status."""
         self._parts = None
+        before = self.deadline if self.on_deadline else 0
         self.arrived = arrived
         if status_code >= BAD or why:
             value = None if status_code >= BAD else value
@@ -103,6 +120,13 @@ class Datapoint(Tag):
                 status = worse(status, Status(ErrorCode.UNCERTAIN_INPUT, f"{self.plan.name} {state}"))
         if status is not self.status:
             self._record(status)
+        if self.on_deadline:
+            if status.code.quality:
+                self.usable_until = self._expiry
+            elif self.lapses_when_bad:
+                self.usable_until = -math.inf
+            if self.deadline < before:
+                self.on_deadline()
         self.set(value, status_code, source_time, now)
 
     def write_range(
@@ -134,15 +158,26 @@ class Datapoint(Tag):
 
     @property
     def deadline(self) -> float:
-        return self.arrived + self.plan.max_age if self.plan.max_age else math.inf
+        """When `expire` next has something to do."""
+        return min(self._expiry, self.usable_until)
 
-    def expire(self, now: int) -> None:
-        """No write has arrived for `maxAge`."""
-        if self.status_code < BAD:
-            why, parts = f"has had no write for {self.plan.max_age:g} s", self._parts
-            self.write(self.value, UNCERTAIN_LAST_USABLE_VALUE, now, now, math.inf, why)
-            self._parts = parts  # some elements may still be young
-        self.arrived = math.inf
+    def expire(self, moment: float, now: int) -> str:
+        """Make a value that has had no write for `maxAge` a bad sample. Says why, if results lapse with it."""
+        if self._expiry < moment:
+            if self.status_code < BAD:
+                why, parts = f"has had no write for {self.plan.max_age:g} s", self._parts
+                self.write(self.value, UNCERTAIN_LAST_USABLE_VALUE, now, now, math.inf, why)
+                self._parts = parts  # some elements may still be young
+                self.take_change()  # so that the same value again is a change
+            self.arrived = math.inf
+        if self.usable_until >= moment:
+            return ""
+        self.usable_until = math.inf
+        return self.status.reason
+
+    @property
+    def _expiry(self) -> float:
+        return self.arrived + self.plan.max_age if self.plan.max_age else math.inf
 
     def _unusable(self, status_code: int, why: str) -> Status:
         if (

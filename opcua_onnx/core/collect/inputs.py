@@ -1,14 +1,15 @@
 """A model's input side: its datapoints, their buffers, its constants and its recurrent state."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from opcua_onnx.core.collect.buffers import Columns, Latch, Window, make_buffer
 from opcua_onnx.core.collect.datapoint import Datapoint
+from opcua_onnx.core.collect.state import State
 from opcua_onnx.core.plan import InputPlan, Policy
-from opcua_onnx.core.quality import GOOD, OK, ErrorCode, RefusedError, Status, worse
+from opcua_onnx.core.quality import GOOD, OK, ErrorCode, Status, worse
 from opcua_onnx.core.tag import Clock, Tag
-from opcua_onnx.core.tensors.casts import CastError, require_finite
 from opcua_onnx.core.tensors.operand import Array, Tensors
 
 
@@ -20,13 +21,17 @@ class Snapshot:
     status: Status
     stamp: int  # wall time of the newest collect
     collected: float  # monotonic time from which its age counts
+    lapses: int = 0  # how many there had been by then
 
 
 class Inputs:
     """All that one model is fed from."""
 
-    def __init__(self, plans: tuple[InputPlan, ...], policy: Policy, clock: Clock) -> None:
-        self._clock = clock
+    def __init__(
+        self, plans: tuple[InputPlan, ...], policy: Policy, clock: Clock, on_deadline: Callable[[], None]
+    ) -> None:
+        """`on_deadline` is told when `deadline` may have moved closer."""
+        self._clock, self._policy = clock, policy
         self._faulty: dict[Datapoint, None] = {}
         points = {point.name: point for plan in plans for point in plan.datapoints}
         self.datapoints = {name: Datapoint(point, self._faulty, clock) for name, point in points.items()}
@@ -38,8 +43,12 @@ class Inputs:
             if plan.datapoints
         ]
         self.windows = [buffer for buffer, _ in self._buffers if isinstance(buffer, Window)]
-        self._aging = [point for point in self.datapoints.values() if point.plan.max_age]
-        self._stamp, self._collected = 0, -math.inf
+        waits = not policy.is_timed and bool(policy.collects_per_run or any(point.source for point in points.values()))
+        self._aging = [point for point in self.datapoints.values() if point.plan.max_age or waits]
+        for point in self._aging:
+            point.lapses_when_bad, point.on_deadline = waits, on_deadline
+        self.lapses, self.last_lapse = 0, OK
+        self._stamp, self.collected, self._lapses_at_collect = 0, -math.inf, 0
         self.full = False
         self.replan(plans)
         for point in self.datapoints.values():
@@ -48,28 +57,22 @@ class Inputs:
     def replan(self, plans: tuple[InputPlan, ...]) -> None:
         """Feed another model file from the same buffers."""
         self.plans = plans
-        self._states = [plan for plan in plans if plan.state_from]
-        self.reset_state()
-
-    def reset_state(self) -> None:
-        self._standing = {
-            plan.name: plan.fed.filled(0) if plan.value is None else plan.value
-            for plan in self.plans
-            if not plan.datapoints
-        }
+        self._constants = {plan.name: plan.value for plan in plans if plan.value is not None}
+        self.state = State(plans, self._policy.tolerate_missed)
 
     def clear(self) -> None:
         for buffer, position in self._buffers:
             buffer.clear()
             self.fill_tags[position].update(0, self._clock.wall())
         self.full = False
-        self.reset_state()
+        self.state.reset()
 
     def release(self) -> None:
         """Part the datapoints from all that refers back to them, so that they are freed at once."""
         self._faulty.clear()
         for point in self.datapoints.values():
             point.watchers.clear()
+            point.on_deadline = None
 
     def invalidate(self, status: Status) -> None:
         """Keep what the buffers hold now from ever giving a result."""
@@ -82,9 +85,14 @@ class Inputs:
         return min((point.deadline for point in self._aging), default=math.inf)
 
     def expire(self) -> None:
+        moment = self._clock.monotonic() if self._aging else 0
         for point in self._aging:
-            if point.deadline < self._clock.monotonic():
-                point.expire(self._clock.wall())
+            if point.deadline < moment and (reason := point.expire(moment, self._clock.wall())):
+                self.lapse(reason)
+
+    def lapse(self, reason: str) -> None:
+        """A sender or a source is gone. Whatever comes of the collects so far is Overdue."""
+        self.lapses, self.last_lapse = self.lapses + 1, Status(ErrorCode.OVERDUE, reason)
 
     def collect(self, now: int, windows: bool = True, fault: Status = OK) -> bool:
         """Copy every datapoint in one step. False, with nothing stored, while one has never had a value."""
@@ -103,7 +111,7 @@ class Inputs:
                 if not self.full:
                     self.fill_tags[position].update(buffer.fill, now)
         if windows or not self.windows:  # fresh scalars do not make an old window young
-            self._stamp, self._collected = now, self._clock.monotonic()
+            self._stamp, self.collected, self._lapses_at_collect = now, self._clock.monotonic(), self.lapses
         self.full = self.full or all(buffer.fill == buffer.size for buffer, _ in self._buffers)
         return True
 
@@ -124,7 +132,7 @@ class Inputs:
             values.append(buffer.values())
             if (found := buffer.status) is not OK:
                 status = worse(status, found)
-        return Snapshot(values, status, self._stamp, self._collected)
+        return Snapshot(values, status, self._stamp, self.collected, self._lapses_at_collect)
 
     def columns(self) -> list[Columns]:
         """The datapoints' own values in each buffer, for the log."""
@@ -132,28 +140,13 @@ class Inputs:
 
     def feed(self, snapshot: Snapshot, now: int) -> Tensors:
         """The tensors for a run. State joins only now, since the run before may have ended after the snapshot."""
-        feeds = self._standing.copy()
+        feeds = self._constants | self.state.tensors
         for values, (_, position) in zip(snapshot.values, self._buffers, strict=True):
             plan = self.plans[position]
             feeds[plan.name] = plan.arrange(values)
         for plan, tag in zip(self.plans, self.fed_tags, strict=True):
             tag.set(feeds[plan.name], GOOD, now, now)
         return feeds
-
-    def advance_state(self, results: Tensors) -> None:
-        """Take all of the new state, or raise and keep all of the old."""
-        state = {}
-        for plan in self._states:
-            assert plan.state_from
-            tensor = results[plan.state_from]
-            if tensor.size != plan.fed.size:
-                raise RefusedError(ErrorCode.RUN_FAILED, f"the state {plan.state_from} has changed its size")
-            try:
-                require_finite(tensor)
-            except CastError as error:
-                raise RefusedError(ErrorCode.OUTPUT_RANGE, f"the state {plan.state_from} {error}") from None
-            state[plan.name] = tensor.reshape(plan.fed.shape)
-        self._standing.update(state)
 
     def _unset(self) -> list[Datapoint]:
         return [point for point in self._faulty if point.status.code is ErrorCode.NO_DATA]

@@ -23,6 +23,7 @@ class Heartbeat:
         self._value: str | None = None
         self._changes = 0
         self._deadline = math.inf
+        self.still_since = math.inf  # once it has stopped: when it last changed
 
     @property
     def is_alive(self) -> bool:
@@ -42,10 +43,12 @@ class Heartbeat:
             self._stopped(f"has a heartbeat at {tag.address} that {tag.fault or 'was missing'}")
         elif (value := repr(result.Value.Value)) != self._value:  # as text, so that NaN equals NaN
             self._changes += self._value is not None
+            self.still_since = math.inf
             self._value, self._deadline = value, self._clock.monotonic() + self._max_age
             self._timer.arm()
 
     def _check(self) -> None:
         if self._clock.monotonic() >= self._deadline:
+            self.still_since = self._deadline - self._max_age
             self._changes, self._deadline = 0, math.inf
             self._stopped("has a heartbeat that stands still: is it stopped?")

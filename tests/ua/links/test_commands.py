@@ -18,7 +18,7 @@ async def test_check_connect_tries_every_node_without_writing(plc, doubler, tmp_
     settings["read"]["M.Inputs.B"] = plc.address("Absent")
     settings["write"] |= {"M.Outputs.X": plc.address("Locked"), "M.Outputs.Y": plc.address("Text")}
     settings["write"]["M.RunCount"] = plc.address("Small")
-    path, _ = write_config(tmp_path, {"M": doubler()}, plcs={"P": settings})
+    path, _ = write_config(tmp_path, {"M": doubler(maxAge="1s")}, plcs={"P": settings})
 
     done = await asyncio.to_thread(run_command, "check", "--connect", "--json", "-c", path)
 
@@ -81,7 +81,7 @@ def test_a_wrong_link_is_a_fault(doubler, tmp_path, changes, cause):
 def test_check_warns_where_a_death_would_go_unnoticed(doubler, tmp_path):
     write = {"M.Outputs.X": "i=1", "M.Quality": "i=2"}
     settings = {"endpoint": "opc.tcp://127.0.0.1:1", "security": {"mode": "None"}, "write": write}
-    config = load_config(write_config(tmp_path, {"M": doubler()}, plcs={"P": settings})[0])
+    config = load_config(write_config(tmp_path, {"M": doubler(maxAge="1s")}, plcs={"P": settings})[0])
     load_models(config)
     stopped_plc, dead_server = (warning.cause for warning in config.report.warnings)
     assert "no `heartbeat`" in stopped_plc

@@ -1,0 +1,68 @@
+"""A model's recurrent state, and the collects that it has skipped."""
+
+from collections import deque
+
+from opcua_onnx.core.plan import InputPlan
+from opcua_onnx.core.quality import OK, ErrorCode, RefusedError, Status
+from opcua_onnx.core.tensors.casts import CastError, require_finite
+from opcua_onnx.core.tensors.operand import Tensors
+
+
+class State:
+    """The tensors that pass from run to run. They count as a window of their last `memory` collects."""
+
+    def __init__(self, plans: tuple[InputPlan, ...], tolerate_missed: float) -> None:
+        self.plans = [plan for plan in plans if plan.state_from]
+        self._memory = max((plan.memory for plan in self.plans), default=0)
+        self._tolerated = round(tolerate_missed * self._memory, 6)
+        self.reset()
+
+    def reset(self) -> None:
+        self.tensors: Tensors = {plan.name: plan.fed.filled(0) for plan in self.plans}
+        self._has_begun = False
+        self._collects = 0
+        self._gaps: deque[tuple[int, int]] = deque()  # where each ended and how long it was; at most `memory` of them
+        self._skipped = 0  # in all of those
+
+    def advance(self, results: Tensors, collects: int, skipped: int) -> Status:
+        """Take all of the new state, or raise and keep all of the old. Gives what the skips mean for this run."""
+        tensors = {}
+        for plan in self.plans:
+            assert plan.state_from
+            tensor = results[plan.state_from]
+            if tensor.size != plan.fed.size:
+                raise RefusedError(ErrorCode.RUN_FAILED, f"the state {plan.state_from} has changed its size")
+            try:
+                require_finite(tensor)
+            except CastError as error:
+                raise RefusedError(ErrorCode.OUTPUT_RANGE, f"the state {plan.state_from} {error}") from None
+            tensors[plan.name] = tensor.reshape(plan.fed.shape)
+        # The gap is taken to end just before this run's own collect, which is the latest that it can.
+        self._collects += collects - 1
+        self._note_gap(skipped)
+        self._collects += 1
+        self.tensors, self._has_begun = tensors, True
+        self._forget()
+        if not self._gaps:
+            return OK
+        end, length = self._gaps[0]
+        forgotten = max(0, self._collects - self._memory - (end - length))
+        if self._skipped - forgotten <= self._tolerated:
+            return OK
+        reason = f"the state {self.plans[0].name} has skipped some of its last {self._memory} collects"
+        return Status(ErrorCode.UNCERTAIN_INPUT, reason)
+
+    def skip(self, collects: int) -> None:
+        """A run over this many collects has left the state as it was."""
+        self._collects += collects
+        self._note_gap(collects)
+        self._forget()
+
+    def _note_gap(self, length: int) -> None:
+        if length and self._has_begun:  # zeros are as good a beginning now as they were before
+            self._gaps.append((self._collects, length))
+            self._skipped += length
+
+    def _forget(self) -> None:
+        while self._gaps and self._gaps[0][0] <= self._collects - self._memory:
+            self._skipped -= self._gaps.popleft()[1]
