@@ -32,6 +32,7 @@ WRITABLE: dict[str, DataType | None] = {
     **{f"Diagnostics.{name}Count": DataType.UINT32 for name in ("Collect", "MissedCollect", "Superseded")},
     "RunDuration": DataType.UINT64,
 }
+_NAMESPACE_0 = "http://opcfoundation.org/UA/"
 _SIGNS_OF_LIFE = {"RunCount", "Commands.Ack", "Commands.Done"}
 
 
@@ -68,6 +69,7 @@ def check_wiring(config: Config) -> None:
         _check_plc(name, plc, config)
         _check_reads(name, plc, config, followed)
         _check_writes(name, plc, config)
+    _check_shared_tags(config)
     for name, model in config.models.items():
         check_staleness(name, model, followed, config.report)
 
@@ -159,18 +161,39 @@ def _check_reads(name: str, plc: schema.Plc, config: Config, followed: dict[str,
             )
         elif member == "Commands.CollectRequest" and timed_window:
             report.fault(place, f"a timer collects the time series of {model_name}", "Remove `collect`, or this link.")
+        elif member in points and (max_age := points[member].max_age) and max_age < 2 * plc.poll:
+            cause = f"`{path}` is not read twice within its `maxAge`, so results may turn Overdue while {name} is well"
+            report.warn(place, cause, f"Lower `poll` to {max_age * 500:g}ms, or raise `maxAge`.")
+
+
+def _check_shared_tags(config: Config) -> None:
+    """A tag that is written serves nothing else. Only a connection can tell of `ns=` beside `nsu=`, or of two hosts."""
+
+    def identify(plc: schema.Plc, text: str) -> object:
+        try:
+            namespace, identifier = parse_address(text)
+        except ValueError:
+            return object()  # that fault has been reported
+        return plc.endpoint.host.lower(), plc.endpoint.port, 0 if namespace == _NAMESPACE_0 else namespace, identifier
+
+    users: dict[object, str] = {}
+    for name, plc in config.plcs.items():
+        watched = {path: address for path, address in plc.read.items() if ".Commands." in path}
+        watched |= {"the heartbeat": plc.heartbeat.node} if plc.heartbeat else {}
+        users |= {identify(plc, address): f"{path} on {name}" for path, address in watched.items()}
+    for name, plc in config.plcs.items():
+        for path, address in plc.write.items():
+            if (user := users.setdefault(identify(plc, address), f"{path} on {name}")) != f"{path} on {name}":
+                cause = f"{address} is already linked to {user}"
+                config.report.fault(plc.places("write")[path], cause, "Give each its own tag.")
 
 
 def _check_writes(name: str, plc: schema.Plc, config: Config) -> None:
     report, places = config.report, plc.places("write")
-    targets = {address: path for path, address in plc.read.items() if ".Commands." in path}
-    targets |= {plc.heartbeat.node: "the heartbeat"} if plc.heartbeat else {}
     members: dict[str, dict[str, Place]] = {}
     for path, address in plc.write.items():
         model_name, _, member = path.partition(".")
         _check_address(address, places[path], config)
-        if targets.setdefault(address, path) != path:
-            report.fault(places[path], f"{address} is already linked to {targets[address]}", "Give each its own tag.")
         if model := _known_model(model_name, places[path], config):
             members.setdefault(model_name, {})[member] = places[path]
             choices = [f"{model_name}.{each}" for each in (*(f"Outputs.{o.name}" for o in model.outputs), *WRITABLE)]
