@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import functools
 import logging
 import os
 from collections.abc import Mapping
@@ -64,7 +65,7 @@ class Link:
         self.inbound: list[Inbound] = []
         self._outbound: list[Outbound] = []
         self._joining: list[Inbound | Outbound] = []  # of models that came later, until their tags are found
-        self._leaving: list[Outbound] = []  # of removed models, whose PLC has yet to be told
+        self._leaving: dict[str, Outbound] = {}  # by removed model, until its PLC has been told, however late
         self._heartbeat = settings.heartbeat and Heartbeat(settings.heartbeat, plant.deadlines, self._go_down)
         self._join_wanted = asyncio.Event()
         self._read_wanted, self._write_wanted = asyncio.Event(), asyncio.Event()
@@ -118,7 +119,7 @@ class Link:
             self._admit(parts)
         elif parts:
             self._join_wanted.set()
-        return lambda: self._dismiss(parts)
+        return functools.partial(self._dismiss, runner.name, parts)
 
     def _admit(self, parts: list[Inbound | Outbound]) -> None:
         for part in [part for part in parts if part in self._joining]:
@@ -129,7 +130,7 @@ class Link:
                 self._outbound.append(part)
                 part.start_over(self.connected.value)
 
-    def _dismiss(self, parts: list[Inbound | Outbound]) -> None:
+    def _dismiss(self, model: str, parts: list[Inbound | Outbound]) -> None:
         for part in parts:
             part.close()
             self._claims.release(part.tags)
@@ -139,9 +140,8 @@ class Link:
                 self.inbound.remove(part)
             else:
                 self._outbound.remove(part)
-                if self.connected.value:
-                    self._leaving.append(part)
-                    self._write_wanted.set()
+                self._leaving[model] = part
+                self._write_wanted.set()
 
     async def _keep_connected(self) -> None:
         delay: float = FIRST_RETRY
@@ -164,9 +164,12 @@ class Link:
 
     async def _serve(self, connection: Connection) -> None:
         self._admit(self._joining)
-        for tag in self.tags:
+        left = [tag for outbound in self._leaving.values() for tag in outbound.tags]
+        for tag in (tags := self.tags) + left:
             tag.forget()
-        await self.resolve(connection, self.tags)
+        await self.resolve(connection, tags)
+        if left:  # these claim nothing, since another model may have taken them over
+            await resolve(connection, left, lambda tag: None)
         self._start_over(online=False)
         tasks: list[asyncio.Task[None]] = []
         try:
@@ -255,13 +258,12 @@ class Link:
 
     def _set_connected(self, connected: bool) -> None:
         self._changes += 1
-        self._leaving.clear()
         self.connected.update(connected, self._clock.wall())
         self._start_over(connected)
         self._write_wanted.set()
 
     def _start_over(self, online: bool) -> None:
-        for outbound in self._outbound:
+        for outbound in (*self._outbound, *self._leaving.values()):
             outbound.start_over(online)
 
     def _show_error(self, quietly: bool = False) -> None:
@@ -305,8 +307,10 @@ class Link:
         """A removed model goes first and apart, since another may have taken over its tags."""
         if self._leaving or any(outbound.is_due for outbound in self._outbound):
             await connection.check_namespaces()  # a Write cannot be made to depend on them, so look just before
-        due, self._leaving = self._leaving or [outbound for outbound in self._outbound if outbound.is_due], []
+        due = list(self._leaving.values()) or [outbound for outbound in self._outbound if outbound.is_due]
         await self._write_pass(connection, due)
+        if self._leaving:  # a change of the link has made a pass due again
+            self._leaving = {model: outbound for model, outbound in self._leaving.items() if outbound.is_due}
         return bool(due)
 
     async def _write_pass(self, connection: Connection, due: list[Outbound]) -> None:
