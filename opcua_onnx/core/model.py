@@ -45,10 +45,11 @@ class _Span:
     missed: int = 0
     skipped_runs: int = 0
     odd_ticks: int = 0  # missed ones that do not make up a whole run yet
+    unasked_runs: int = 0  # since the last request. Under a compute delay, they are missing only when they fall due
 
     def hand_to(self, request: Request) -> None:
-        request.collects, request.skipped_collects = self.collects or 1, self.missed
-        request.skipped_runs = self.skipped_runs
+        request.collects, request.skipped_collects = self.collects or 1, max(self.missed, request.skipped_collects)
+        request.skipped_runs = max(self.skipped_runs, request.skipped_runs)
         self.collects = self.missed = self.skipped_runs = 0
 
 
@@ -159,6 +160,7 @@ class Model:
         if self.policy.collects_per_run:
             runs, span.odd_ticks = divmod(span.odd_ticks + ticks, self.policy.collects_per_run)
             span.skipped_runs += runs
+            span.unasked_runs += runs
         self.publisher.missed_count.increment(self.clock.wall(), ticks)
         longest = max((window.size for window in self.inputs.windows), default=0)
         for _ in range(min(ticks, max(longest, self.policy.compute_delay))):
@@ -189,6 +191,8 @@ class Model:
             self._conclude(request, self._blocker())
         elif delay:
             request.due = self._collects + delay
+            request.skipped_runs, self._next.unasked_runs = self._next.unasked_runs, 0
+            request.skipped_collects = request.skipped_runs * (self.policy.collects_per_run or 0)
             self._delayed.append(request)
             self.publisher.busy.update(True, self.clock.wall())
         else:
@@ -210,11 +214,11 @@ class Model:
             status = snapshot.status
             if self.inputs.state.plans:
                 try:
-                    skips = self.inputs.state.advance(results, request.collects, request.skipped_collects)
+                    status = self.inputs.state.advance(results, request.collects, request.skipped_collects, status)
                 except RefusedError as refusal:
                     self.fail(request, refusal.status)
                     return
-                status, request.collects = worse(status, skips), 0
+                request.collects = 0
         values, out_of_range = evaluate(self.publisher.outputs, results, request.feeds, remember=True)
         assert self.plan
         run = Run(

@@ -74,6 +74,35 @@ async def test_a_state_is_uncertain_while_it_remembers_a_pause(serve, tmp_path, 
     assert qualities == [192] * 2 + [64] * uncertain + [192] * (11 - uncertain)
 
 
+async def test_a_state_is_uncertain_while_it_remembers_an_uncertain_sample(serve, tmp_path):
+    model = running_sum(tmp_path, memory=3)
+    model["inputs"][0]["dataPoints"] = [{"name": "A", "range": [0, 5]}, {"name": "B", "constant": 0}]
+    served = await serve({"M": model})
+    qualities = []
+    for value in (1.0, 9.0, 1.0, 1.0, 1.0):
+        await served.write({"M.Inputs.A": value})
+        await served.call("M.Collect")
+        await served.call("M.Run")
+        qualities.append(await served.value("M.Quality"))
+    assert qualities == [192, 64, 64, 64, 192]
+
+
+async def test_under_a_compute_delay_a_state_skips_a_missed_tick_when_its_run_was_due(serve, tmp_path):
+    time, model = HandClock(), running_sum(tmp_path, memory=3) | TIMED
+    model["inputs"][0]["computeDelay"] = 5
+    served = await serve({"M": model}, clock=time.clock)
+    results = []
+    for periods in (*[1] * 7, 2, *[1] * 7):
+        count = await served.value("M.Diagnostics.CollectCount")
+        time.seconds += periods * PERIOD
+        await served.wait_for("M.Diagnostics.CollectCount", count + 1)
+        await until(lambda: not served.app.plant.runners["M"].model.executing)
+        results.append(await served.values("M.Outputs.X", "M.Quality"))
+    sums, qualities = zip(*results[-5:], strict=True)
+    assert [each - sums[0] for each in sums] == [0, 0, 1, 2, 3]
+    assert qualities == (192, 192, 64, 64, 192)
+
+
 @pytest.mark.parametrize("how", ["replaced", "bad sample"])
 async def test_a_state_counts_the_runs_that_did_not_reach_it(serve, tmp_path, how):
     model = running_sum(tmp_path)

@@ -1,4 +1,4 @@
-"""A model's recurrent state, and the collects that it has skipped."""
+"""A model's recurrent state, and what it remembers of skipped collects and Uncertain inputs."""
 
 from collections import deque
 
@@ -23,9 +23,10 @@ class State:
         self._collects = 0
         self._gaps: deque[tuple[int, int]] = deque()  # where each ended and how long it was; at most `memory` of them
         self._skipped = 0  # in all of those
+        self._uncertain_until = 0  # the first collect that no longer remembers an Uncertain input
 
-    def advance(self, results: Tensors, collects: int, skipped: int) -> Status:
-        """Take all of the new state, or raise and keep all of the old. Gives what the skips mean for this run."""
+    def advance(self, results: Tensors, collects: int, skipped: int, fed: Status) -> Status:
+        """Take all of the new state, or raise and keep all of the old. Gives the status of a run that was `fed` so."""
         tensors = {}
         for plan in self.plans:
             assert plan.state_from
@@ -43,6 +44,12 @@ class State:
         self._collects += 1
         self.tensors, self._has_begun = tensors, True
         self._forget()
+        if fed is not OK:
+            self._uncertain_until = self._collects + self._memory
+            return fed
+        if self._collects < self._uncertain_until:
+            reason = f"the state {self.plans[0].name} had an Uncertain input in its last {self._memory} collects"
+            return Status(ErrorCode.UNCERTAIN_INPUT, reason)
         if not self._gaps:
             return OK
         end, length = self._gaps[0]
