@@ -114,8 +114,8 @@ class Inbound:
         self.is_lost = False
         self.runner.model.set_outage(self._plc, "")
 
-    def lose(self, reason: str) -> None:
-        """The link is down: nothing that came over it may be used, or acknowledged."""
+    def lose(self, reason: str, since: float = math.inf) -> None:
+        """The link is down: nothing that came over it may be used, or acknowledged. The PLC may have stood `since`."""
         runner, now = self.runner, self.runner.clock.wall()
         self.is_lost = True
         for tag in self.commands:
@@ -128,7 +128,7 @@ class Inbound:
                 point.write(None, BAD_NO_COMMUNICATION, now, now, math.inf, f"was cut off from {self._plc}")
         self._take_change()  # so that the value's return is a change
         if self.has_inputs:
-            runner.model.set_outage(self._plc, reason)
+            runner.model.set_outage(self._plc, reason, since=since)
 
     def _fetch(self, then: Callable[[Status], None]) -> None:
         """Call back after a Read that begins later than now."""

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import functools
 import logging
+import math
 import os
 from collections.abc import Mapping
 from typing import Any
@@ -250,7 +251,7 @@ class Link:
         for inbound in self.inbound:
             inbound.is_lost = True  # first, so that no further collect waits for a Read
         for inbound in self.inbound:
-            inbound.lose(outage)
+            inbound.lose(outage, self._heartbeat.still_since if self._heartbeat else math.inf)
         if was_up:
             self._set_connected(False)
         for inbound in self.inbound:
