@@ -496,6 +496,15 @@
       <Reference ReferenceType="HasModellingRule">i=78</Reference>
     </References>
   </UAVariable>
+  <UAVariable NodeId="ns=1;i=6071" BrowseName="1:Version" ParentNodeId="ns=1;i=6045" DataType="String">
+    <DisplayName>Version</DisplayName>
+    <Description>A digest of the model file, its external data, its side files and the settings that decide what the numbers mean.</Description>
+    <References>
+      <Reference ReferenceType="HasComponent" IsForward="false">ns=1;i=6045</Reference>
+      <Reference ReferenceType="HasTypeDefinition">i=63</Reference>
+      <Reference ReferenceType="HasModellingRule">i=78</Reference>
+    </References>
+  </UAVariable>
   <UAVariable NodeId="ns=1;i=6048" BrowseName="1:Provider" ParentNodeId="ns=1;i=6045" DataType="String">
     <DisplayName>Provider</DisplayName>
     <Description>The execution provider that is really in use.</Description>
@@ -739,6 +748,24 @@
   <UAVariable NodeId="ns=1;i=6070" BrowseName="1:NewDigest" ParentNodeId="ns=1;i=1103" DataType="String">
     <DisplayName>NewDigest</DisplayName>
     <Description>The SHA-256 of the version now served.</Description>
+    <References>
+      <Reference ReferenceType="HasProperty" IsForward="false">ns=1;i=1103</Reference>
+      <Reference ReferenceType="HasTypeDefinition">i=68</Reference>
+      <Reference ReferenceType="HasModellingRule">i=78</Reference>
+    </References>
+  </UAVariable>
+  <UAVariable NodeId="ns=1;i=6072" BrowseName="1:OldVersion" ParentNodeId="ns=1;i=1103" DataType="String">
+    <DisplayName>OldVersion</DisplayName>
+    <Description>Info.Version before.</Description>
+    <References>
+      <Reference ReferenceType="HasProperty" IsForward="false">ns=1;i=1103</Reference>
+      <Reference ReferenceType="HasTypeDefinition">i=68</Reference>
+      <Reference ReferenceType="HasModellingRule">i=78</Reference>
+    </References>
+  </UAVariable>
+  <UAVariable NodeId="ns=1;i=6073" BrowseName="1:NewVersion" ParentNodeId="ns=1;i=1103" DataType="String">
+    <DisplayName>NewVersion</DisplayName>
+    <Description>Info.Version now.</Description>
     <References>
       <Reference ReferenceType="HasProperty" IsForward="false">ns=1;i=1103</Reference>
       <Reference ReferenceType="HasTypeDefinition">i=68</Reference>

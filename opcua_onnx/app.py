@@ -170,6 +170,7 @@ async def serving(
             credentials = needed_credentials(config)
             tls = _needed_tls(config, credentials)
         swapper = Swapper(config)
+        stack.callback(swapper.close)
         loaded = await off_loop(swapper.load_models)  # Python hears no signal while this thread is in ONNX Runtime
         report.raise_faults()
         for warning in report.warnings:

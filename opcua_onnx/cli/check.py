@@ -15,6 +15,7 @@ from opcua_onnx.config.loader import Config, load_config
 from opcua_onnx.core.quality import RefusedError
 from opcua_onnx.core.tensors.operand import show_shape
 from opcua_onnx.loading.models import UNREACHABLE_REMEDY, Loaded, ask_remote, load_models
+from opcua_onnx.loading.startup import warn_if_not_served
 from opcua_onnx.system.logs import start_logging
 
 
@@ -50,6 +51,8 @@ def check(connect: bool, path: Path, as_json: bool) -> None:
 
     loaded = load_models(config, remote=try_remote)
     models = {name: _describe(model) for name, model in loaded.items()}
+    for name, configured in loaded.items():
+        warn_if_not_served(config, name, configured, config.report)
     _check_access(config)
     plcs = asyncio.run(_try_links(config, loaded)) if connect and not config.report.faults else {}
     report = config.report
@@ -96,6 +99,7 @@ def _describe(loaded: Loaded) -> dict[str, Any]:
     return {
         "file": info.file,
         "digest": info.digest,
+        "version": loaded.version.digest,
         "provider": info.provider,
         "secondsPerRun": loaded.seconds,
         "inputs": [

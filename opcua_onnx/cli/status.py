@@ -59,6 +59,7 @@ def _report(found: ServerReport) -> dict[str, Any]:
                 "errorCount": tags["ErrorCount"],
                 "runSeconds": tags["RunDuration"] / 1e9,
                 "digest": tags["Info.Digest"],
+                "version": tags["Info.Version"] or "",
             }
         )
     links = [
@@ -76,6 +77,7 @@ def _print(report: dict[str, Any]) -> None:
         (
             model["name"],
             model["grade"],
+            model["version"][:8],
             f"{_span(model['ageSeconds'])} ago",
             model["runCount"],
             f"{model['runSeconds'] * 1000:,.2f} ms" if model["runCount"] else "",
@@ -83,7 +85,7 @@ def _print(report: dict[str, Any]) -> None:
         )
         for model in models
     ]
-    screen.print(table(["Model", "Quality", "Updated", "Runs", "Run time", "Why"], rows), "")
+    screen.print(table(["Model", "Quality", "Version", "Updated", "Runs", "Run time", "Why"], rows), "")
     if report["links"]:
         links = [
             (k["name"], "yes" if k["connected"] else "no", k["reconnectCount"], k["error"]) for k in report["links"]

@@ -142,6 +142,16 @@ Dimension = Annotated[int, Field(gt=0, le=0xFFFF_FFFF)]
 Endpoint = Annotated[Address, PlainValidator(address("opc.tcp://127.0.0.1:4840", "opc.tcp", port=4840)), AS_TEXT]
 
 
+class Marker(enum.Enum):
+    """In a field's `Annotated`, at its top level. config/versioned.py acts on these."""
+
+    VERSIONED = "the setting decides what the numbers mean, and so belongs to the model's version"
+    SIDE_FILE = "a Path, or a Mapping of them, to a file that is stored and digested with the version"
+
+
+VERSIONED, SIDE_FILE = Marker.VERSIONED, Marker.SIDE_FILE
+
+
 class Section(BaseModel):
     """A frozen part of the configuration. Two are equal if their values are, wherever and however they were written.
 

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from types import MappingProxyType
 from typing import Any, TypeVar
@@ -51,6 +51,10 @@ class Config:
     def __post_init__(self) -> None:
         for name in ("models", "plcs", "invalid"):
             object.__setattr__(self, name, MappingProxyType(dict(getattr(self, name))))
+
+    def with_only(self, name: str, settings: schema.Model) -> "Config":
+        """For a model that is served under other settings than it had here, or was added later."""
+        return replace(self, models={name: settings})
 
     def resolve(self, path: Path) -> Path:
         return self.path.parent / path

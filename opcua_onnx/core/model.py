@@ -33,6 +33,10 @@ class Executor(Protocol):
         """Nobody waits for the inference any more."""
 
 
+def _columns(plan: Plan) -> list[list[str]]:
+    return [[point.name for point in block.datapoints] for block in plan.inputs]
+
+
 def _reraise(error: Exception) -> Status:
     raise error
 
@@ -92,16 +96,21 @@ class Model:
 
     def adopt(self, plan: Plan, version: str = "") -> None:
         """Take the first plan or, between two runs, another one with the same nodes. Recurrent state is reset."""
+        rescaled = False
         if self.plan is None:
             self.inputs = Inputs(plan.inputs, self.policy, self.clock, self.on_deadline.notify)
             self.publisher.outputs = [Output(output, self.clock.wall()) for output in plan.outputs]
             self.publisher.show_failure(self.publisher.status, self.clock.wall())
         else:
             assert self.executing is None
-            self.inputs.replan(plan.inputs)
+            if _columns(plan) != _columns(self.plan):  # a log has one heading
+                self.logger.set_count(0)
+            rescaled = self.inputs.replan(plan.inputs)
             for output, output_plan in zip(self.publisher.outputs, plan.outputs, strict=True):
                 output.replan(output_plan)
         self.plan, self.version = plan, version
+        if rescaled:  # a request that waits has a snapshot in the old scaling
+            self._start_over("another version has emptied the buffers")
         self.explain_wait()
 
     def release(self) -> None:
@@ -244,9 +253,13 @@ class Model:
         self.inputs.clear()
         for output in self.publisher.outputs:
             output.forget()
+        self._start_over("a Reset met the pending run")
+
+    def _start_over(self, reason: str) -> None:
+        """The buffers have been emptied."""
         self.publisher.ready.update(False, self.clock.wall())
         idle = Status(ErrorCode.NO_DATA, self.inputs.lack())
-        self.interrupt(Status(ErrorCode.INTERRUPTED, "a Reset met the pending run") if self.pending else idle)
+        self.interrupt(Status(ErrorCode.INTERRUPTED, reason) if self.pending else idle)
 
     def shut_down(self, status: Status) -> None:
         """End the log, and answer every request with this status from now on."""

@@ -63,6 +63,8 @@ class ModelChanged(NamedTuple):
 
     old_digest: str
     new_digest: str
+    old_version: str
+    new_version: str
 
 
 Event = Run | Failure | ModelChanged  # a Run is an event, HasRun, only if it has values

@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import dataclasses
 import logging
 from collections.abc import Callable
 
@@ -13,8 +12,8 @@ from opcua_onnx.config.loader import Config
 from opcua_onnx.core.quality import RefusedError
 from opcua_onnx.core.text import printable
 from opcua_onnx.engine.runner import Runner
+from opcua_onnx.loading.changes import changed_node
 from opcua_onnx.loading.models import Loaded, ask_remote
-from opcua_onnx.loading.planning import changed_node
 from opcua_onnx.system.off_loop import off_loop
 
 SHORTEST_PAUSE = 0.1
@@ -29,8 +28,7 @@ class Watch:
     """Polls one remote model's server, from its creation until `stop`."""
 
     def __init__(self, runner: Runner, config: Config) -> None:
-        # A model that was added after the start is not in `config`, or has other settings there.
-        self._runner, self._config = runner, dataclasses.replace(config, models={runner.name: runner.settings})
+        self._runner, self._config = runner, config
         self._outage = ""
         self._stopped = False
         self._saved: Loaded | None = None
@@ -105,7 +103,8 @@ class Watch:
 
     async def _load(self) -> None:
         runner, report = self._runner, Report(self._config.path)
-        loaded = await off_loop(lambda: ask_remote(self._config, runner.name, report))
+        config = self._config.with_only(runner.name, runner.settings)
+        loaded = await off_loop(lambda: ask_remote(config, runner.name, report))
         if loaded is None:
             fault = report.faults[0]
             self._report_outage(f"{fault.cause} (line {fault.line} of the configuration). {fault.remedy}")

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from opcua_onnx.config import schema
+from opcua_onnx.config.versioned import version_settings, with_version_of
 from opcua_onnx.core.control import Control
 from opcua_onnx.core.listeners import Listeners
 from opcua_onnx.core.model import Model
@@ -53,9 +54,10 @@ class Runner:
         return self.inference.loaded
 
     def adopt(self, loaded: Loaded) -> None:
-        """Serve this model file from now on. No run may be executing."""
+        """Serve this version from now on, with its settings. No run may be executing."""
+        self.settings = with_version_of(self.settings, loaded.settings)
         self.inference.adopt(loaded)
-        self.model.adopt(loaded.plan, loaded.backend.info.digest)
+        self.model.adopt(loaded.plan, loaded.version.digest)
         self.info.show(loaded, self.clock.wall())
         self.on_load.notify()
 
@@ -66,7 +68,10 @@ class Runner:
         def act() -> None:
             if switched.cancelled():
                 return
-            old = self.info.digest.value
+            if resume and loaded.version.settings != version_settings(self.settings):  # a Reload came first
+                switched.set_result(None)
+                return
+            old_digest, old = self.info.digest.value, self.info.version.value
             try:
                 self.adopt(loaded)
                 if resume:
@@ -74,14 +79,18 @@ class Runner:
             except Exception as error:
                 switched.set_exception(error)
                 return
-            file, digest = self.info.file.value, self.info.digest.value
-            log.info("%s: now serves %s, version %.12s", self.name, file, digest, extra={"kind": digest})
-            if old and (not resume or old != digest):
-                self.publisher.on_event.notify(ModelChanged(old, digest))
+            self._log_version("now serves")
+            if old and (not resume or old != loaded.version.digest):
+                change = ModelChanged(old_digest, self.info.digest.value, old, loaded.version.digest)
+                self.publisher.on_event.notify(change)
             switched.set_result(None)
 
         self.model.between_runs(act)
         await switched
+
+    def _log_version(self, verb: str) -> None:
+        file, version = self.info.file.value, self.info.version.value
+        log.info("%s: %s %s, version %.12s", self.name, verb, file, version, extra={"kind": version})
 
     def set_sample_count(self, count: int) -> None:
         """Raises BusyError."""
@@ -90,6 +99,8 @@ class Runner:
         self.model.set_sample_count(count)
 
     def start(self, deadlines: Deadlines) -> None:
+        if self.settings.file:
+            self._log_version("serves")
         self.logs.recover()
         self.until_stopped.enter_context(scheduled(self.name, self.model, self.control, deadlines))
 

@@ -3,28 +3,33 @@
 import asyncio
 import contextlib
 import ctypes
-import dataclasses
+import functools
 import logging
 import sys
 import threading
 from collections import deque
 from collections.abc import Callable
-from pathlib import Path
 
 from opcua_onnx.config import schema
-from opcua_onnx.config.faults import FaultKind, Report, UnusableError
-from opcua_onnx.config.loader import Config
+from opcua_onnx.config.faults import Fault, FaultError, Report, UnusableError
+from opcua_onnx.config.loader import Config, load_config
+from opcua_onnx.config.versioned import with_version_of
 from opcua_onnx.core.listeners import Undo
 from opcua_onnx.engine.inference import BusyError
 from opcua_onnx.engine.runner import Runner
-from opcua_onnx.loading.models import Loaded, load_file, load_models, load_remote
-from opcua_onnx.loading.planning import changed_node, try_out
+from opcua_onnx.loading.changes import RESTART, changed_node, require_same_classes, require_same_names
+from opcua_onnx.loading.models import Loaded, load_remote
+from opcua_onnx.loading.planning import try_out
 from opcua_onnx.loading.probe import HarmfulError, probe
-from opcua_onnx.loading.versions import KEPT, UNCOPIED, Versions, fingerprint
+from opcua_onnx.loading.startup import load_for_serving
+from opcua_onnx.loading.stored import Stored, open_stored
+from opcua_onnx.loading.versions.history import KEPT, History
+from opcua_onnx.loading.versions.store import Store
+from opcua_onnx.loading.versions.version import Reader, Version, configured_files
 from opcua_onnx.system.off_loop import off_loop
 
-_SHUTDOWN = "the server is shutting down", "Look at Info.Digest after its start."
-_REMOVED = "the model has been removed", "Look at Info.Digest if it is added again."
+_SHUTDOWN = "the server is shutting down", "Look at Info.Version after its start."
+_REMOVED = "the model has been removed", "Look at Info.Version if it is added again."
 
 log = logging.getLogger(__name__)
 
@@ -34,68 +39,32 @@ class StateError(UnusableError):
 
 
 class Swapper:
-    """Chooses each model's version at the start, and changes it later."""
+    """Holds the models' storage from `load_models` to `close`, and changes their versions meanwhile."""
 
     def __init__(self, config: Config) -> None:
         self._config = config
-        self._versions: dict[str, Versions] = {}
+        self._store = Store(config.data_dir)
+        self._configured = dict(config.models)  # as the file last had them, whichever version is served
         self._proven: dict[str, deque[str]] = {}  # versions that have loaded here without harm
         self._swaps: dict[str, asyncio.Task[UnusableError | None]] = {}
         self._stopped = False
         self._turn = asyncio.Lock()  # one load at a time: each takes a core, and a second copy of its model
 
     def load_models(self) -> dict[str, Loaded]:
-        """As `loading.load_models`, from stored copies, and with any rollback still in force."""
-        report, picked, held_back = self._config.report, {}, []
-        cancelled = bool(report.faults)
-
-        def do_without(name: str, key: str, error: OSError) -> None:
-            """A full or read-only disk must not keep the plant from starting."""
-            log.warning("%s: Reload and Rollback need %s: %s", name, self._versions[name].folder, error.strerror)
-            self._versions[name].assume(key)
-
-        def pick(name: str, path: Path) -> Path:
-            versions = self._versions[name] = Versions(self._config.data_dir / "versions" / name)
-            if versions.history and versions.skipped and versions.skipped == fingerprint(path):
-                message = (
-                    "%s: serves version %.12s, since %s was rolled back or failed its trial; Reload tries it again"
-                )
-                log.warning(message, name, versions.history[-1], path)
-                key = versions.checked(versions.history[-1])
-                held_back.append(name)
-                return versions.path(key)
-            if cancelled:  # the port may be in use by a server that owns this folder
-                return path
-            try:
-                key = versions.store(path)
-            except OSError as error:
-                do_without(name, UNCOPIED, error)
-                return path
-            picked[name] = key
-            return versions.path(key)
-
-        loaded = load_models(self._config, pick)
-        for name in held_back:
-            if name not in loaded:  # `check` loads the configured file, and may find nothing wrong
-                cause = f"what is said of {name} is about the earlier version that is served in place of this file"
-                remedy = f"To serve the file itself, delete {self._versions[name].index}."
-                report.fault(self._config.models[name].place("file"), cause, remedy, FaultKind.MODEL_FILE)
-        for name, key in picked.items():
-            try:
-                if not report.faults:
-                    self._versions[name].record(key)
-            except OSError as error:
-                do_without(name, key, error)
-            self._versions[name].prune()
-        return loaded
+        return load_for_serving(self._config, self._store)
 
     def attach(self, runner: Runner) -> Undo:
-        """A model that is removed takes with it any swap that is under way."""
+        """A model that is removed takes with it any swap that is under way, and its lock."""
         name = runner.name
+        if name not in self._configured:  # it was added after the start
+            self._configured[name] = runner.settings
+            with contextlib.suppress(UnusableError):  # then each swap is refused with that reason
+                self._store.lock(name)
+        self._proven[name] = deque([runner.loaded.version.digest] if runner.loaded else [], maxlen=2 * KEPT)
 
         def detach() -> None:
-            self._versions.pop(name, None)
-            self._proven.pop(name, None)
+            del self._configured[name], self._proven[name]
+            self._store.release(name)
             if name in self._swaps:
                 self._swaps[name].cancel()
 
@@ -111,9 +80,9 @@ class Swapper:
 
         def ended(task: asyncio.Task[UnusableError | None]) -> None:
             del self._swaps[runner.name]
-            with contextlib.suppress(RuntimeError):  # no thread is to be had, and the caller still needs its answer
-                threading.Thread(target=_return_memory, daemon=True).start()
             done(StateError(*(_SHUTDOWN if self._stopped else _REMOVED)) if task.cancelled() else task.result())
+            with contextlib.suppress(RuntimeError):  # no thread is to be had
+                threading.Thread(target=_return_memory, daemon=True).start()
 
         self._swaps[runner.name] = asyncio.create_task(self._attempt(runner, back))
         self._swaps[runner.name].add_done_callback(ended)
@@ -124,12 +93,15 @@ class Swapper:
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)
 
+    def close(self) -> None:
+        """Leave the storage to other servers. The logs must be complete by now."""
+        self._store.close()
+
     async def _attempt(self, runner: Runner, back: bool) -> UnusableError | None:
         try:
             async with self._turn:
-                loaded = await (
-                    self._load_local(runner, back) if runner.settings.file else self._load_remote(runner, back)
-                )
+                self._store.lock(runner.name)
+                loaded = await (self._roll_back(runner) if back else self._reload(runner))
             await runner.switch(loaded)
             return None
         except UnusableError as error:
@@ -144,45 +116,97 @@ class Swapper:
         log.error("%s: %s failed, and the old model serves on: %s", runner.name, method, failure, extra=kind)
         return failure
 
-    async def _load_local(self, runner: Runner, back: bool) -> Loaded:
-        settings, max_bytes = runner.settings, self._config.server.max_tensor_bytes
-        assert settings.file
-        if runner.name not in self._versions:  # it was added after the start
-            self._versions[runner.name] = Versions(self._config.data_dir / "versions" / runner.name)
-        versions, source = self._versions[runner.name], self._config.resolve(settings.file)
-        proven = self._proven.setdefault(runner.name, deque(versions.history[-1:], maxlen=2 * KEPT))
-        if back and len(versions.history) < 2:
-            raise StateError("there is no earlier version", "Rollback undoes a Reload.")
-        key = await off_loop(lambda: versions.checked(versions.history[-2]) if back else versions.store(source))
-        path, report = versions.path(key), Report(self._config.path)
+    async def _reload(self, runner: Runner) -> Loaded:
+        configured = await self._read_entry(runner.name)
+        require_same_names(runner.settings, configured)
+        settings = with_version_of(runner.settings, configured)
+        if not settings.file:
+            report = Report(self._config.path)
+            alone = self._config.with_only(runner.name, settings)
+            return _fitting(runner, await off_loop(lambda: load_remote(alone, runner.name, report)), report)
+        history, reader = await self._history(runner), Reader()
+        source = configured_files(settings, self._config.path.parent)
+        version = await off_loop(lambda: reader.version(settings, source))
         try:
-            if key not in proven:
-                await probe(path, settings, max_bytes, report, source)
-            loaded = (
-                None if report.faults else await off_loop(lambda: load_file(path, settings, max_bytes, report, source))
-            )
-            fitting = _fitting(runner, loaded, report)
-            if not back and fitting.seconds > settings.timeout:
-                await off_loop(lambda: _require_speed(fitting, settings))
-            await off_loop(lambda: versions.record_rollback(source) if back else versions.record(key))
+            await off_loop(lambda: history.store(version, source, reader))
+            stored = Stored(settings, history.files(version), source.model, self._config.server.max_tensor_bytes)
+            loaded = await self._load(runner, version, stored, reader)
+            if loaded.seconds > settings.timeout:
+                await off_loop(lambda: _require_speed(loaded))
+            await off_loop(lambda: history.record(version))
         except Exception as error:  # not on a cancellation, which leaves a thread at work in that folder
-            if isinstance(error, HarmfulError) and not back:
+            if isinstance(error, HarmfulError):
                 with contextlib.suppress(OSError):  # or the next start, perhaps unattended, would load it unguarded
-                    await off_loop(lambda: versions.skip(key))
-            await off_loop(versions.prune)
+                    await off_loop(lambda: history.pass_over(version))
+            await _tidy(history)
             raise
-        if key not in proven:
-            proven.append(key)
-        if not back:
-            await off_loop(versions.prune)
-        return fitting
+        await _tidy(history)
+        return loaded
 
-    async def _load_remote(self, runner: Runner, back: bool) -> Loaded:
-        if back:
+    async def _roll_back(self, runner: Runner) -> Loaded:
+        if not runner.settings.file:
             raise StateError("the versions of a remote model are its server's", "Roll it back there.")
-        report = Report(self._config.path)
-        config = dataclasses.replace(self._config, models={runner.name: runner.settings})  # it may have been added
-        return _fitting(runner, await off_loop(lambda: load_remote(config, runner.name, report)), report)
+        history, reader = await self._history(runner), Reader()
+        if len(history.versions) < 2:
+            raise StateError("there is no earlier version", "Rollback undoes a Reload.")
+        version = history.versions[-2]
+        stored = await off_loop(lambda: open_stored(history, version, runner.settings, self._config, reader))
+        require_same_names(runner.settings, stored.settings)
+        loaded = await self._load(runner, version, stored, reader)
+        configured = await self._configured_version(runner.name)
+        await off_loop(lambda: history.record_rollback(configured))
+        if version.origin == "assumed":
+            message = (
+                "%s: version %.12s was stored without settings, and gets those that were configured at the upgrade"
+            )
+            log.warning(message, runner.name, version.digest)
+        return loaded
+
+    async def _load(self, runner: Runner, version: Version, stored: Stored, reader: Reader) -> Loaded:
+        """A stored version that is fit to take the place of the served one."""
+        report, proven = Report(self._config.path), self._proven[runner.name]
+        if version.digest not in proven:
+            await probe(stored, report)
+        loaded = _fitting(
+            runner, None if report.faults else await off_loop(lambda: stored.load(report, reader)), report
+        )
+        if version.digest not in proven:
+            proven.append(version.digest)
+        return loaded
+
+    async def _history(self, runner: Runner) -> History:
+        return await off_loop(functools.partial(self._store.history, runner.name, runner.settings))
+
+    async def _read_entry(self, name: str) -> schema.Model:
+        """The model as the configuration file has it now. Faults elsewhere in the file do not count."""
+        try:
+            config = await off_loop(lambda: load_config(self._config.path))
+            config.report.of_model(name).raise_faults()
+        except FaultError as error:
+            raise UnusableError("; ".join(map(_located, error.faults)), error.faults[0].remedy) from None
+        if name not in config.models:
+            raise UnusableError(f"{config.path} has no model {name} any more", "Put its entry back, or restart.")
+        self._configured[name] = config.models[name]
+        return config.models[name]
+
+    async def _configured_version(self, name: str) -> Version:
+        """What a start would find now. A broken configuration must not stand in the way of a Rollback."""
+        known = self._configured[name]
+        with contextlib.suppress(UnusableError):
+            await self._read_entry(name)
+        settings = self._configured[name] if self._configured[name].file else known
+        return await off_loop(
+            lambda: Reader().fingerprint(settings, configured_files(settings, self._config.path.parent))
+        )
+
+
+def _located(fault: Fault) -> str:
+    return f"{fault.file}:{fault.line}: {fault.cause}" if fault.line else f"{fault.file}: {fault.cause}"
+
+
+async def _tidy(history: History) -> None:
+    await off_loop(history.prune)
+    await off_loop(history.shared.sweep)
 
 
 def _return_memory() -> None:
@@ -191,8 +215,9 @@ def _return_memory() -> None:
         trim(0)
 
 
-def _require_speed(loaded: Loaded, settings: schema.Model) -> None:
+def _require_speed(loaded: Loaded) -> None:
     """Timed afresh: a first run is slower, and by far where a provider compiles."""
+    settings = loaded.settings
     _, seconds = try_out(loaded.backend, loaded.plan.inputs, loaded.plan.fetched, settings.timeout)
     if seconds > settings.timeout:
         cause = f"a run of {settings.file} takes {seconds:.2g} s, and `timeout` is {settings.timeout:g} s"
@@ -202,6 +227,9 @@ def _require_speed(loaded: Loaded, settings: schema.Model) -> None:
 def _fitting(runner: Runner, loaded: Loaded | None, report: Report) -> Loaded:
     if loaded is None:
         raise UnusableError("; ".join(fault.cause for fault in report.faults), report.faults[0].remedy)
-    if runner.loaded and (change := changed_node(runner.loaded.plan, loaded.plan)):
-        raise UnusableError(change, "Clients rely on that, so it takes a restart.")
+    if served := runner.loaded:
+        if change := changed_node(served.plan, loaded.plan):
+            raise UnusableError(change, RESTART)
+        classes = {name: tensor.classes for name, tensor in served.backend.info.outputs.items()}
+        require_same_classes(served.settings, classes, loaded)
     return loaded

@@ -6,16 +6,17 @@ from opcua_onnx.loading.models import Loaded
 
 
 class Info:
-    """The tags that say which model file is served."""
+    """The tags that say which version is served."""
 
     def __init__(self, now: int) -> None:
-        self.file, self.digest, self.provider = (Tag("", now) for _ in range(3))
+        self.file, self.digest, self.version, self.provider = (Tag("", now) for _ in range(4))
         self.loaded_at = Tag(0, now)
 
     def show(self, loaded: Loaded, now: int) -> None:
         info = loaded.backend.info
         for tag, value in ((self.file, info.file), (self.digest, info.digest), (self.provider, info.provider)):
             tag.update(value, now)
+        self.version.update(loaded.version.digest, now)
         self.loaded_at.update(now, now)
 
 
@@ -43,6 +44,7 @@ def status_tags(model: Model, info: Info, heartbeat: Tag) -> dict[str, Tag]:
         "Commands.Heartbeat": heartbeat,
         "Info.File": info.file,
         "Info.Digest": info.digest,
+        "Info.Version": info.version,
         "Info.Provider": info.provider,
         "Info.LoadedAt": info.loaded_at,
         "Diagnostics.CollectCount": publisher.collect_count,

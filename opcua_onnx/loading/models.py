@@ -1,14 +1,13 @@
 """From a configuration to loaded, planned and warm models, with every fault reported."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 from opcua_onnx.backends import providers
 from opcua_onnx.backends.backend import Backend
 from opcua_onnx.backends.local import LocalBackend
-from opcua_onnx.backends.model_file import read_model_file
 from opcua_onnx.backends.remote.backend import RemoteBackend
 from opcua_onnx.backends.remote.cache import RecordedTrial, cache_path, read_entry
 from opcua_onnx.backends.remote.client import make_client
@@ -22,6 +21,7 @@ from opcua_onnx.core.plan import Plan
 from opcua_onnx.core.quality import ErrorCode, RefusedError
 from opcua_onnx.loading.planning import make_plan, try_out
 from opcua_onnx.loading.sources import check_sources
+from opcua_onnx.loading.versions.version import Files, Reader, Version, configured_files, configured_side_files
 
 UNREACHABLE_REMEDY = "See that the inference server runs and has the model ready, and check `remote`."
 _WORTH_TIMING_AGAIN = 0.25  # seconds; a model that is slower than this is slow whether warm or not
@@ -34,16 +34,18 @@ class Loaded:
     backend: Backend
     plan: Plan
     seconds: float  # of a warm run
+    settings: schema.Model  # that the plan was made from
+    version: Version
 
 
 def load_models(
     config: Config,
-    pick: Callable[[str, Path], Path] | None = None,
+    local: Callable[[Config, str, Reader], Loaded | None] | None = None,
     remote: Callable[[Config, str, Report], Loaded | None] | None = None,
 ) -> dict[str, Loaded]:
     """The models that loaded. `config.report` says why the others did not.
 
-    `pick` names the file to load in place of a local model's configured path. It may raise UnusableError.
+    `local` loads a model that has a file, in place of `load_configured`. It may raise UnusableError.
     `remote` loads a remote model. Without it they come from the cache or are left out, so that none holds up a start.
     """
     try:
@@ -52,23 +54,21 @@ def load_models(
         config.report.fault(None, error.cause, error.remedy, FaultKind.ENVIRONMENT)
         return {}
     check_wiring(config)
+    reader = Reader()
     for block in config.invalid.values():
         if isinstance(block, Block) and isinstance(block.get("file"), str):
             try:
-                read_model_file(config.resolve(Path(block["file"])))
+                reader.model(config.resolve(Path(block["file"])))
             except UnusableError as error:
                 config.report.fault(block.places["file"], error.cause, error.remedy, FaultKind.MODEL_FILE)
     models = {}
     for name, settings in config.models.items():
         if settings.file:
-            path = config.resolve(settings.file)
             try:
-                picked = pick(name, path) if pick else path
+                if loaded := (local or load_configured)(config, name, reader):
+                    models[name] = loaded
             except UnusableError as error:
                 config.report.fault(settings.place("file"), error.cause, error.remedy, FaultKind.MODEL_FILE)
-                continue
-            if loaded := load_file(picked, settings, config.server.max_tensor_bytes, config.report, original=path):
-                models[name] = loaded
         elif loaded := (remote or recall_remote)(config, name, config.report):
             models[name] = loaded
     # A cache that is out of date must not stop a start.
@@ -76,13 +76,30 @@ def load_models(
     return models
 
 
+def load_configured(config: Config, name: str, reader: Reader) -> Loaded | None:
+    settings = config.models[name]
+    path, side = configured_files(settings, config.path.parent)
+    return load_file(path, settings, config.server.max_tensor_bytes, config.report, side=side, reader=reader)
+
+
 def load_file(
-    path: Path, settings: schema.Model, max_bytes: int, report: Report, original: Path | None = None
+    path: Path,
+    settings: schema.Model,
+    max_bytes: int,
+    report: Report,
+    original: Path | None = None,
+    side: Mapping[str, Path] | None = None,
+    reader: Reader | None = None,
 ) -> Loaded | None:
-    """Where `path` is a stored copy, messages name its `original`, which is the file that the user knows."""
-    key = "file"
+    """Where `path` is a stored copy, messages name its `original`, which is the file that the user knows.
+
+    `side` says where to read the side files, if not at their configured paths.
+    """
+    key, reader = "file", reader or Reader()
+    files = Files(path, configured_side_files(settings, Path(report.file).parent) if side is None else side)
     try:
-        file = read_model_file(path, original)
+        file = reader.model(path, original)
+        version = reader.version(settings, files)
         key = "providers"
         providers.available(settings.providers)
         key = "file"
@@ -96,7 +113,7 @@ def load_file(
         cause, remedy = providers.explain_missing(wanted, has_fallback=True)
         cause += f"; {backend.info.provider} runs the model"
         report.warn(settings.place("providers"), cause, remedy, FaultKind.ENVIRONMENT)
-    return prepare(backend, settings, max_bytes, report)
+    return prepare(backend, settings, version, max_bytes, report)
 
 
 def load_remote(config: Config, name: str, report: Report) -> Loaded | None:
@@ -121,7 +138,9 @@ def ask_remote(config: Config, name: str, report: Report) -> Loaded | None:
                 settings.place("remote"), f"the metadata of {client.url} lacks its tensors", remedy, FaultKind.MISMATCH
             )
             return None
-        return prepare(RemoteBackend(client, client.server_metadata(), model, max_bytes), settings, max_bytes, report)
+        backend = RemoteBackend(client, client.server_metadata(), model, max_bytes)
+        version = _remote_version(config, settings, backend, report)
+        return prepare(backend, settings, version, max_bytes, report) if version else None
     finally:
         client.pool.close_idle()
 
@@ -138,7 +157,8 @@ def recall_remote(config: Config, name: str, report: Report) -> Loaded | None:
         if entry.url == client.url and (
             plan := make_plan(settings, RecordedTrial(entry, backend.info), max_bytes, Report(config.path))
         ):
-            return Loaded(backend, plan, 0)
+            version = _remote_version(config, settings, backend, report)
+            return Loaded(backend, plan, 0, settings, version) if version else None
         why = "it was made for another configuration"
     except OSError as error:
         why = error.strerror or "it cannot be read"
@@ -149,7 +169,19 @@ def recall_remote(config: Config, name: str, report: Report) -> Loaded | None:
     return None
 
 
-def prepare(backend: Backend, settings: schema.Model, max_bytes: int, report: Report) -> Loaded | None:
+def _remote_version(config: Config, settings: schema.Model, backend: Backend, report: Report) -> Version | None:
+    """Its server's metadata stands for the model file. Its side files are not stored, since it has no Rollback."""
+    paths = configured_side_files(settings, config.path.parent)
+    try:
+        return Version.of(settings, backend.info.digest, {name: Reader().sha256(path) for name, path in paths.items()})
+    except UnusableError as error:
+        report.fault(settings.place(), error.cause, error.remedy, FaultKind.MODEL_FILE)
+        return None
+
+
+def prepare(
+    backend: Backend, settings: schema.Model, version: Version, max_bytes: int, report: Report
+) -> Loaded | None:
     start = time.perf_counter()
     plan = make_plan(settings, backend, max_bytes, report)
     seconds = time.perf_counter() - start
@@ -164,4 +196,4 @@ def prepare(backend: Backend, settings: schema.Model, max_bytes: int, report: Re
             cause = f"a second trial run failed: {refusal}"
             report.fault(settings.place("inputs"), cause, "Have the model checked.", FaultKind.MISMATCH)
             return None
-    return Loaded(backend, plan, seconds)
+    return Loaded(backend, plan, seconds, settings, version)

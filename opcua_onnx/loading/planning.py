@@ -66,18 +66,6 @@ def make_plan(settings: schema.Model, backend: Backend, max_bytes: int, report: 
     return Plan(inputs=inputs, outputs=tuple(outputs), results=results) if len(report.faults) == before else None
 
 
-def changed_node(old: Plan, new: Plan) -> str:
-    """What would differ in the nodes or the buffers; empty if nothing. Both plans come from one configuration."""
-    for before, after in zip(old.inputs, new.inputs, strict=True):
-        if before.fed.data_type is not after.fed.data_type or (before.datapoints and before.formed != after.formed):
-            return f"the input {after.name} would change from {before.formed} to {after.formed}"
-    for was, becomes in zip(old.outputs, new.outputs, strict=True):
-        forms = [output.data_type.name + " array" * output.is_array for output in (was, becomes)]
-        if forms[0] != forms[1]:
-            return f"the output {was.name} would change from {forms[0]} to {forms[1]}"
-    return ""
-
-
 def trial_feeds(inputs: tuple[InputPlan, ...], number: int, configured: bool = False) -> Tensors:
     """With `configured`, a datapoint that has an `initial` or a `constant` gives that in place of the number."""
     feeds = {plan.name: plan.fed.filled(number) if plan.value is None else plan.value for plan in inputs}
@@ -184,6 +172,7 @@ def _plan_output(
     if output.index is not None and output.index >= count and not varies:
         cause = f"`index` {output.index} is past the end: {subject} gives {count} element{'s' * (count != 1)}"
         raise MismatchError(output.place("index"), cause, f"Indices count from 0: use 0 to {max(count - 1, 0)}.")
+    index = output.index if output.class_ is None else _class_index(output, tensor, subject)
     natural = _natural_type(output, result.data_type)
     data_type = output.data_type or natural
     require_cast(output, natural, data_type)
@@ -191,14 +180,26 @@ def _plan_output(
         **signal_settings(output, data_type),
         tensor=tensor.name,
         tensor_type=result.data_type,
-        is_array=output.index is None and (count > 1 or several or varies),
+        is_array=index is None and (count > 1 or several or varies),
         transform=output.transform,
         labels=tuple(output.labels) if output.labels else None,
         reconstructs=reconstructs,
-        index=output.index,
+        index=index,
         above=output.above,
         hysteresis=output.hysteresis,
     )
+
+
+def _class_index(output: schema.Output, tensor: TensorInfo, subject: str) -> int:
+    place, classes = output.place("class"), [str(each) for each in tensor.classes or ()]
+    if output.index is not None or output.transform not in (None, Transform.SOFTMAX):
+        key = "index" if output.index is not None else f"transform: {output.transform}"
+        raise MismatchError(place, f"`class` and `{key}` exclude each other", "Keep one of them.")
+    if not classes:
+        raise MismatchError(place, f"{subject} is not a ZipMap, so it names no classes", "Use `index`.")
+    if output.class_ not in classes:
+        raise MismatchError(place, f"{subject} has no class `{output.class_}`", suggest(output.class_ or "", classes))
+    return classes.index(output.class_)
 
 
 def _natural_type(output: schema.Output, tensor_type: DataType) -> DataType:

@@ -12,10 +12,9 @@ import sys
 from pathlib import Path
 
 from opcua_onnx.backends.providers import CPU, full_name
-from opcua_onnx.config import schema
 from opcua_onnx.config.faults import Fault, FaultKind, Place, Report, UnusableError
-from opcua_onnx.loading.models import load_file
 from opcua_onnx.loading.planning import COMPILING_TRIAL_SECONDS
+from opcua_onnx.loading.stored import Stored
 
 LOAD_SECONDS = 120
 COMMAND = [sys.executable, "-P", "-m", __name__]  # -P: nothing is imported from the working directory
@@ -28,17 +27,16 @@ class HarmfulError(UnusableError):
     """Loading this file would end or hang the server."""
 
 
-async def probe(
-    path: Path, settings: schema.Model, max_bytes: int, report: Report, original: Path | None = None
-) -> None:
+async def probe(stored: Stored, report: Report) -> None:
     """Returns if loading and a trial run come to an end. If the report then has a fault, do not load the file."""
+    settings = stored.settings
     on_cpu = full_name(settings.providers[0].name) == CPU
     limit = LOAD_SECONDS if on_cpu else COMPILING_TRIAL_SECONDS
     pipe, nowhere = asyncio.subprocess.PIPE, asyncio.subprocess.DEVNULL
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))}
     child = await asyncio.create_subprocess_exec(*COMMAND, stdin=pipe, stdout=pipe, stderr=nowhere, env=environment)
     try:
-        request = pickle.dumps((path, original, settings, max_bytes, report.file, limit))
+        request = pickle.dumps((stored, report.file, limit))
         answer, _ = await asyncio.wait_for(child.communicate(request), limit)
     except TimeoutError:
         raise HarmfulError(f"{settings.file} had not loaded after {limit:g} s", "Have the model checked.") from None
@@ -59,11 +57,11 @@ async def probe(
 def _load() -> None:
     with contextlib.suppress(OSError):  # if memory runs out, Linux is to end this process and not the server
         Path("/proc/self/oom_score_adj").write_text("1000")
-    path, original, settings, max_bytes, config_file, limit = pickle.load(sys.stdin.buffer)
+    stored, config_file, limit = pickle.load(sys.stdin.buffer)
     faulthandler.dump_traceback_later(limit + 1, exit=True)  # in case the server has been killed meanwhile
     with os.fdopen(os.dup(1), "w") as answer:
         os.dup2(2, 1)  # some providers print
-        load_file(path, settings, max_bytes, report := Report(Path(config_file)), original)
+        stored.load(report := Report(Path(config_file)))
         json.dump(list(map(dataclasses.astuple, report.faults)), answer)
 
 

@@ -16,6 +16,7 @@ from opcua_onnx.config.loader import Config
 from opcua_onnx.core.plan import Plan
 from opcua_onnx.core.quality import QUALITY_BAD, QUALITY_GOOD, QUALITY_UNCERTAIN, ErrorCode
 from opcua_onnx.loading.models import Loaded, load_file, load_models, load_remote
+from opcua_onnx.loading.startup import warn_if_not_served
 from opcua_onnx.replay import results
 from opcua_onnx.replay.csv.headings import find
 from opcua_onnx.replay.csv.reading import Form, Notes, Progress, Signal
@@ -66,6 +67,7 @@ class _Tally:
         return {
             "file": info.file,
             "digest": info.digest,
+            "version": self.loaded.version.digest,
             **{name: sum(n for code, n in self.codes.items() if code.quality == q) for name, q in grades.items()},
             "errors": {code.label: count for code, count in sorted(self.codes.items()) if code},
             "truth": {outputs[index].name: score.summary() for index, score in self.scores.items()},
@@ -159,6 +161,7 @@ def _load(job: Job, config: Config, notes: Notes) -> tuple[str, schema.Model, li
     loaded = load_models(alone, remote=load_remote).get(name)
     report.raise_faults()
     assert loaded
+    warn_if_not_served(config, name, loaded, report)
     if not loaded.plan.datapoints:
         raise _misuse("--model", f"{name} has no datapoints", "Only a model that takes data can be replayed.")
     models = [loaded, *([_load_other(job.compare, settings, loaded.plan, alone)] if job.compare else [])]

@@ -177,7 +177,8 @@ def _outputs(survey: Survey) -> list[str]:
         is_row, is_logits = len(squeezed(result.shape)) == 1, "logit" in name.lower()
         if is_row and len(own) == result.size:  # such a model has its own label, which need not be the argmax
             for index, label in enumerate((labels or own)[:_MOST_TAGS]):
-                add(f"{stem}_{label}", name, f", index: {index}")
+                by_class = f", class: {_text(own[index])}"  # which follows the class if retraining moves it
+                add(f"{stem}_{label}", name, by_class if info.outputs[name].classes else f", index: {index}")
         elif is_row and labels:
             add("Class", name, f", transform: argmax, labels: {_list(labels)}", f"{GUESS} labels from the metadata")
         elif is_row and (is_logits or re.search("prob|softmax", name, re.IGNORECASE)):

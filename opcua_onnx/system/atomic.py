@@ -20,6 +20,16 @@ def make_folder(path: Path) -> None:
         _hand_to_folder_owner(folder)
 
 
+def sync_folder(folder: Path) -> None:
+    """A new name outlasts a power cut only once its folder is on the disk. Windows cannot open a folder to ask that."""
+    with contextlib.suppress(OSError):
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+
+
 def write_atomically(path: Path, data: bytes, private: bool = False) -> None:
     make_folder(path.parent)
     descriptor, name = tempfile.mkstemp(dir=path.parent, prefix=".")  # readable by its owner alone

@@ -145,7 +145,7 @@ class ModelActivity:
             if code != self.runner.publisher.error_code.value:  # or _note_change has it
                 self.journal.add("Bad", ADVICE[code].meaning, reason)
         elif isinstance(event, ModelChanged):
-            self.journal.add("Note", "Model swapped", f"from {event.old_digest[:12]} to {event.new_digest[:12]}")
+            self.journal.add("Note", "Model swapped", f"from {event.old_version[:12]} to {event.new_version[:12]}")
 
     def _note_change(self) -> None:
         publisher = self.runner.publisher

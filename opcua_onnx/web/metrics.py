@@ -74,7 +74,8 @@ def _of_models(models: Sequence[ModelActivity]) -> list[Metric]:
         times.add_metric(
             labels, list(zip(_EDGES, itertools.accumulate(model.buckets), strict=True)), model.nanoseconds / 1e9
         )
-        versions.add_metric(labels, {"digest": runner.info.digest.value, "provider": runner.info.provider.value})
+        tags = {"digest": runner.info.digest, "version": runner.info.version, "provider": runner.info.provider}
+        versions.add_metric(labels, {label: tag.value for label, tag in tags.items()})
     return [quality, error_code, runs, errors, collects, missed, superseded, times, versions]
 
 

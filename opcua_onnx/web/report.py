@@ -133,6 +133,7 @@ def _card(model: ModelActivity) -> Json:
         else None,
         "file": runner.info.file.value,
         "digest": runner.info.digest.value,
+        "version": runner.info.version.value,
         "provider": runner.info.provider.value,
         "loadedAt": runner.info.loaded_at.value // 10**6,
     }

@@ -16,6 +16,8 @@ from opcua_onnx.core.quality import ErrorCode
 
 _ROOTS = (ua.ObjectIds.ObjectsFolder, ua.ObjectIds.BaseObjectType, ua.ObjectIds.BaseEventType)
 _ROUTES = ("/", "/status.json", "/metrics", "/healthz")
+# A label that is added to an info metric leaves it one series for each model, so queries match as they did.
+_ADDED_LABELS = {"opcua_onnx_model_info": {"version"}}
 
 
 async def command(*arguments, **options):
@@ -167,7 +169,9 @@ async def routes_and_metrics(url):
     for family in text_string_to_metric_families(texts["/metrics"]):
         if family.name.startswith("opcua_onnx_"):  # the others depend on the operating system
             lines += (
-                f"metric {each.name} {family.type} {{{','.join(sorted(each.labels))}}}" for each in family.samples
+                f"metric {each.name} {family.type} {{{','.join(sorted(labels))}}}"
+                for each in family.samples
+                for labels in (each.labels, each.labels.keys() - _ADDED_LABELS.get(each.name, set()))
             )
     return lines
 

@@ -16,7 +16,7 @@ from benchmarks.processes import megabytes
 from opcua_onnx.backends.local import LocalBackend
 from opcua_onnx.config.faults import FaultError
 from opcua_onnx.loading import probe
-from opcua_onnx.loading.versions import KEPT
+from opcua_onnx.loading.versions.history import KEPT
 from tests.support import graphs
 from tests.support.clients import node_id, visit
 from tests.support.servers import serve_as_command, serve_in_process, write_config
@@ -131,11 +131,8 @@ async def test_whatever_is_wrong_with_the_new_file_the_old_model_serves_on(serve
         assert await factor(served) == 2
     await until(lambda: len(events) == 8)
     assert {event.EventType for event in events} == {ua.NodeId(1101, 2)}
-    assert {path.name for path in (tmp_path / "data/versions/M").iterdir()} == {
-        "history.json",
-        "reserve",
-        hashlib.sha256(valid).hexdigest(),
-    }
+    assert [path.name for path in tmp_path.glob("data/versions/M/*")] == ["history.json"]
+    assert [path.name for path in tmp_path.glob("data/versions/.files/*")] == [hashlib.sha256(valid).hexdigest()]
 
 
 async def test_a_model_whose_every_run_would_time_out_is_refused(serve, file, quick_probe):
@@ -221,7 +218,7 @@ async def test_a_hundred_swaps_under_continuous_runs_lose_no_call_and_keep_no_ol
     assert (len(answers) > 100, await factor(served)) == (True, 102)
     gc.collect()
     assert sum(isinstance(each, LocalBackend) and each.info.file == str(file) for each in gc.get_objects()) == 1
-    assert len(list((tmp_path / "data/versions/M").iterdir())) == KEPT + 2
+    assert len(list((tmp_path / "data/versions/.files").iterdir())) == KEPT
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")

@@ -12,8 +12,9 @@ import onnx
 import pytest
 
 from opcua_onnx.config.faults import FaultError
-from opcua_onnx.engine import swapping
-from opcua_onnx.loading import probe, versions
+from opcua_onnx.loading import probe, stored
+from opcua_onnx.loading.versions import history
+from opcua_onnx.loading.versions.version import Reader
 from tests.engine.test_swapping import GOOD, REFUSED, factor, refusal
 from tests.support import graphs
 from tests.support.clients import visit
@@ -38,7 +39,7 @@ def no_space(*_):
     raise OSError(errno.ENOSPC, "No space left on device")
 
 
-@pytest.mark.parametrize("failing", ["shutil.copyfileobj", "write_atomically"])
+@pytest.mark.parametrize("failing", ["shared.shutil.copyfileobj", "history.write_atomically"])
 async def test_a_full_disk_stops_no_start_and_a_later_rollback_skips_no_version(
     start, file, two_versions, failing, tmp_path, monkeypatch
 ):
@@ -56,10 +57,10 @@ async def test_a_full_disk_stops_no_start_and_a_later_rollback_skips_no_version(
 
 
 async def test_a_rollback_makes_room_for_itself_on_a_full_disk(start, two_versions, monkeypatch):
-    def write_if_room(path, data, write=versions.write_atomically):
+    def write_if_room(path, data, write=history.write_atomically):
         return no_space() if path.with_name("reserve").exists() else write(path, data)
 
-    monkeypatch.setattr(versions, "write_atomically", write_if_room)
+    monkeypatch.setattr(history, "write_atomically", write_if_room)
     async with start() as served:
         assert (await served.call("M.Rollback"), await factor(served)) == (GOOD, 2)
 
@@ -67,8 +68,8 @@ async def test_a_rollback_makes_room_for_itself_on_a_full_disk(start, two_versio
 async def test_an_unreadable_copy_does_not_bring_back_what_was_rolled_back(start, two_versions, monkeypatch):
     async with start() as served:
         assert await served.call("M.Rollback") == GOOD
-    digest = versions._sha256
-    monkeypatch.setattr(versions, "_sha256", lambda path: no_space() if path.name == "model.onnx" else digest(path))
+    for name, read in (("model", Reader.model), ("sha256", Reader.sha256)):
+        monkeypatch.setattr(Reader, name, lambda *a, read=read: no_space() if a[1].name == "model.onnx" else read(*a))
     with pytest.raises(FaultError, match="is missing or damaged"):
         async with start():
             pass
@@ -78,7 +79,7 @@ async def test_a_start_that_fails_on_a_rolled_back_version_names_the_way_out(sta
     async with start() as served:
         assert await served.call("M.Rollback") == GOOD
     with pytest.raises(FaultError, match=r"To serve the file itself, delete .*history\.json"):
-        async with serve_in_process(tmp_path, {"M": graphs.pair(str(file), inputs=[{"dataPoints": ["A"]}])}):
+        async with serve_in_process(tmp_path, {"M": graphs.pair(str(file))}, {"maxTensorBytes": 4}):
             pass
 
 
@@ -98,14 +99,14 @@ async def test_a_start_passes_over_a_file_that_crashed_the_loader(start, file, m
 
 async def test_what_fails_in_the_trial_process_is_never_loaded_by_the_server(serve, file, monkeypatch):
     served, loads = await serve({"M": graphs.pair(str(file))}), []
-    monkeypatch.setattr(swapping, "load_file", lambda *arguments: loads.append(arguments))
+    monkeypatch.setattr(stored, "load_file", lambda *arguments: loads.append(arguments))
     graphs.write_graph(file, "g (float[2] x) => (float[2] y) { y = Unheard(x) }")
     assert f"cannot load {file}" in (await refusal(served, "Reload"))[1]
     assert (loads, await factor(served)) == ([], 2)
 
 
 async def test_a_stop_while_the_history_is_written_loses_no_version(start, file, monkeypatch):
-    writing, stopped, write = threading.Event(), threading.Event(), versions.write_atomically
+    writing, stopped, write = threading.Event(), threading.Event(), history.write_atomically
 
     def write_slowly(*arguments):
         writing.set()
@@ -113,15 +114,15 @@ async def test_a_stop_while_the_history_is_written_loses_no_version(start, file,
         write(*arguments)
 
     async with contextlib.AsyncExitStack() as outlasting, start() as served:
-        monkeypatch.setattr(versions, "write_atomically", write_slowly)
+        monkeypatch.setattr(history, "write_atomically", write_slowly)
         graphs.times(file, 3)
         engineer = await outlasting.enter_async_context(visit(served.url))
         outlasting.push_async_callback(asyncio.wait, [reload := asyncio.create_task(engineer.call("M.Reload"))])
         await until(writing.is_set)
-        folder = served.app.config.data_dir / "versions" / "M"
+        config = served.app.config
     stopped.set()
     assert reload.result() == ("BadInvalidState", [])
-    await until(lambda: len(versions.Versions(folder).history) == 2)
+    await until(lambda: len(history.History(config.data_dir, "M", config.models["M"]).versions) == 2)
     graphs.times(file, 4)
     async with start() as served:
         assert (await served.call("M.Rollback"), await factor(served)) == (GOOD, 3)

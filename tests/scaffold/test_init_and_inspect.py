@@ -122,8 +122,8 @@ def test_names_come_from_the_metadata(tmp_path, labels):
 
 def test_a_zipmap_gets_an_output_for_each_class(tmp_path):
     settings, _ = proposed(exports.zipmap(tmp_path / "m.onnx", ["seal", "none"]), tmp_path)
-    indices = {output["name"]: output.get("index") for output in settings["outputs"]}
-    assert indices.items() >= {"y_seal": 0, "y_none": 1}.items()
+    classes = {output["name"]: output.get("class") for output in settings["outputs"]}
+    assert classes.items() >= {"y_seal": "seal", "y_none": "none"}.items()
 
 
 def test_an_output_with_no_form_is_left_out_where_there_is_another(tmp_path):

@@ -37,7 +37,8 @@ async def test_runs_errors_quality_and_run_times_are_counted_for_each_model(site
     assert buckets == {edge: sum(each <= edge for each in seconds) for edge in buckets}
     assert (buckets[math.inf], found["run_duration_seconds_count", last], found["clients",]) == (3, 3, 1)
     assert math.isclose(found["run_duration_seconds_sum", last], sum(seconds))
-    assert found["model_info", await served.value("M0.Info.Digest"), "M0", "CPUExecutionProvider"] == 1
+    digest, version = await served.values("M0.Info.Digest", "M0.Info.Version")
+    assert found["model_info", digest, "M0", "CPUExecutionProvider", version] == 1
 
 
 async def test_a_counter_goes_on_where_its_tag_wraps(site, tmp_path):

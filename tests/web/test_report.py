@@ -160,15 +160,15 @@ async def test_a_remote_model_is_shown_before_it_has_any_variables_and_gets_its_
 
 async def test_a_swap_is_an_event_and_changes_the_version(site, tmp_path):
     served = await site({"M": graphs.pair(graphs.times(tmp_path / "m.onnx"))})
-    old = await served.value("M.Info.Digest")
+    old = await served.value("M.Info.Version")
     graphs.times(tmp_path / "m.onnx", 3)
     runner = served.app.plant.runners["M"]
     runner.adopt(load_models(served.app.config)["M"])
-    runner.publisher.on_event.notify(ModelChanged(old, runner.info.digest.value))
+    runner.publisher.on_event.notify(ModelChanged("", "", old, runner.info.version.value))
 
     report = await served.report("M")
 
-    new = report["cards"][0]["digest"]
+    new = report["cards"][0]["version"]
     assert (new != old, report["events"][0]["detail"]) == (True, f"from {old[:12]} to {new[:12]}")
 
 

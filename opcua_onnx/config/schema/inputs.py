@@ -6,6 +6,7 @@ from typing import Annotated
 from pydantic import Field
 
 from opcua_onnx.config.fields import (
+    VERSIONED,
     Dimension,
     Duration,
     Literal,
@@ -32,7 +33,7 @@ class Datapoint(Signal):
     """With no write for this long, the datapoint is a bad sample, and the result that rests on it is Overdue."""
     initial: Literal | None = None
     """Its value, as Uncertain, until the first write."""
-    constant: Literal | None = None
+    constant: Annotated[Literal | None, VERSIONED] = None
     """A fixed value. The variable is then read-only."""
     source: Name | None = None
     """Another model's output to follow, as Other.Outputs.X."""
@@ -41,25 +42,27 @@ class Datapoint(Signal):
 class Input(Section):
     """How one input tensor of the model is formed."""
 
-    name: Name | None = None
+    name: Annotated[Name | None, VERSIONED] = None
     """The ONNX input. Optional when the model has one."""
-    type: Annotated[InputKind, choice(InputKind, timesSeries="timeSeries")] = InputKind.SCALAR
+    type: Annotated[InputKind, choice(InputKind, timesSeries="timeSeries"), VERSIONED] = InputKind.SCALAR
     """How the tensor is formed: from scalars, arrays, a sliding window, one flat array, a value, or the last run."""
-    size: Dimension | None = None
+    size: Annotated[Dimension | None, VERSIONED] = None
     """The elements of each array, or the rows of a time series."""
     compute_delay: Annotated[int, Field(ge=0, le=1_000_000)] | None = None
     """A run takes its snapshot after this many further collects."""
     data_type: TypeName | None = None
     """Checked against the model."""
-    layout: Annotated[Layout, choice(Layout, nchw="channelsFirst", nhwc="channelsLast")] | None = None
+    layout: Annotated[
+        Annotated[Layout, choice(Layout, nchw="channelsFirst", nhwc="channelsLast")] | None, VERSIONED
+    ] = None
     """channelsFirst moves the last axis to the front, behind the batch axis at rank 4."""
-    shape: Annotated[tuple[Dimension, ...], Field(max_length=16)] | None = None
+    shape: Annotated[tuple[Dimension, ...] | None, Field(max_length=16), VERSIONED] = None
     """Of a tensor as clients write it, of a constant or of a state."""
-    reshape: Annotated[tuple[Dimension, ...], Field(max_length=16)] | None = None
+    reshape: Annotated[tuple[Dimension, ...] | None, Field(max_length=16), VERSIONED] = None
     """Applied after the layout."""
-    value: Literal | None = None
+    value: Annotated[Literal | None, VERSIONED] = None
     """Of a constant: one value that fills it, or a list."""
-    state_from: Annotated[Name | None, Field(alias="from")] = None
+    state_from: Annotated[Name | None, Field(alias="from"), VERSIONED] = None
     """The ONNX output that gives a state its next value."""
     memory: Annotated[int, Field(gt=0, le=1_000_000)] = 100
     """For how many collects a state remembers. A skipped one counts against tolerateMissed for that long."""

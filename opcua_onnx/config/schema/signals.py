@@ -4,6 +4,7 @@ import enum
 from typing import Annotated
 
 from opcua_onnx.config.fields import (
+    VERSIONED,
     Name,
     Number,
     Section,
@@ -25,15 +26,15 @@ class Signal(Section):
 
     named = True
 
-    name: Name
+    name: Annotated[Name, VERSIONED]
     """The variable's name: any printable text."""
-    data_type: TypeName | None = None
+    data_type: Annotated[TypeName | None, VERSIONED] = None
     """The variable's data type. Default: the tensor's."""
-    scale: Number = 1
+    scale: Annotated[Number, VERSIONED] = 1
     """The value is multiplied by this, before the offset is added."""
-    offset: Number = 0
+    offset: Annotated[Number, VERSIONED] = 0
     """Added after the scale."""
-    overflow: Annotated[Overflow, choice(Overflow)] = Overflow.ERROR
+    overflow: Annotated[Overflow, choice(Overflow), VERSIONED] = Overflow.ERROR
     """With clamp, a value that does not fit becomes the nearest that does."""
     unit: Name | None = None
     """Shown as EngineeringUnits, such as degC, bar or %."""

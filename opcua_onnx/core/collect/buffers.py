@@ -41,7 +41,7 @@ class Latch:
     def __init__(self, plan: InputPlan, points: list[Datapoint]) -> None:
         self.points = points
         self._rows = plan.rows
-        self._staging = _stage(plan, points)
+        self.staging = _stage(plan, points)
         self.clear()
 
     def clear(self) -> None:
@@ -49,7 +49,7 @@ class Latch:
         self.status = OK
 
     def collect(self, status: Status) -> None:
-        self._values = self._staging.copy()
+        self._values = self.staging.copy()
         self._own = [point.value if status is OK else point.sample for point in self.points]
         self.status = status
         self.fill = 1
@@ -61,7 +61,7 @@ class Latch:
         return self._values
 
     def columns(self) -> Columns:
-        if self._staging.ndim == 1:
+        if self.staging.ndim == 1:
             return [[value] for value in self._own]
         return [None if values is None else values[: self._rows] for values in self._own]
 
@@ -74,8 +74,8 @@ class Window:
         self.size = plan.rows
         self._name = plan.name
         self._tolerated = round(tolerate_missed * self.size, 6)  # in floats, 0.29 x 100 is below 29
-        self._staging = _stage(plan, points)
-        self._ring = np.zeros((self.size, len(points)), self._staging.dtype)
+        self.staging = _stage(plan, points)
+        self._ring = np.zeros((self.size, len(points)), self.staging.dtype)
         kind = plan.formed.data_type
         unconverted = kind.is_float and all(
             p.plan.data_type is kind and not p.plan.conversion(kind).scales for p in points
@@ -91,7 +91,7 @@ class Window:
         self._repeated: deque[int] = deque(maxlen=self.size)
 
     def collect(self, status: Status) -> None:
-        self._push(self._staging)
+        self._push(self.staging)
         if self._own is not None:
             self._own.append([point.sample for point in self.points])
         if status is not OK:
@@ -140,6 +140,12 @@ class Window:
         self._count += 1
         if self.fill < self.size:
             self.fill += 1
+
+
+def unstage(buffer: Latch | Window) -> None:
+    """Its datapoints no longer keep this buffer up to date."""
+    for point in buffer.points:
+        point.slots = [slot for slot in point.slots if slot[0] is not buffer.staging]
 
 
 def make_buffer(plan: InputPlan, points: list[Datapoint], tolerate_missed: float) -> Latch | Window:

@@ -88,6 +88,17 @@ class Datapoint(Tag):
             self.write(self.plan.initial, status_code, clock.wall(), clock.wall(), clock.monotonic())
             self.take_change()
 
+    def convert_anew(self, now: int) -> None:
+        """Fill new slots from the value that it holds, which grows no younger by that."""
+        if self.plan.constant:
+            self.write(self.plan.initial, GOOD, now, now, self.arrived)
+        elif self.value is None or isinstance(self.status, BadSample):
+            self._record(self.status)
+        else:
+            parts = self._parts
+            self.write(self.value, self.status_code, self.source_time, self.server_time, self.arrived)
+            self._parts = parts
+
     def take_change(self) -> bool:
         """Whether the value or status differs from when this was last asked."""
         (value, status_code), self._seen = self._seen, (self.value, self.status_code)

@@ -4,7 +4,9 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from opcua_onnx.core.collect.buffers import Columns, Latch, Window, make_buffer
+import numpy as np
+
+from opcua_onnx.core.collect.buffers import Columns, Latch, Window, make_buffer, unstage
 from opcua_onnx.core.collect.datapoint import Datapoint
 from opcua_onnx.core.collect.state import State
 from opcua_onnx.core.plan import InputPlan, Policy
@@ -22,6 +24,14 @@ class Snapshot:
     stamp: int  # wall time of the newest collect
     collected: float  # monotonic time from which its age counts
     lapses: int = 0  # how many there had been by then
+
+
+def _scaling(plan: InputPlan) -> list[object]:
+    """All that decides which numbers a buffer holds for given samples."""
+    return [
+        (point.name, point.scale, point.offset, point.clamp, point.constant and np.asarray(point.initial).tolist())
+        for point in plan.datapoints
+    ]
 
 
 class Inputs:
@@ -50,12 +60,30 @@ class Inputs:
         self.lapses, self.last_lapse = 0, OK
         self._stamp, self.collected, self._lapses_at_collect = 0, -math.inf, 0
         self.full = False
-        self.replan(plans)
+        self._take_plans(plans)
         for point in self.datapoints.values():
             point.start(clock)
 
-    def replan(self, plans: tuple[InputPlan, ...]) -> None:
-        """Feed another model file from the same buffers."""
+    def replan(self, plans: tuple[InputPlan, ...]) -> bool:
+        """Feed another version. A buffer whose scaling changes starts empty, and then this is true."""
+        now, rescaled = self._clock.wall(), list[Datapoint]()
+        for point_plan in (point for plan in plans for point in plan.datapoints):
+            self.datapoints[point_plan.name].plan = point_plan
+        for slot, (buffer, position) in enumerate(self._buffers):
+            if _scaling(plan := plans[position]) != _scaling(self.plans[position]):
+                unstage(buffer)
+                points = [self.datapoints[point.name] for point in plan.datapoints]
+                self._buffers[slot] = make_buffer(plan, points, self._policy.tolerate_missed), position
+                self.fill_tags[position].update(0, now)
+                self.full = False
+                rescaled += points
+        self.windows = [buffer for buffer, _ in self._buffers if isinstance(buffer, Window)]
+        self._take_plans(plans)
+        for point in dict.fromkeys(rescaled):
+            point.convert_anew(now)
+        return bool(rescaled)
+
+    def _take_plans(self, plans: tuple[InputPlan, ...]) -> None:
         self.plans = plans
         self._constants = {plan.name: plan.value for plan in plans if plan.value is not None}
         self.state = State(plans, self._policy.tolerate_missed)

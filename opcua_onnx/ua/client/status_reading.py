@@ -12,6 +12,7 @@ from opcua_onnx.ua.stack.audit import status_name
 from opcua_onnx.ua.type_model import MODELS_URI
 
 _MODEL_TAGS = ("Quality", "ErrorCode", "Error", "UpdateTime", "RunCount", "ErrorCount", "RunDuration", "Info.Digest")
+_NEWER_TAGS = ("Info.Version",)  # None from a server of an earlier release
 _LINK_TAGS = ("Connected", "Error", "ReconnectCount")
 
 
@@ -27,7 +28,7 @@ class ServerReport:
 async def read_status(connection: Connection) -> ServerReport:
     if MODELS_URI not in connection.namespaces:
         raise PeerError("is not an opcua-onnx server")
-    models = await _members(connection, "Models", _MODEL_TAGS)
+    models = await _members(connection, "Models", _MODEL_TAGS + _NEWER_TAGS)
     if not models:
         raise PeerError("shows no models")
     links = await _members(connection, "Plcs", _LINK_TAGS)
@@ -46,9 +47,9 @@ async def _members(connection: Connection, folder: str, tags: tuple[str, ...]) -
         paths = [f"{member.NodeId.Identifier}.{tag}" for member in batch for tag in tags]
         results = await connection.read([node(path) for path in paths])
         for path, result in zip(paths, results, strict=True):
-            if not result.StatusCode.is_good():
+            if not result.StatusCode.is_good() and not path.endswith(_NEWER_TAGS):
                 raise PeerError(f"answers {status_name(result.StatusCode.value)} for {path}")
-        values = (result.Value.Value for result in results)
+        values = (result.Value and result.Value.Value for result in results)
         for member in batch:
             found[member.BrowseName.Name] = {tag: next(values) for tag in tags}
     return found

@@ -58,6 +58,11 @@ class ModelEvents:
             fields = {"RunId": (binary.UINT32, event.run_id), "ErrorCode": (binary.UINT16, int(event.status.code))}
         else:
             kind, severity = "ModelChangedEventType", 400
-            message = f"{name} now serves version {event.new_digest[:12]}, in place of {event.old_digest[:12]}"
-            fields = {"OldDigest": (binary.STRING, event.old_digest), "NewDigest": (binary.STRING, event.new_digest)}
+            message = f"{name} now serves version {event.new_version[:12]}, in place of {event.old_version[:12]}"
+            fields = {
+                "OldDigest": (binary.STRING, event.old_digest),
+                "NewDigest": (binary.STRING, event.new_digest),
+                "OldVersion": (binary.STRING, event.old_version),
+                "NewVersion": (binary.STRING, event.new_version),
+            }
         self._source.emit(Event(self._types[kind], self._source.node, self._clock.wall(), severity, message, fields))

@@ -20,7 +20,7 @@ export function card(model, advice) {
     h("div.windows", model.windows.map(fill)),
     h("div.omitted", model.omitted > 0 && `${count(model.omitted)} more variables are not listed.`),
     figures(model),
-    h("details", h("summary", model.digest ? `Version ${model.digest.slice(0, 8)} and NodeIds` : "Version and NodeIds"), version(model), nodeIds(model)),
+    h("details", h("summary", model.version ? `Version ${model.version.slice(0, 8)} and NodeIds` : "Version and NodeIds"), version(model), nodeIds(model)),
   );
 }
 
@@ -107,7 +107,13 @@ function version(model) {
   const digest = model.digest ? copier(model.digest) : "–";
   return h(
     "dl.version",
-    pairs([["File", model.file], ["SHA-256", digest], ["Runs on", model.provider], ["Loaded", moment(model.loadedAt)]]),
+    pairs([
+      ["Version", copier(model.version)],
+      ["File", model.file],
+      ["SHA-256", digest],
+      ["Runs on", model.provider],
+      ["Loaded", moment(model.loadedAt)],
+    ]),
   );
 }
 

@@ -1,0 +1,1 @@
+"""The versions of models under <dataDir>/versions: their files, which models share, and each model's history."""

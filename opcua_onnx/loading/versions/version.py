@@ -1,0 +1,126 @@
+"""What a version is: a model file, its side files, and the settings that decide what the numbers mean."""
+
+import contextlib
+import functools
+import hashlib
+import json
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
+
+from pydantic import BaseModel, ConfigDict
+
+from opcua_onnx.backends.model_file import ModelFile, read_model_file
+from opcua_onnx.config import schema
+from opcua_onnx.config.faults import UnusableError
+from opcua_onnx.config.versioned import side_files, version_paths, version_settings
+
+_MAX_FILE_BYTES = 2**31  # the most that protobuf holds; more goes into external data
+
+# `assumed`: it was stored in format 1, without settings, and has those that were configured at the upgrade.
+Origin = Literal["configured", "upload", "assumed"]
+
+
+class Files(NamedTuple):
+    """Where the files of one version are: at the configured paths, in an upload, or in the store."""
+
+    model: Path
+    side: Mapping[str, Path]  # by the names that `side_files` gives
+
+
+def configured_side_files(settings: schema.Model, folder: Path) -> dict[str, Path]:
+    return {name: folder / path for name, path in side_files(settings).items()}
+
+
+def configured_files(settings: schema.Model, folder: Path) -> Files:
+    """`folder` is that of the configuration."""
+    assert settings.file
+    return Files(folder / settings.file, configured_side_files(settings, folder))
+
+
+class Version(BaseModel):
+    """One version, as history.json holds it."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    model: str  # the key of the ONNX file with its external data
+    files: dict[str, str]  # the SHA-256 of each side file
+    settings: dict[str, Any]
+    paths: dict[str, str]  # as they were configured
+    origin: Origin = "configured"
+
+    @classmethod
+    def of(cls, settings: schema.Model, model: str, files: dict[str, str], origin: Origin = "configured") -> "Version":
+        stored, paths = version_settings(settings), version_paths(settings)
+        return cls(model=model, files=files, settings=stored, paths=paths, origin=origin)
+
+    @functools.cached_property
+    def digest(self) -> str:
+        """Info.Version. PLCs and stored histories hold these, so the recipe must never change."""
+        parts = [self.model, sorted(self.files.items()), self.settings]
+        return hashlib.sha256(json.dumps(parts, separators=(",", ":")).encode()).hexdigest()
+
+
+class Reader:
+    """Reads and hashes each file once, however many models name it. One serves a single start, check or swap."""
+
+    def __init__(self) -> None:
+        self._models: dict[Path, ModelFile] = {}
+        self._digests: dict[Path, str] = {}
+
+    def model(self, path: Path, original: Path | None = None) -> ModelFile:
+        """What could hang the reading, or use up the memory, is refused first."""
+        if path not in self._models:
+            if path.exists() and not path.is_file():
+                raise UnusableError(f"{path} is not a file", "Name the .onnx file.")
+            if path.exists() and path.stat().st_size > _MAX_FILE_BYTES:
+                cause = f"{path} is larger than 2 GiB, so it is not an ONNX model"
+                raise UnusableError(cause, "Copy the right file there.")
+            self._models[path] = read_model_file(path, original)
+        return replace(self._models[path], original=original or path)
+
+    def sha256(self, path: Path) -> str:
+        if path not in self._digests:
+            if not path.is_file():
+                raise UnusableError(
+                    f"there is no file {path}", "Check the path, which is relative to the configuration."
+                )
+            try:
+                with path.open("rb") as file:
+                    self._digests[path] = hashlib.file_digest(file, "sha256").hexdigest()
+            except OSError as error:
+                raise UnusableError(f"cannot read {path}: {error.strerror}", "Check the rights to it.") from None
+        return self._digests[path]
+
+    def model_key(self, path: Path) -> str:
+        """The file's digest and, since retraining may leave that unchanged, one of its external data."""
+        file = self.model(path)
+        digests = "".join(self.sha256(path.parent / name) for name in sorted(file.external))
+        return file.digest + (f"-{hashlib.sha256(digests.encode()).hexdigest()[:16]}" if digests else "")
+
+    def forget(self, folder: Path) -> None:
+        """What lies in this folder has been replaced."""
+        for known in (self._models, self._digests):
+            for path in [path for path in known if path.is_relative_to(folder)]:
+                del known[path]
+
+    def version(self, settings: schema.Model, files: Files, origin: Origin = "configured") -> Version:
+        """Raises UnusableError."""
+        side = {name: self.sha256(path) for name, path in files.side.items()}
+        return Version.of(settings, self.model_key(files.model), side, origin)
+
+    def fingerprint(self, settings: schema.Model, files: Files) -> Version:
+        """Tells whether a version has changed, be its files valid, broken, unreadable or absent."""
+        side = {name: self.any_digest(path) for name, path in files.side.items()}
+        return Version.of(settings, self.any_model_key(files.model), side)
+
+    def any_model_key(self, path: Path) -> str:
+        with contextlib.suppress(Exception):  # a corrupt graph can raise anything
+            return self.model_key(path)
+        return self.any_digest(path)
+
+    def any_digest(self, path: Path) -> str:
+        with contextlib.suppress(OSError, UnusableError):
+            return self.sha256(path) if path.is_file() else "absent"
+        return "unreadable"
