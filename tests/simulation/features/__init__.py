@@ -1,0 +1,27 @@
+"""The features, in the order in which they draw a model's settings and change what the oracle expects."""
+
+from tests.simulation.features.ages import DatapointAge, ResultAge
+from tests.simulation.features.chains import Follower
+from tests.simulation.features.handshakes import Handshake
+from tests.simulation.features.inputs import Constant, Inputs, Senders
+from tests.simulation.features.links import PlcReads, PlcWrites
+from tests.simulation.features.server import Server
+from tests.simulation.features.state import State
+from tests.simulation.features.timing import Collecting, ComputeDelay, Running
+
+FEATURES = [
+    Inputs,
+    Constant,
+    Senders,
+    Follower,
+    Collecting,
+    Running,
+    ComputeDelay,
+    Handshake,
+    State,
+    PlcReads,
+    PlcWrites,
+    DatapointAge,
+    ResultAge,
+    Server,
+]

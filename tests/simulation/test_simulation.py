@@ -1,0 +1,78 @@
+"""The one rule, on the first few hundred seeds; and that the simulation would notice if it were broken."""
+
+import collections
+
+import pytest
+
+from opcua_onnx.core.collect.datapoint import Datapoint
+from opcua_onnx.core.collect.state import State
+from opcua_onnx.engine import chain
+from opcua_onnx.ua.links import outbound
+from tests.simulation.features import FEATURES
+from tests.simulation.world import simulator
+
+SEEDS = 300
+
+
+@pytest.fixture
+def play():
+    with simulator() as play:
+        yield play
+
+
+def test_no_wrong_or_stale_value_is_good_and_good_returns(play):
+    counts, kinds = collections.Counter(), {feature.__name__ for feature in FEATURES}
+    for seed in range(SEEDS):
+        world = play(seed)
+        assert not world.failure, world.report()
+        counts += world.counts
+        kinds.update(*(model.offered for model in world.models.values()))
+    wanted = [f"Good under {kind}" for kind in kinds] + [f"fault {name}" for each in FEATURES for name in each.faults()]
+    assert not [what for what in (*wanted, "Good values in the PLC", "answers judged") if not counts[what]]
+    assert counts["Good results"] > 5 * SEEDS
+
+
+def test_a_seed_always_plays_alike(play):
+    for seed in range(10):
+        assert play(seed).report(10_000) == play(seed).report(10_000)
+
+
+def a_result_outlasts_its_sender(patch):
+    expire = Datapoint.expire
+    patch(Datapoint, "expire", lambda point, *times: expire(point, *times) * point.lapses_when_bad)
+
+
+def a_follower_outlasts_its_source(patch):
+    expire = Datapoint.expire
+    patch(Datapoint, "expire", lambda point, *times: expire(point, *times) * (not point.plan.source))
+    patch(chain._Follower, "_withdraw", lambda follower, reason: None)
+
+
+def a_state_hides_what_it_skips(patch):
+    patch(State, "_note_gap", lambda state, length: None)
+
+
+def a_follower_hides_its_sources_skipped_runs(patch):
+    hear = chain._Follower.hear
+    patch(chain._Follower, "hear", lambda self, source, run: hear(self, source, run and run._replace(skipped_runs=0)))
+
+
+def the_heartbeat_counts_beside_a_refused_quality(patch):
+    patch(outbound, "_LAST", tuple(member for member in outbound._LAST if member != "Commands.Heartbeat"))
+
+
+@pytest.mark.parametrize(
+    ("defect", "complaint"),
+    [
+        (a_result_outlasts_its_sender, "has had no usable write"),
+        (a_follower_outlasts_its_source, "is not Good"),
+        (a_state_hides_what_it_skips, "its state has skipped"),
+        (a_follower_hides_its_sources_skipped_runs, "of its window were missed"),
+        (the_heartbeat_counts_beside_a_refused_quality, "the PLC would use"),
+    ],
+)
+def test_it_finds_a_defect_that_is_put_in(play, monkeypatch, defect, complaint):
+    defect(monkeypatch.setattr)
+    found = next((seed for seed in range(1000) if complaint in play(seed).failure), None)
+    print(f"{defect.__name__}: seed {found}")
+    assert found is not None
