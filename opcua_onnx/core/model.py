@@ -52,7 +52,7 @@ class _Span:
     unasked_runs: int = 0  # since the last request. Under a compute delay, they are missing only when they fall due
 
     def hand_to(self, request: Request) -> None:
-        request.collects, request.skipped_collects = self.collects or 1, max(self.missed, request.skipped_collects)
+        request.collects, request.skipped_collects = self.collects or 1, self.missed
         request.skipped_runs = max(self.skipped_runs, request.skipped_runs)
         self.collects = self.missed = self.skipped_runs = 0
 
@@ -201,7 +201,6 @@ class Model:
         elif delay:
             request.due = self._collects + delay
             request.skipped_runs, self._next.unasked_runs = self._next.unasked_runs, 0
-            request.skipped_collects = request.skipped_runs * (self.policy.collects_per_run or 0)
             self._delayed.append(request)
             self.publisher.busy.update(True, self.clock.wall())
         else:
@@ -355,6 +354,8 @@ class Model:
 
     def _submit(self, request: Request) -> None:
         self._next.hand_to(request)
+        if usual := self.policy.collects_per_run:  # more collects than that: a delayed run was never made
+            request.skipped_collects = max(request.skipped_collects, request.collects - usual)
         try:
             request.snapshot = snapshot = self.inputs.snapshot()
             if request.fault is not OK:

@@ -5,6 +5,7 @@ import math
 import pytest
 
 from opcua_onnx.config.loader import load_config
+from opcua_onnx.core.quality import ErrorCode, Status
 from opcua_onnx.loading.models import load_models
 from tests.support import graphs
 from tests.support.plcs import link
@@ -101,6 +102,20 @@ async def test_under_a_compute_delay_a_state_skips_a_missed_tick_when_its_run_wa
     sums, qualities = zip(*results[-5:], strict=True)
     assert [each - sums[0] for each in sums] == [0, 0, 1, 2, 3]
     assert qualities == (192, 192, 64, 64, 192)
+
+
+async def test_a_state_counts_the_delayed_runs_that_were_given_up(serve, tmp_path):
+    model = running_sum(tmp_path, memory=2) | {"run": {"everyCollects": 1}}
+    model["inputs"][0]["computeDelay"] = 3
+    served = await serve({"M": model})
+    for _ in range(4):
+        await served.call("M.Collect")
+    await served.wait_for("M.Quality", 192)
+    served.app.plant.runners["M"].model.interrupt(Status(ErrorCode.BAD_INPUT, "its source has been reset"))
+    for _ in range(4):
+        await served.call("M.Collect")
+    await served.wait_for("M.Outputs.X", 2)
+    assert await served.value("M.Quality") == 64
 
 
 @pytest.mark.parametrize("how", ["replaced", "bad sample"])
