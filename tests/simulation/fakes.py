@@ -5,6 +5,8 @@ import contextlib
 import functools
 import os
 import sys
+from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 from unittest import mock
 
 import numpy as np
@@ -114,6 +116,7 @@ def installed():
         id(InferenceWorker): Worker,
         id(off_loop): _off_loop,
         id(probe): _probe,
+        id(ThreadPoolExecutor): lambda size: contextlib.nullcontext(SimpleNamespace(map=map)),
         id(limited): lambda seconds: contextlib.nullcontext(Attempt()),
     }
     with contextlib.ExitStack() as stack:

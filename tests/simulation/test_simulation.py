@@ -6,7 +6,8 @@ import pytest
 
 from opcua_onnx.core.collect.datapoint import Datapoint
 from opcua_onnx.core.collect.state import State
-from opcua_onnx.engine import chain
+from opcua_onnx.engine import chain, swapping
+from opcua_onnx.loading import stored
 from opcua_onnx.ua.links import outbound
 from tests.simulation.features import FEATURES
 from tests.simulation.world import simulator
@@ -61,6 +62,14 @@ def the_heartbeat_counts_beside_a_refused_quality(patch):
     patch(outbound, "_LAST", tuple(member for member in outbound._LAST if member != "Commands.Heartbeat"))
 
 
+def a_reload_keeps_the_old_scale(patch):
+    patch(swapping, "with_version_of", lambda served, configured: served)
+
+
+def a_rollback_keeps_the_new_scale(patch):
+    patch(stored, "restored", lambda current, settings, paths: current)
+
+
 @pytest.mark.parametrize(
     ("defect", "complaint"),
     [
@@ -69,6 +78,8 @@ def the_heartbeat_counts_beside_a_refused_quality(patch):
         (a_state_hides_what_it_skips, "its state has skipped"),
         (a_follower_hides_its_sources_skipped_runs, "of its window were missed"),
         (the_heartbeat_counts_beside_a_refused_quality, "the PLC would use"),
+        (a_reload_keeps_the_old_scale, "the true samples give"),
+        (a_rollback_keeps_the_new_scale, "the true samples give"),
     ],
 )
 def test_it_finds_a_defect_that_is_put_in(play, monkeypatch, defect, complaint):

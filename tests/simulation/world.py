@@ -33,7 +33,7 @@ class World:
         self.document = {"models": {}}
         self.models = {}
         self.keeps_versions = self.is_up = False
-        self._lasting = {}
+        self.swapper, self._lasting = None, {}
         for name in "ABC"[: self.random.choice((1, 1, 1, 2, 2, 3))]:
             self.models[name] = model = Model(name, self, features)
             self.document["models"][name] = model.settings
@@ -103,6 +103,8 @@ class World:
         tasks = [self.loop.create_task(part.stop()) for part in (self.swapper, *self.links) if part]
         if not self.loop.advance(5, until=lambda: all(task.done() for task in tasks)):
             self.fail("the server does not stop")
+        if self.swapper:
+            self.swapper.close()
 
     def play(self):
         self.save(*self.models.values())
@@ -114,6 +116,8 @@ class World:
             self.stop()
         except Exception as error:
             self.defect("a step raised", error)
+            if self.swapper:
+                self.swapper.close()
         finally:
             asyncio._set_running_loop(None)
             shutil.rmtree(self.folder / "data", ignore_errors=True)

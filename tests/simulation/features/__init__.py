@@ -5,7 +5,7 @@ from tests.simulation.features.chains import Follower
 from tests.simulation.features.handshakes import Handshake
 from tests.simulation.features.inputs import Constant, Inputs, Senders
 from tests.simulation.features.links import PlcReads, PlcWrites
-from tests.simulation.features.server import Server
+from tests.simulation.features.server import Server, Swaps
 from tests.simulation.features.state import State
 from tests.simulation.features.timing import Collecting, ComputeDelay, Running
 
@@ -24,4 +24,5 @@ FEATURES = [
     DatapointAge,
     ResultAge,
     Server,
+    Swaps,
 ]
