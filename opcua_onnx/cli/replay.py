@@ -1,6 +1,5 @@
 """`opcua-onnx replay`: runs recorded data through a model, and prints the report."""
 
-import codecs
 import signal
 import sys
 import threading
@@ -8,35 +7,16 @@ from pathlib import Path
 from typing import Any
 
 import click
-from pydantic import TypeAdapter, ValidationError
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 
+from opcua_onnx.cli.data_options import data_options
 from opcua_onnx.cli.options import config_option, console, json_option, print_json, table
-from opcua_onnx.config.fields import Duration
 from opcua_onnx.config.loader import load_config
-from opcua_onnx.replay.csv.reading import Form
-from opcua_onnx.replay.csv.times import ORDERS, UNITS
 from opcua_onnx.replay.job import Job, run_job
 
 _FILE = click.Path(path_type=Path, readable=False)
-_MARKS = {"point": ".", "comma": ",", ".": ".", ",": ","}
 _FIGURES = {"mae": "MAE", "rmse": "RMSE", "bias": "bias", "max": "largest"}
-
-
-def _duration(_: click.Context, __: click.Parameter, text: str | None) -> float | None:
-    try:
-        return None if text is None else float(TypeAdapter(Duration).validate_python(text))
-    except ValidationError:
-        raise click.BadParameter("give a duration with its unit, such as 500ms, 10s or 2h") from None
-
-
-def _encoding(_: click.Context, __: click.Parameter, name: str | None) -> str | None:
-    try:
-        b"".decode(name or "ascii"), "a".encode(name or "ascii")
-        return name and codecs.lookup(name).name
-    except (LookupError, UnicodeError):
-        raise click.BadParameter("give an encoding such as utf-8, cp1250 or shift_jis") from None
 
 
 @click.command()
@@ -46,36 +26,15 @@ def _encoding(_: click.Context, __: click.Parameter, name: str | None) -> str | 
 @click.option("--compare", type=_FILE, metavar="OTHER.onnx", help="Run this file too, beside the model's own.")
 @click.option("--truth", "truths", multiple=True, metavar="OUTPUT=COLUMN", help="Report an output's MAE or accuracy.")
 @click.option("--plot", type=_FILE, metavar="OUT.png", help="Draw the inputs and outputs.")
-@click.option("--map", "maps", multiple=True, metavar="DATAPOINT=COLUMN", help="A column or tag of another name.")
-@click.option("--run-every", type=click.IntRange(1), metavar="N", help="Run after every N rows.")
-@click.option("--max-gap", callback=_duration, metavar="DURATION", help="Reset the model after a longer gap in time.")
-@click.option("--hold", callback=_duration, metavar="DURATION", help="Keep a value this long where a tag has none.")
-@click.option("--sort", is_flag=True, help="Replay the rows in the order of their times.")
-@click.option("--decimal", type=click.Choice(list(_MARKS)), metavar="[point|comma]", help="The decimal mark.")
-@click.option("--date-order", type=click.Choice(list(ORDERS)), help="The order of day, month and year.")
-@click.option(
-    "--time",
-    "time_columns",
-    multiple=True,
-    metavar="COLUMN",
-    help="The column of the times, or `none`. Twice where date and time are apart.",
-)
-@click.option("--time-format", metavar="FORMAT", help="For other forms of time, as in '%Y%m%d %H%M'.")
-@click.option("--time-unit", type=click.Choice(list(UNITS)), help="The unit of times that are plain numbers.")
-@click.option("--tag-column", metavar="COLUMN", help="In long form, the column of the tags' names.")
-@click.option("--value-column", metavar="COLUMN", help="In long form, the column of the values.")
-@click.option("--encoding", callback=_encoding, metavar="NAME", help="If not Unicode or Windows-1252.")
+@data_options
 @config_option
 @json_option
-def replay(path: Path, as_json: bool, decimal: str | None, **options: Any) -> None:
+def replay(path: Path, as_json: bool, **options: Any) -> None:
     """Run recorded data through a model, offline.
 
-    DATA is one of the logger's files, or a plant's CSV export. --truth and --map may be given several times.
+    DATA is one of the logger's files, or a plant's CSV export. --truth, --map, --where and --reset-on may be repeated.
     """
-    if len(options["time_columns"]) > 2:
-        raise click.BadParameter("give one column, or one for the date and one for the time", param_hint="--time")
-    said = {name: options.pop(name) for name in Form.__dataclass_fields__ if name in options}
-    job = Job(form=Form(decimal=_MARKS.get(decimal or ""), **said), **options)
+    job = Job(**options)
     if threading.current_thread() is threading.main_thread():  # so that the unfinished result is removed
         before = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
         click.get_current_context().call_on_close(lambda: signal.signal(signal.SIGTERM, before))

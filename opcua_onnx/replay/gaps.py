@@ -6,7 +6,7 @@ from opcua_onnx.config import schema
 from opcua_onnx.core.plan import InputKind, Plan
 from opcua_onnx.replay.csv.reading import Notes, Sample
 from opcua_onnx.replay.csv.recording import Recording
-from opcua_onnx.replay.csv.times import SECOND
+from opcua_onnx.replay.csv.zones import SECOND
 from opcua_onnx.replay.player import Player
 
 _SAME_RATE = 0.2  # how far the data's usual step may be from `collect.every`
@@ -36,6 +36,11 @@ class Gaps:
 
     def cross(self, sample: Sample, players: Sequence[Player]) -> None:
         """Bring the models from the row before to this one."""
+        if sample.resets:
+            self._notes.add(f"line {sample.line}: the model is reset, since another series begins", "series")
+            self._last = None
+            for player in players:
+                player.reset()
         if sample.moment is None or not self._timed:
             self._last = None
             return

@@ -1,6 +1,5 @@
 """A text file as rows of cells, a line at a time, whatever its encoding and however stray its quotes."""
 
-import codecs
 import csv
 import io
 import itertools
@@ -8,13 +7,17 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from opcua_onnx.config.faults import Fault, FaultError, Place
-from opcua_onnx.config.text_files import detect_encoding
+import chardet
+
+from opcua_onnx.config.faults import Fault, FaultError, Place, UnusableError
 from opcua_onnx.replay.csv.reading import Progress
 
 Row = tuple[int, list[str]]  # the line that it starts on, and its cells
 
-MAX_LINE = 2**27
+DELIMITERS = {"\t": "tab", ";": "semicolon", ",": "comma", "|": "bar", " ": "space"}
+# An image of 640 x 640 x 3 has 1,228,800 cells, and with all the digits of a double 31 million characters.
+MAX_LINE, MAX_CELLS = 40_000_000, 2_000_000
+ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
 _MAX_LINES_IN_A_CELL = 50
 _HEAD_LINES, _HEAD_CHARACTERS, _FEWEST_HEAD_LINES = 1200, 500_000, 8
 _NOT_TEXT = {
@@ -25,14 +28,6 @@ _NOT_TEXT = {
     b"%PDF": "a PDF",
 }
 
-
-def _as_windows_1252(error: UnicodeError) -> tuple[str, int]:
-    """A file can be plain ASCII for megabytes before its first degree sign."""
-    assert isinstance(error, UnicodeDecodeError)
-    return error.object[error.start : error.end].decode("cp1252", "replace"), error.end
-
-
-codecs.register_error("as-windows-1252", _as_windows_1252)
 csv.field_size_limit(MAX_LINE)
 
 
@@ -41,12 +36,17 @@ class TextFile:
 
     def __init__(self, path: Path, encoding: str | None, progress: Progress) -> None:
         self.path, self._progress = path, progress
+        self.doubt = ""  # what to tell the user of an encoding that is only assumed
         if path.exists() and not path.is_file():
             raise self.fault(None, "this is not a file", "Name a CSV file. A pipe will not do: it is read twice.")
         with path.open("rb") as file:
             start = file.read(65536)
         self._size = path.stat().st_size
-        self.encoding = encoding or detect_encoding(start)
+        found = encoding or chardet.detect(start, include_encodings=ENCODINGS, compat_names=False)["encoding"]
+        self.encoding = found if found and found != "ascii" else "utf-8"
+        if found == "cp1252" and not encoding:
+            self.doubt = "the file is not Unicode, so it is read as Windows-1252; if its names or texts look wrong, "
+            self.doubt += "give --encoding, as in cp1250, cp1251, shift_jis, gbk, cp949 or utf-8"
         kind = next((kind for magic, kind in _NOT_TEXT.items() if start.startswith(magic)), "")
         if kind or (start[:200].count(0) > 2 and not self.encoding.startswith(("utf-16", "utf-32"))):
             raise self.fault(None, f"this is {kind or 'a binary file'}, not text", "Save the data as CSV.")
@@ -61,17 +61,23 @@ class TextFile:
             raise self.fault(None, "the file is empty", "Export the data again.")
 
     def fault(self, line: int | None, cause: str, remedy: str) -> FaultError:
-        return FaultError(Fault(str(self.path), None if line is None else Place(line), cause, remedy))
+        if self.doubt and not (cause + remedy).isascii():
+            remedy += f" T{self.doubt[1:]}."
+        elif "\ufffd" in cause + remedy:
+            remedy += f" Some bytes are not {self.encoding}: give the right --encoding."
+        return FaultError(Fault(str(self.path), Place(line) if line else None, cause, remedy))
 
     def lines(self, doing: str = "") -> Iterator[str]:
-        errors = "as-windows-1252" if self.encoding.startswith("utf-8") else "replace"
-        with self.path.open("rb") as raw, io.TextIOWrapper(raw, self.encoding, errors, newline="") as file:
+        with self.path.open("rb") as raw, io.TextIOWrapper(raw, self.encoding, "replace", newline="") as file:
             number = unreported = 0
             try:
-                while line := file.readline(MAX_LINE):
+                while line := file.readline(MAX_LINE + 1):
                     number += 1
-                    if len(line) == MAX_LINE:
-                        raise self.fault(number, "the line has no end", "Save the data as CSV, a row to each line.")
+                    if len(line) > MAX_CELLS and (
+                        len(line) > MAX_LINE or max(map(line.count, DELIMITERS)) >= MAX_CELLS
+                    ):
+                        cause = f"the line has over {MAX_LINE:,} characters or {MAX_CELLS:,} cells"
+                        raise self.fault(number, cause, "Save the data as CSV, a row to each line.")
                     unreported += len(line)
                     if doing and unreported > 16384:
                         unreported = 0
@@ -84,9 +90,12 @@ class TextFile:
 def exact_rows(lines: Iterable[str]) -> Iterator[Row]:
     """For the logger's files, whose every space and line break is meant."""
     reader, number = csv.reader(lines), 1
-    for cells in reader:
-        yield number, cells
-        number = reader.line_num + 1
+    try:
+        for cells in reader:
+            yield number, cells
+            number = reader.line_num + 1
+    except csv.Error:
+        raise UnusableError(f"a quote on line {number} is never closed", "Remove that line.") from None
 
 
 def split_rows(lines: Iterable[str], delimiter: str) -> Iterator[Row]:
@@ -94,9 +103,13 @@ def split_rows(lines: Iterable[str], delimiter: str) -> Iterator[Row]:
     source, number = iter(lines), 1
     ahead: deque[str] = deque()
     while line := ahead.popleft() if ahead else next(source, ""):
-        line, used = line.lstrip("\ufeff"), 1  # files that were joined keep their BOMs
+        used = 1
+        if not line.isascii():  # files that were joined or saved again keep their BOMs
+            line = line.lstrip("\ufeff").removeprefix("ï»¿")
+        if delimiter == " ":
+            line = " ".join(line.split())
         if '"' not in line:
-            cells = [cell.strip() for cell in line.split(delimiter)]
+            cells = list(map(str.strip, line.split(delimiter)))
         else:
             found = _quoted([line], delimiter)
             if found is None:

@@ -4,12 +4,16 @@ import difflib
 import functools
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from opcua_onnx.config.faults import UnusableError
 from opcua_onnx.replay.csv.reading import Signal, quote
 
-_UNIT = re.compile(r"\s*(\[[^\[\]]*[^\d\[\]][^\[\]]*\]|\([^()]*[^\d()][^()]*\)|\n.*| / \S+| ValueY|\.Value)$", re.S)
+_UNIT = re.compile(
+    r"\s*(\[[^\[\]]*[^\d\[\]][^\[\]]*\]|(, [^\s,]+ )?\([^()]*[^\d()][^()]*\)|\n.*|( /|,) [^\s,]+| ValueY|\.Value)$",
+    re.S,
+)
+_NUMBERED = re.compile(r"#([1-9]\d{0,8})")
 _ELEMENT = re.compile(r"(.*?)[\s_.]*(?:\[(\d{1,9})\]|\((\d{1,9})\)|(?<!\d)(\d{1,9}))", re.S)
 
 
@@ -24,6 +28,18 @@ def without_unit(heading: str) -> str:
     return _UNIT.sub("", heading) if len(heading) < 300 else heading
 
 
+def position(name: str) -> int:
+    """The 3 of `#3`, or 0."""
+    return int(found[1]) if (found := _NUMBERED.fullmatch(name)) else 0
+
+
+def argument(headings: Sequence[str], column: int) -> str:
+    """How an option names this column beyond doubt."""
+    name = headings[column]
+    typable = 0 < len(name) <= 60 and name.isprintable() and "=" not in name and not name.startswith("-")
+    return name if typable and headings.count(name) == 1 else f"#{column + 1}"
+
+
 def _element(heading: str) -> tuple[str, int] | None:
     found = _ELEMENT.fullmatch(without_unit(heading)) if len(heading) < 300 else None
     return (found[1], int(found[2] or found[3] or found[4])) if found else None
@@ -33,8 +49,9 @@ class Wanted:
     """Tells whether a cell names one of the signals."""
 
     def __init__(self, signals: Sequence[Signal]) -> None:
-        self._whole = {key(signal.column) for signal in signals}
-        self._split = {key(signal.column) for signal in signals if signal.length or signal.window}
+        self._whole = {key(signal.column) for signal in signals if not position(signal.column)}
+        self._arrays = {key(signal.column) for signal in signals if signal.length}
+        self._split = self._arrays | {key(signal.column) for signal in signals if signal.window}
         self.named = functools.lru_cache(4096)(self._named)
 
     def among(self, cells: Sequence[str]) -> dict[str, int]:
@@ -45,8 +62,9 @@ class Wanted:
         for name in (key(cell), key(without_unit(cell))):
             if name in self._whole:
                 return name
-        element = _element(cell) if self._split else None
-        return key(element[0]) if element and key(element[0]) in self._split else None
+        split = self._split if "[" in cell else self._arrays  # as in `_elements`
+        element = _element(cell) if split else None
+        return key(element[0]) if element and key(element[0]) in split else None
 
 
 class Index:
@@ -64,12 +82,10 @@ class Index:
                 self.elements.setdefault(key(element[0]), []).append((*element, column))
 
     def find(self, name: str) -> list[int]:
-        """The closest matches: as written, then whatever the case and spacing, then without a unit."""
-        for spelling, wanted in zip(self._spellings, (name, key(name), key(name)), strict=True):
-            if wanted in spelling:
-                return spelling[wanted]
-        number = re.fullmatch(r"#([1-9]\d{0,8})", name)
-        return [int(number[1]) - 1] if number and int(number[1]) <= self._count else []
+        """The closest matches: as written, then by number, then whatever the case and spacing, then without a unit."""
+        written, respelt, bare = self._spellings
+        numbered = [position(name) - 1] if 0 < position(name) <= self._count else []
+        return written.get(name) or numbered or respelt.get(key(name)) or bare.get(key(name), [])
 
 
 def find(name: str, headings: Sequence[str]) -> list[int]:
@@ -102,7 +118,7 @@ def bind(signals: Sequence[Signal], headings: Sequence[str], what: str) -> dict[
             places = " and ".join(f"#{index + 1} {quote(headings[index])}" for index in found[:5])
             choice = f"#{found[0] + 1}" if what == "column" else headings[found[0]]
             cause = f"{len(found)} {what}s could be {signal.column}: {places}"
-            raise UnusableError(cause, f"Choose one, as in {_option(signal)} '{signal.name}={choice}'.")
+            raise UnusableError(cause, f"Choose one, as in {_option(signal, choice)}.")
         if found and (signal.length or 1) == 1:
             bound[signal] = found if signal.length else found[0]
             if not signal.is_truth and signal.column == signal.name:
@@ -115,12 +131,14 @@ def bind(signals: Sequence[Signal], headings: Sequence[str], what: str) -> dict[
         elif not signal.optional or signal.column != signal.name:
             missing.append(signal)
     if missing:
-        raise _explain_missing(missing, headings, what)
+        taken = {column for span in bound.values() for column in ([span] if isinstance(span, int) else span)}
+        raise _explain_missing(missing, headings, what, taken)
     return bound
 
 
-def _option(signal: Signal) -> str:
-    return "--truth" if signal.is_truth else "--map"
+def _option(signal: Signal, column: str) -> str:
+    pair = f"{signal.name}={column}".replace("'", "'\\''")
+    return f"{'--truth' if signal.is_truth else '--map'} '{pair}'"
 
 
 def _elements(signal: Signal, known: Index, headings: Sequence[str], what: str) -> list[int]:
@@ -140,13 +158,33 @@ def _elements(signal: Signal, known: Index, headings: Sequence[str], what: str) 
     return columns[:count] if signal.length else columns[-count:]
 
 
-def _explain_missing(missing: list[Signal], headings: Sequence[str], what: str) -> UnusableError:
+def _explain_missing(
+    missing: list[Signal], headings: Sequence[str], what: str, taken: Collection[int]
+) -> UnusableError:
     first, names = missing[0], list(dict.fromkeys(signal.column for signal in missing))
     cause = f"there is no {what} for {', '.join(names[:12])}{', ...' * (len(names) > 12)}"
     if first.length and first.length > 1:
         remedy = f"It is an array, so each row needs {first.column}[0] to {first.column}[{first.length - 1}]."
         return UnusableError(f"there are no {what}s for the elements of {first.column}", remedy)
-    near = [heading for heading in headings if key(first.column) in key(heading)]
-    near = near or difflib.get_close_matches(first.column, headings[:1000], n=1)
-    example = f"{_option(first)} '{first.name}={near[0] if near else what.upper()}'"
-    return UnusableError(cause, f"Name it, as in {example}. {listing(headings, what + 's')}")
+    free = {key(name): column for column, name in enumerate(headings[:1000]) if column not in taken}
+    near = [_near(key(signal.column), free) for signal in missing[:12]]
+    examples = []
+    for signal, found in zip(missing, near, strict=False):
+        # Only a sole candidate is offered: the wrong one would give Good results of another signal.
+        sole = len(found) == 1 and near.count(found) == 1
+        name = what.upper() if not sole else argument(headings, found[0]) if what == "column" else headings[found[0]]
+        examples.append(_option(signal, name))
+    return UnusableError(cause, f"Name it, as in {' '.join(examples)}. {listing(headings, what + 's')}")
+
+
+def _near(name: str, free: dict[str, int]) -> list[int]:
+    """Flow2 is not near Flow1, and neither is the time or the quality of Flow1."""
+    numbers = re.findall(r"\d+", name)
+    others = [
+        other
+        for other in free
+        if not re.search("time|quality|status", other.replace(name, ""))
+        and (not numbers or re.findall(r"\d+", other)[-len(numbers) :] == numbers)
+    ]
+    close = [other for other in others if name in other] or difflib.get_close_matches(name, others, cutoff=0.7)
+    return [free[other] for other in close]

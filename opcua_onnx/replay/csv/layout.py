@@ -9,26 +9,25 @@ from dataclasses import dataclass, field
 from opcua_onnx.config.faults import UnusableError
 from opcua_onnx.core.quality import QUALITY_BAD, QUALITY_GOOD, QUALITY_UNCERTAIN
 from opcua_onnx.replay.csv import headings
-from opcua_onnx.replay.csv.delimited import Row, exact_rows, split_rows
+from opcua_onnx.replay.csv.delimited import DELIMITERS, Row, exact_rows, split_rows
 from opcua_onnx.replay.csv.headings import Wanted, key, without_unit
 from opcua_onnx.replay.csv.numerals import is_number, means_no_value
 from opcua_onnx.replay.csv.reading import Form, Signal, quote
-from opcua_onnx.replay.csv.times import shape
+from opcua_onnx.replay.csv.times import fits_format, shape
 from opcua_onnx.storage.log_format import FIXED_COLUMNS, unmark_text
-
-DELIMITERS = {"\t": "tab", ";": "semicolon", ",": "comma", "|": "bar"}
 
 _PREAMBLE_LINES = 300
 _SAMPLED_ROWS = 200
 _TAG = re.compile(
-    r"(tag|var|variable|signal|item|point|datapoint|channel|sensor|node|metric|field)(name|id|path)?|name"
+    r"(tag|var|variable|signal|item|point|datapoint|channel|sensor|node|metric|field)(name|id|index|path)?|name"
 )
 _VALUE = re.compile(r"(var|tag|real|mess|process)?(value|val|wert|valeur|valor)|reading")
 _TIME = re.compile(
-    r"(utc|local|source|unix|epoch|elapsed)?(time(stamp|string)?|date(time)?|epoch|ts|zeit(stempel)?|datum|uhrzeit)"
+    r"(utc|local|source|unix|epoch|elapsed)?(time(stamp|string)?|tstamp|date(time)?|epoch|ts|zeit(stempel)?|datum|uhrzeit)"
     r"(utc|s|sec|ms|us|ns)?"
 )
 _TIME_WORD = re.compile(r"time|date|zeit|datum|stamp|^$", re.I)
+_LIKE_TIME = re.compile(r"\d:\d\d|\d([-/.])\d\d?\1\d{2,4}(?![\d.])|\d ?h ?\d\d")
 _LOGGED = re.compile(r"[-\d]{10}T[:.\d]+Z,\d")
 _MILLISECONDS = re.compile(r"millitm|msec|ms|millis|milliseconds?")
 
@@ -38,12 +37,14 @@ class Layout:
     """Where the table is in a file, and how it is laid out."""
 
     delimiter: str
-    line: int
+    line: int  # of the header; without one, that before the first row
     header: list[str]
     below: list[Row]  # the first rows under the header that are not blank
     exact: bool = False  # as the logger wrote it
     tag: int | None = None  # in long form
     value: int | None = None
+    headless: bool = False
+    legend: dict[str, str] = field(default_factory=dict)  # the names of tags that the rows give by number
     kinds: dict[int, str] = field(default_factory=dict)
 
     @property
@@ -75,41 +76,49 @@ def _kind(cell: str) -> str:
 
 def find_layout(head: list[str], signals: Sequence[Signal], form: Form) -> Layout:
     wanted = Wanted([signal for signal in signals if not signal.is_truth])
-    if head[0].startswith(",".join(FIXED_COLUMNS) + ",") and _LOGGED.match("".join(head[1:2])):
+    long_asked = form.tag_column or form.value_column
+    if not long_asked and head[0].startswith(",".join(FIXED_COLUMNS) + ",") and _LOGGED.match("".join(head[1:2])):
         (_, header), *below = exact_rows(head)
         log = Layout(",", 1, [unmark_text(cell) for cell in header], below[:-1] or below, exact=True)
         if log.is_log and not _long_columns([cell for cell in header if not wanted.named(cell)], form):
             return log
-    needed = len({key(signal.column) for signal in signals if not signal.is_truth and not signal.optional})
+    required = [signal.column for signal in signals if not signal.is_truth and not signal.optional]
+    positions = [headings.position(column) for column in required]
+    needed = len({key(column) for column in required if not headings.position(column)})
     tables = {mark: [row for row in split_rows(head, mark) if any(row[1])] for mark in DELIMITERS}
+    if any(mark in line for line in head[-3:] for mark in "\t;|"):
+        del tables[" "]
     best: tuple[tuple[int, ...], str, int] | None = None
     for mark, rows in tables.items():
         widths = Counter(len(cells) for _, cells in rows[-_SAMPLED_ROWS:])
         usual = widths.most_common(1)[0][0] if widths else 0
         for index, (_, cells) in enumerate(rows[:_PREAMBLE_LINES]):
+            if mark == " " and not (len(cells) == usual > 1 and "," not in "".join(cells)):
+                continue
             names = wanted.among(cells)
-            wordy = all(not cell or wanted.named(cell) or _kind(cell) == "text" for cell in cells)
+            wordy = all(cell.lower() in ("", "no") or wanted.named(cell) or _kind(cell) == "text" for cell in cells)
+            wordy = wordy and bool(names or any(map(str.isalpha, "".join(cells))))
             if not wordy and (len(names) < 2 or any(map(shape, cells))):
                 continue
             long = wordy and _long_columns(cells, form) is not None
-            whole = len(names) >= max(needed, 1) and not form.tag_column
+            whole = len(names) >= max(needed, 1) and not long_asked
             filled = sum(map(bool, cells))
             fits = len(cells) >= usual > 1 and 2 * filled > usual
             rank = (whole, long, len(names), fits, filled > 1, filled, -index)
             if best is None or rank > best[0]:
                 best = rank, mark, index
-    headless = UnusableError("no line names the columns", "Add a header line with the datapoints' names.")
+    if positions and all(positions) and (best is None or sum(map(bool, tables[best[1]][best[2]][1])) == 1):
+        return _without_header(tables, max(positions))
+    example = f"--map '{signals[0].name}=#2'"
+    headless = UnusableError("no line names the columns", f"Add a header, or number each column, as in {example}.")
     if best is None:
         raise headless
     (complete, *_), mark, index = best
     if complete:
         index = _last_header(tables[mark], index, wanted)
     line, header = tables[mark][index]
-    if len(header) == 1 and not complete:
-        if any(mark in header[0] for mark in DELIMITERS):
-            raise headless
-        if sum(bool(wanted.named(word)) for word in header[0].split()) > 1:
-            raise UnusableError("the cells are separated by spaces", "Save the data with commas, semicolons or tabs.")
+    if len(header) == 1 and not complete and any(mark in header[0] for mark in "\t;,|"):
+        raise headless
     layout = Layout(mark, line, header, tables[mark][index + 1 :])
     if len(header) == 1 and all(len(cells) == 1 for _, cells in tables[","][index:]):
         layout.delimiter = ","  # one column, and no decimal comma in sight
@@ -117,7 +126,23 @@ def find_layout(head: list[str], signals: Sequence[Signal], form: Form) -> Layou
         layout.header = [unmark_text(cell) for cell in header]
     if not complete:
         _find_long_form(layout, wanted, form)
+    if layout.tag is not None and key(header[layout.tag]).endswith("index"):  # FactoryTalk lists its tags above
+        above = [cells for _, cells in tables[mark][:index] if len(cells) > 1]
+        layout.legend = {cells[1]: cells[0] for cells in above if wanted.named(cells[0]) and cells[1].isdigit()}
     return layout
+
+
+def _without_header(tables: dict[str, list[Row]], least_width: int) -> Layout:
+    """The separator is the one that leaves the fewest words in the cells."""
+
+    def fit(mark: str) -> tuple[bool, float, int]:
+        cells = tables[mark][len(tables[mark]) // 2][1] if tables[mark] else [""]
+        return len(cells) >= least_width, sum(_kind(cell) != "text" for cell in cells[:200]) / len(cells), len(cells)
+
+    mark = max(tables, key=fit)
+    rows = list(itertools.dropwhile(lambda row: all(_kind(cell) == "text" for cell in row[1]), tables[mark]))
+    header = [f"#{column + 1}" for column in range(fit(mark)[2])]
+    return Layout(mark, rows[0][0] - 1 if rows else 0, header, rows, headless=True)
 
 
 def _last_header(rows: list[Row], index: int, wanted: Wanted) -> int:
@@ -205,6 +230,19 @@ def find_times(layout: Layout, used: list[int], form: Form) -> TimeColumns | Non
     taken = set(used)
     free = [column for column in range(len(header)) if column not in taken]
     named = [column for column in free if _names_time(header[column]) and layout.kind(column)]
+    if form.time_format:
+        likely = sorted(free[:200], key=lambda column: column not in named)
+        pairs = [*itertools.permutations(named[:3], 2), *itertools.pairwise(free[:200])]
+        rows = [cells for _, cells in layout.below[-5:] if len(cells) >= len(header)]
+        fitting = [
+            times
+            for times in map(TimeColumns, [*zip(likely), *pairs])
+            if any(fits_format(times.cell(cells), form.time_format) for cells in rows)
+        ]
+        if len(fitting) == 1:
+            return fitting[0]
+    if form.time_unit and len(numbers := [column for column in named if layout.kind(column) == "number"]) == 1:
+        return TimeColumns((numbers[0],), numeric=True)
     both, dates, clocks = (
         sorted((column for column in free if layout.kind(column) == kind), key=lambda column: column not in named)
         for kind in ("both", "date", "clock")
@@ -227,6 +265,17 @@ def find_times(layout: Layout, used: list[int], form: Form) -> TimeColumns | Non
     if form.time_format and named:
         return TimeColumns(tuple(named[:2]))
     return TimeColumns((named[0],), layout.kind(named[0]) == "number") if named else None
+
+
+def unread_time(layout: Layout, free: list[int]) -> tuple[int, str] | None:
+    """A column that looks like a time, by its name or its cells, and one of those."""
+    cells = layout.below[len(layout.below) // 2][1]
+    for column in free[:200]:
+        if cell := "".join(cells[column : column + 1]):
+            worded = re.search(r"(?<![a-z])(time|date|zeit|datum)|stamp", layout.header[column], re.I)
+            if (worded and any(map(str.isdigit, cell))) or _LIKE_TIME.search(cell):
+                return column, cell
+    return None
 
 
 def is_unit_row(layout: Layout, cells: list[str], used: list[int]) -> bool:

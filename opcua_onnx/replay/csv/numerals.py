@@ -4,7 +4,7 @@ import math
 import re
 import struct
 import unicodedata
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -31,7 +31,6 @@ _NUMBER = {
     for mark, group in (".,", ",.")
 }
 _SIGNS = str.maketrans({"\u2212": "-", "\u2013": "-", "\u2019": "'"})
-_FLOAT = struct.Struct("f")
 _NAMES = {".": "point", ",": "comma"}
 
 
@@ -72,20 +71,28 @@ def number_reader(data_type: DataType, mark: str, clamp: bool) -> Callable[[str]
                 return cast(np.array([float(text)]), kind, clamp=True).item()
             return Bad(str(error))
 
-    other, single = "," if mark == "." else ".", kind is DataType.FLOAT
+    if not kind.is_float:
+        return general
+    quick = row_reader([kind], mark)
+    return lambda cell: numbers[0] if (numbers := quick([cell])) else general(cell)
 
-    def floating(cell: str) -> Any:
+
+def row_reader(kinds: Sequence[DataType], mark: str) -> Callable[[Sequence[str]], tuple[float, ...] | None]:
+    """Reads cells of floats in one step. It gives None unless each is a plain number that fits its type."""
+    other = "," if mark == "." else "."
+    row = struct.Struct("=" + "".join("f" if kind is DataType.FLOAT else "d" for kind in kinds))
+
+    def read(cells: Sequence[str]) -> tuple[float, ...] | None:
         try:
-            if other not in cell and "_" not in cell:
-                number = float(cell.replace(",", "."))
-                number = _FLOAT.unpack(_FLOAT.pack(number))[0] if single else number
-                if math.isfinite(number):
-                    return number
-        except (ValueError, OverflowError):
-            pass
-        return general(cell)
+            text = "\0".join(cells)
+            if other in text or "_" in text:
+                return None
+            numbers = row.unpack(row.pack(*map(float, text.replace(",", ".").split("\0") if other == "." else cells)))
+        except (ValueError, OverflowError, TypeError, struct.error):
+            return None
+        return numbers if math.isfinite(sum(numbers)) else None
 
-    return floating if kind.is_float else general
+    return read
 
 
 class DecimalSurvey:

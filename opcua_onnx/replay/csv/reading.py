@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
+from zoneinfo import ZoneInfo
 
 from opcua_onnx.core.tensors.operand import DataType
 from opcua_onnx.core.text import printable
@@ -20,6 +21,9 @@ class Form:
     time_columns: tuple[str, ...] = ()
     time_format: str | None = None
     time_unit: str | None = None
+    timezone: ZoneInfo | None = None
+    where: tuple[tuple[str, str], ...] = ()  # a column and a value
+    reset_on: tuple[str, ...] = ()
     tag_column: str | None = None
     value_column: str | None = None
     hold: float | None = None
@@ -66,6 +70,7 @@ class Sample:
     values: dict[Signal, Any]
     uncertain: set[Signal]
     logged: int | None = None  # the logger's quality for the whole snapshot
+    resets: bool = False  # it is the first of another series
 
 
 class Notes:

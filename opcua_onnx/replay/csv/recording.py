@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from opcua_onnx.core.plan import InputKind, InputPlan, Plan
-from opcua_onnx.replay.csv.layout import DELIMITERS
+from opcua_onnx.replay.csv.delimited import DELIMITERS
 from opcua_onnx.replay.csv.reading import Form, Notes, Progress, Sample, Signal
 from opcua_onnx.replay.csv.samples import Samples
 from opcua_onnx.replay.csv.table import Table
@@ -59,7 +59,8 @@ class Recording:
             self.main = self.tables[0]
         for table in self.tables:
             table.survey()
-        self._samples = [Samples(table, form, notes, progress) for table in self.tables]
+        remembers = bool(plan.states) or any(block.kind is InputKind.TIME_SERIES for block in inputs)
+        self._samples = [Samples(table, form, notes, progress, remembers) for table in self.tables]
         self.signals = [signal for table in self.tables for signal in table.bound if not signal.is_truth]
         whole = {isinstance(span, list) for t in self.tables for signal, span in t.bound.items() if signal.window}
         self.snapshots = whole == {True} or (self.main.is_log and not whole)  # each row holds all that a run needs
@@ -73,6 +74,8 @@ class Recording:
         for point in plan.datapoints.values():
             if point.name not in read and not point.constant:
                 notes.add(f"{point.name} has no column, so it keeps its `initial` value and results are Uncertain")
+            elif point.constant and point.name in form.columns:
+                notes.add(f"--map has no effect on {point.name}, which is a `constant`")
 
     def _open_log(
         self, inputs: dict[Path, InputPlan], truths: Sequence[Signal], form: Form, progress: Progress
@@ -91,9 +94,9 @@ class Recording:
         return tables
 
     def __iter__(self) -> Iterator[Sample]:
-        if len(self._samples) == 1:
-            yield from self._samples[0]
-            return
+        return iter(self._samples[0]) if len(self._samples) == 1 else self._side_by_side()
+
+    def _side_by_side(self) -> Iterator[Sample]:
         rows = itertools.zip_longest(*self._samples)
         for parts in rows:
             if None in parts:
@@ -125,7 +128,7 @@ class Recording:
             "encoding": main.file.encoding.removesuffix("-sig"),
             "separator": DELIMITERS[main.layout.delimiter],
             "decimal": "point" if main.mark == "." else "comma",
-            "headerLine": main.layout.line,
+            "headerLine": None if main.layout.headless else main.layout.line,
             "time": [main.layout.header[column] for column in main.times.columns] if main.times else [],
             "dateOrder": ORDERS.get(main.clock.order or ""),
             "quality": [grades.heading for grades in main.grades.values()],

@@ -10,12 +10,13 @@ from pathlib import Path
 
 from opcua_onnx.config.faults import UnusableError
 from opcua_onnx.core.tensors.operand import DataType
-from opcua_onnx.replay.csv import headings
+from opcua_onnx.replay.csv import headings, zones
 from opcua_onnx.replay.csv.delimited import TextFile, exact_rows, split_rows
 from opcua_onnx.replay.csv.grades import Grades, graded_name
-from opcua_onnx.replay.csv.layout import find_layout, find_times, is_unit_row
+from opcua_onnx.replay.csv.layout import find_layout, find_times, is_unit_row, unread_time
 from opcua_onnx.replay.csv.numerals import DecimalSurvey, is_number, means_no_value
 from opcua_onnx.replay.csv.reading import Form, Moment, Notes, Progress, Signal, quote
+from opcua_onnx.replay.csv.series import SeriesSurvey
 from opcua_onnx.replay.csv.times import TimeReader
 from opcua_onnx.storage.log_format import FIXED_COLUMNS
 
@@ -36,6 +37,15 @@ class Table:
         self._signals, self._form, self._notes = signals, form, notes
         with self.faults_at(lambda: None):
             self.layout = layout = find_layout(self.file.head, signals, form)
+            self._where: dict[int, set[str]] = {}
+            for name, value in form.where:
+                self._where.setdefault(headings.named_by("--where", name, layout.header), set()).add(value)
+            resets = [name for name in form.reset_on if name != "none"]
+            self.reset_on = [headings.named_by("--reset-on", name, layout.header) for name in resets]
+        if self.file.doubt:
+            notes.add(self.file.doubt)
+        if layout.headless:
+            notes.add(f"no line names the columns, so line {layout.line + 1} is the first row of data")
         self.is_log, self.is_long = layout.is_log, layout.tag is not None
         self.mark = form.decimal or "."
         self.names: list[str] = [] if self.is_long else layout.header  # of the columns or, in long form, the tags
@@ -86,20 +96,59 @@ class Table:
             for column, name in enumerate(layout.header):
                 if column not in taken and graded_name(name) in owners:
                     self.grades[column] = Grades(name)
+        if self._where and not next(self._rows(""), None):
+            found = {c: dict.fromkeys("".join(cells[c : c + 1]) for _, cells in layout.below) for c in self._where}
+            listed = (headings.listing(list(found[c]), f"first values of {quote(layout.header[c])}") for c in found)
+            raise self.file.fault(None, "no row meets --where", " ".join(listed))
         self._read_ahead()
         if self.is_long:
             with self.faults_at(lambda: layout.line):
                 self.bound = headings.bind(self._signals, self.names, "tag")
-        moments = [moment.nanoseconds for moment in self._first_moments()]
-        steps = [after - before for before, after in itertools.pairwise(moments) if after != before]
+        steps = self._first_steps()
         self.usual_step = statistics.median_low(map(abs, steps)) if steps else 0
         self.newest_first = sum(step < 0 for step in steps) > 0.9 * len(steps) and not self.is_log
+        self.clock.rewind(-self.usual_step if self.newest_first else self.usual_step)
+        times = self.times
+        read = {*self._used, *self._numeric, *self.grades, *self.reset_on, *(times.columns if times else ())}
+        read |= {times.milliseconds} if times and times.milliseconds else set()
+        free = [column for column in range(len(layout.header)) if column not in read]
+        self._check_times(free)
+        self.series = SeriesSurvey(
+            layout, [] if self.is_log or self._form.reset_on == ("none",) else free, self.newest_first
+        )
+
+    def _check_times(self, free: list[int]) -> None:
+        """Neither a column that looks like a time nor an option for times is passed over in silence."""
+        form, layout, times = self._form, self.layout, self.times
+        options = {
+            "--time-format": form.time_format,
+            "--time-unit": form.time_unit,
+            "--date-order": form.date_order,
+            "--timezone": form.timezone,
+        }
+        self._time_options = [option for option, value in options.items() if value]
+        if form.time_columns:
+            return
+        if not times and self._time_options:
+            cause = f"{self._time_options[0]} is given, but no column is known to hold the times"
+            remedy = f"Name it with --time. {headings.listing(layout.header, 'columns')}"
+            raise self.file.fault(layout.line, cause, remedy)
+        partial = not times or (len(times.columns) == 1 and layout.kind(times.columns[0]) in ("date", "clock"))
+        if partial and (unread := unread_time(layout, free)):
+            told = f"{quote(unread[1])} under {quote(layout.header[unread[0]])} looks like a time, but is not read"
+            self._notes.add(f"{told}; name the time's columns with --time, and its form with --time-format")
 
     def lines(self, doing: str) -> Iterator[Line]:
         times, width, header = self.times, len(self.layout.header), self.layout.header
+        clock, series, tag_column = self.clock, self.series, self.layout.tag
+        zone: tuple[str, int, str] | None = None  # of the first time, with its line and its cell
         doubtful: list[Line] = []  # a lone word is a footer at the end, and a bad sample before it
         for number, cells, given in self._rows(doing):
-            moment = self.clock.read(times.cell(cells)) if times else None
+            tag = "" if tag_column is None else self._wanted.named(cells[tag_column]) and cells[tag_column]
+            try:
+                moment = clock.read(times.cell(cells), tag) if times else None
+            except UnusableError as error:
+                raise self.file.fault(number, error.cause, error.remedy) from None
             if moment is None and self._is_remark(cells):
                 if len(places := self._wanted.among(cells)) >= max(len(self._places), 1) and places != self._places:
                     cause = f"a second header has the columns in another order than that on line {self.layout.line}"
@@ -109,8 +158,17 @@ class Table:
                 else:
                     self._leave_out(number, cells)
                 continue
-            yield from doubtful
-            doubtful.clear()
+            if doubtful:
+                yield from doubtful
+                doubtful.clear()
+            if times and moment and not (zone and zone[0] == clock.zone):
+                if given < self._least_width:
+                    moment = None if zone else moment  # the zone is cut off
+                elif zone:
+                    cause = f"{quote(times.cell(cells))} and {quote(zone[2])} on line {zone[1]} are not known to be"
+                    raise self.file.fault(number, f"{cause} in one time zone", zones.advice(zone[0], clock.zone))
+                else:
+                    zone = clock.zone, number, times.cell(cells)
             fault = ""
             if times and moment is None:
                 fault = "has no readable time"
@@ -129,9 +187,15 @@ class Table:
                         "Export them on one time base, or in long form. If one column times all, name it with --time."
                     )
                     raise self.file.fault(number, cause, remedy)
+            if series.columns and tag is not None and not fault:
+                owner = (tag, *(cells[column] for column in self.reset_on)) if self.reset_on else tag
+                series.see(number, owner, moment[0] if moment else None, cells)
             yield number, moment, cells, fault
         for number, _, cells, _ in doubtful:
             self._leave_out(number, cells)
+        for option in self._time_options:
+            if option not in clock.applied:
+                self._notes.add(f"{option} has no effect on times of this form")
 
     def _leave_out(self, number: int, cells: list[str]) -> None:
         text = quote(self.layout.delimiter.join(filter(None, cells)))
@@ -146,8 +210,18 @@ class Table:
                 continue
             # Each page may repeat the header, with its unit rows.
             heading = not layout.exact and (cells == layout.header or (heading and cells in self._units))
-            if not heading:
-                yield number, cells if len(cells) >= width else cells + [""] * (width - len(cells)), len(cells)
+            if heading:
+                continue
+            if (given := len(cells)) < width:
+                cells += [""] * (width - given)
+            # A second header passes, since it may have moved the columns.
+            if self._where and not all(
+                cells[c] in them or cells[c] == layout.header[c] for c, them in self._where.items()
+            ):
+                continue
+            if layout.legend and layout.tag is not None:
+                cells[layout.tag] = layout.legend.get(cells[layout.tag], cells[layout.tag])
+            yield number, cells, given
 
     def _is_remark(self, cells: list[str]) -> bool:
         """Whether a row without a time is a footer, a total or a comment."""
@@ -233,7 +307,7 @@ class Table:
             self.mark, told = (self.mark, "") if known else decimals.conclude()
         clock.mark = self.mark
         with self.faults_at(lambda: clock.line):
-            for text in filter(None, (told, clock.conclude())):
+            for text in filter(None, (told, clock.conclude(), clock.conclude_periods())):
                 self._notes.add(text)
         for column, grades in list(self.grades.items()):
             if not grades.convention:
@@ -242,9 +316,11 @@ class Table:
                 )
                 del self.grades[column]
 
-    def _first_moments(self) -> Iterator[Moment]:
-        if times := self.times:
-            for _, cells, _ in itertools.islice(self._rows(""), _SURVEYED_ROWS if not self.layout.exact else 2):
-                if moment := self.clock.read(times.cell(cells)):
-                    yield moment
-        self.clock.rewind()
+    def _first_steps(self) -> list[int]:
+        """From one time to the next that differs."""
+        moments = []
+        for _, cells, _ in itertools.islice(self._rows(""), _SURVEYED_ROWS if not self.layout.exact else 2):
+            with contextlib.suppress(UnusableError):  # the replay will come to it, and name the line
+                if self.times and (moment := self.clock.read(self.times.cell(cells))):
+                    moments.append(moment.nanoseconds)
+        return [after - before for before, after in itertools.pairwise(moments) if after != before]

@@ -3,27 +3,42 @@
 import functools
 import math
 import re
-from datetime import UTC, date, datetime, timedelta
+import unicodedata
+from collections.abc import Hashable
+from datetime import date, datetime, timedelta
 from decimal import Decimal
 
 from opcua_onnx.config.faults import UnusableError
 from opcua_onnx.replay.csv.numerals import plain
 from opcua_onnx.replay.csv.reading import Form, Moment, quote
+from opcua_onnx.replay.csv.zones import HOUR, NAMED, SECOND, LocalTimes
 
-SECOND = 10**9
-DAY = 86400 * SECOND
-UNITS = {"s": SECOND, "ms": 10**6, "us": 1000, "ns": 1, "min": 60 * SECOND, "h": 3600 * SECOND, "excel": DAY}
+DAY = 24 * HOUR
+UNITS = {"s": SECOND, "ms": 10**6, "us": 1000, "ns": 1, "min": 60 * SECOND, "h": HOUR, "excel": DAY}
 ORDERS = {"dmy": "day first", "mdy": "month first", "ymd": "year first"}
 
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_EPOCH = datetime(1970, 1, 1)  # noqa: DTZ001 (local times count from it too)
 _EXCEL_EPOCH = -25569 * DAY
 _UNIX_TIMES = range(10**9 * SECOND, 4 * 10**9 * SECOND)  # 2001 to 2096
-_MONTH_NAMES = "jan ene jän|feb fév|mar mär mrz|apr avr abr|may mai|jun|jul|aug aoû ago|sep|oct okt|nov|dec dez déc dic"
-_MONTHS = {name: number for number, names in enumerate(_MONTH_NAMES.split("|"), 1) for name in names.split()}
-_WORD = r"[^\W\d_]{3,9}\.?"
+_MONTHS = (  # without accents; a name may be cut short
+    "january januar januari janner janvier enero gennaio janeiro",
+    "february februar februari fevrier febrero febbraio fevereiro",
+    "march marz maerz mrz mars marzo marco maart mrt marts",
+    "april avril abril aprile",
+    "may mai mayo maggio maio mei maj",
+    "june juni juin junio giugno junho",
+    "july juli juillet julio luglio julho",
+    "august aout agosto augustus augusti",
+    "september septembre septiembre settembre setembro",
+    "october oktober octobre octubre ottobre outubro",
+    "november novembre noviembre novembro",
+    "december dezember decembre diciembre dicembre dezembro desember",
+)
+_WORD = r"[^\W\d_]{3,10}\.?"
 _DATE = (
     rf"\d{{1,4}}[-/.]\ ?\d{{1,2}}[-/.]\ ?\d{{1,4}}\.? | \d{{1,4}}\.?[-/\ ]?{_WORD}[-/,\ ]*\d{{2,4}}"
     rf"| {_WORD}[-/\ ]\d{{1,2}}[-/,\ ]+\d{{2,4}} | (?:19|20)\d{{6}}(?=[T_\ ])"
+    r"| \d\d?\ \d\d?\ (?:19|20)\d\d | (?:19|20)\d\d\ \d\d?\ \d\d?"
 )
 _STAMP = re.compile(
     rf"""(?:(?:D|DT|LDT|DTL|TOD)\#|')?  # the literals of IEC 61131-3, and a spreadsheet's mark for text
@@ -32,16 +47,20 @@ _STAMP = re.compile(
        (?:(?P=mark)(?P<second>\d\d)(?:[.,](?P<fraction>\d+)|:(?P<milli>\d{{3}}))?)?
        \ ?(?:(?P<half>[AP])\.?M\.?)?
        \ ?(?P<utc>Z|UTC|GMT)?(?:(?P<sign>[-+])(?P<hours>\d\d?):?(?P<minutes>\d\d)?)?
+       (?:\ ?[-\u2013]\ ?(?:(?:{_DATE})\ )?\d\d?:\d\d(?::\d\d)?(?:\ ?[AP]M)?)?  # the end of a period
        (?:\ (?P<zone>[A-Z]{{3,4}}))?
     )?""",
     re.X | re.I,
 )
-# Only names that mean one zone. Another is dropped, and the time stays local.
-_ZONES = {"CET": 1, "MEZ": 1, "CEST": 2, "MESZ": 2, "EET": 2, "EEST": 3, "EDT": -4, "PDT": -7}
+_YEAR_LAST = re.compile(r"^(.*[^\W\d] \d\d?) (\d\d:\d\d.*) (\d{4})$")  # Java and C: Thu Mar 14 08:00:00 UTC 2024
+_SECONDS = re.compile(r"((?:[^:]*[ T])?\d\d?:\d\d:)([0-5][0-9])(?:[.,]([0-9]{1,9}))?(?![:.,\d])(.*)")
 
 
 def _match(cell: str) -> re.Match[str] | None:
-    found = _STAMP.fullmatch(" ".join(cell.split())) if 4 <= len(cell) <= 80 else None
+    if not 4 <= len(cell) <= 80:
+        return None
+    cell = " ".join(cell.split())
+    found = _STAMP.fullmatch(cell) or _STAMP.fullmatch(_YEAR_LAST.sub(r"\1 \3 \2", cell))
     return found if found and (found["date"] or found["hour"]) else None
 
 
@@ -53,16 +72,31 @@ def shape(cell: str) -> str:
     return "clock" if not found["date"] else "both" if found["hour"] else "date"
 
 
+def fits_format(cell: str, pattern: str) -> datetime | None:
+    try:
+        return datetime.strptime(cell, pattern)  # noqa: DTZ007 (an export may name no zone)
+    except (ValueError, re.error):
+        return None
+
+
+def _month(word: str) -> int:
+    """0 for a word that begins the name of no month, or of two."""
+    word = "".join(filter(str.isalpha, unicodedata.normalize("NFKD", word.lower())))
+    months = [number for number, names in enumerate(_MONTHS, 1) if f" {word}" in f" {names}"]
+    return months[0] if len(months) == 1 else 0
+
+
 @functools.lru_cache(64)
-def _readings(text: str) -> dict[str, int]:
+def _readings(text: str, given: str | None = None) -> dict[str, int]:
     """The day since 1970, in each order that gives a real date. Under "", where the form leaves no choice."""
     parts = re.findall(r"\d+|[^\W\d_]+", text)
     parts = [text[:4], text[4:6], text[6:]] if len(parts) == 1 else parts
     word = next((index for index, part in enumerate(parts) if not part.isdigit()), None)
     if word is not None:
-        parts[word] = str(_MONTHS.get(parts[word][:3].lower(), 0))
+        parts[word] = str(_month(parts[word]))
     if len(parts[0]) == 4 or word is not None:
-        orders = {"": "ymd" if len(parts[0]) == 4 else "mdy" if word == 0 else "dmy"}
+        year_first = len(parts[0]) == 4 or (given == "ymd" and word == 1 and len(parts[2]) == 2)
+        orders = {"": "ymd" if year_first else "mdy" if word == 0 else "dmy"}
     else:
         orders = {order: order for order in ORDERS}
     days = {}
@@ -77,28 +111,33 @@ def _readings(text: str) -> dict[str, int]:
     return days
 
 
-def _clock(found: re.Match[str]) -> tuple[int, bool] | None:
-    """Nanoseconds from the date's midnight, and whether they are in UTC."""
-    hour, minute, second = (int(found[name] or 0) for name in ("hour", "minute", "second"))
+def _clock(found: re.Match[str]) -> int | None:
+    """Nanoseconds from the date's midnight."""
+    hour, minute, second = int(found["hour"] or 0), int(found["minute"] or 0), int(found["second"] or 0)
     if found["half"]:
         hour = hour % 12 + 12 * (found["half"].upper() == "P")
     if minute > 59 or second > 60 or (found["date"] and hour > 24):
         return None
-    ahead = _ZONES.get((found["zone"] or "").upper())
-    offset = 60 * (ahead or 0)
-    if found["sign"]:
-        offset = int(found["sign"] + "1") * (60 * int(found["hours"]) + int(found["minutes"] or 0))
-    fraction = int((found["fraction"] or found["milli"] or "")[:9].ljust(9, "0"))
-    zoned = bool(found["utc"] or found["sign"]) or ahead is not None
-    return ((hour * 60 + minute - offset) * 60 + second) * SECOND + fraction, zoned
+    fraction = found["fraction"] or found["milli"]
+    return ((hour * 60 + minute) * 60 + second) * SECOND + (int(fraction[:9].ljust(9, "0")) if fraction else 0)
 
 
-def _dated(nanoseconds: int, zoned: bool) -> Moment | None:
-    try:
-        text = (_EPOCH + timedelta(microseconds=nanoseconds // 1000)).isoformat(timespec="microseconds")
-    except OverflowError:
-        return None
-    return Moment(nanoseconds, text[:-6] + "Z" * zoned)
+def _offset(found: re.Match[str]) -> int:
+    return int(found["sign"] + "1") * (60 * int(found["hours"]) + int(found["minutes"] or 0)) * 60 * SECOND
+
+
+def _is_offset(nanoseconds: int) -> bool:
+    return -12 * HOUR <= nanoseconds <= 14 * HOUR and nanoseconds % (HOUR // 4) == 0
+
+
+def _may_be_period(found: re.Match[str]) -> bool:
+    """08:00-09:00 is an hour, or a time nine hours behind UTC."""
+    return found["sign"] == "-" and bool(found["minutes"]) and not (found["second"] or found["utc"])
+
+
+def _dated(nanoseconds: int, zoned: bool) -> Moment:
+    time = _EPOCH + timedelta(microseconds=nanoseconds // 1000)
+    return Moment(nanoseconds, time.isoformat(timespec="microseconds") + "Z" * zoned)
 
 
 class TimeReader:
@@ -118,11 +157,20 @@ class TimeReader:
         self._last: tuple[dict[str, int], int] | None = None
         self._longest_step = 0  # within one date
         self._midnight = dict.fromkeys(ORDERS, math.inf)  # the shortest step from one date to another
-        self.rewind()
+        self._spans: dict[tuple[int, int], tuple[int, str]] = {}  # the line and cell of what may be a start and an end
+        self._periods = self._unix = False
+        self._local = form.timezone and LocalTimes(form.timezone)
+        self.zone = ""  # of the time last read: UTC once it is converted, else the name that follows it, if any
+        self.applied: set[str] = set()  # the options that have had a say
+        self.rewind(0)
 
-    def rewind(self) -> None:
+    def rewind(self, usual_step: int) -> None:
         """Times of day with no date count their days from here."""
         self._days = self._previous = 0
+        self._by_minute = 0 < abs(usual_step) < 60 * SECOND and not (self._form.time_format or self._numeric)
+        self._minute: tuple[Hashable, Moment | None] = None, None
+        if self._local:
+            self._local.rewind(usual_step)
 
     @property
     def in_seconds(self) -> bool:
@@ -135,7 +183,7 @@ class TimeReader:
 
     def is_time(self, cell: str) -> bool:
         if self._form.time_format:
-            return self.read(cell) is not None
+            return bool(fits_format(cell, self._form.time_format))
         return bool(plain(cell, ".") or plain(cell, ",")) if self._numeric else bool(shape(cell))
 
     def see(self, line: int, cell: str) -> None:
@@ -143,9 +191,13 @@ class TimeReader:
             self._first = self._first or ((line, cell) if self.is_time(cell) else None)
             self._possible = {""}
             return
-        found = None if self.order or self._form.time_format else _match(cell)
-        days = _readings(found["date"]) if found and found["date"] else {}
-        if not found or not days or "" in days or not (clock := _clock(found)):
+        found = None if self._form.time_format else _match(cell)
+        if not found or (clock := _clock(found)) is None:
+            return
+        if _may_be_period(found) and len(self._spans) < 100:
+            self._spans.setdefault((clock, -_offset(found)), (line, cell))
+        days = _readings(found["date"]) if found["date"] and not self.order else {}
+        if not days or "" in days:
             return
         if self._possible.isdisjoint(days):
             self.line = line
@@ -156,12 +208,23 @@ class TimeReader:
         if self._first is None or len(set(self._dates.values())) == 1:
             self._first, self._dates = (line, cell), days
         if self._last and self._last[0] == days:
-            self._longest_step = max(self._longest_step, abs(clock[0] - self._last[1]))
+            self._longest_step = max(self._longest_step, abs(clock - self._last[1]))
         elif self._last:
             for order in self._possible:
-                step = abs((days[order] - self._last[0][order]) * DAY + clock[0] - self._last[1])
+                step = abs((days[order] - self._last[0][order]) * DAY + clock - self._last[1])
                 self._midnight[order] = min(self._midnight[order], step)
-        self._last = days, clock[0]
+        self._last = days, clock
+
+    def conclude_periods(self) -> str:
+        """The ends of periods move on with their starts, and an offset stays."""
+        if not self._spans:
+            return ""
+        ends, lengths = {end for _, end in self._spans}, {(end - start) % DAY for start, end in self._spans}
+        self._periods = len(ends) > min(len(lengths), 2) or not all(_is_offset(-end) for end in ends)
+        line, cell = min(self._spans.values())
+        if self._periods:
+            return f"line {line}: {quote(cell)} is read as a period, and a row has the time of its start"
+        return f"line {line}: the end of {quote(cell)} is read as an offset from UTC; --time-format overrides that"
 
     def conclude(self) -> str:
         """What to tell the user of a reading that the dates alone did not force."""
@@ -188,47 +251,90 @@ class TimeReader:
         self.order = possible[0]
         return why and f"dates are read {ORDERS[self.order]}, since {why}; --date-order overrides that"
 
-    def read(self, cell: str) -> Moment | None:
-        if self._form.time_format:
-            try:
-                time = datetime.strptime(cell, self._form.time_format)  # noqa: DTZ007 (an export may name no zone)
-            except (ValueError, re.error):
-                return None
-            since = time.replace(tzinfo=time.tzinfo or UTC) - _EPOCH
-            return _dated(since // timedelta(microseconds=1) * 1000, time.tzinfo is not None)
-        if self._numeric:
-            return self._read_number(cell)
-        if not (found := _match(cell)) or not (clock := _clock(found)):
+    def read(self, cell: str, series: Hashable = None) -> Moment | None:
+        """Rows that differ only in their seconds are read once a minute."""
+        try:
+            parts = _SECONDS.fullmatch(cell) if self._by_minute else None
+            if not parts:
+                self._minute = None, None
+                return self._read(cell, series)
+            before, second, fraction, after = parts.groups("")
+            minute, start = self._minute
+            if minute != (key := (before, after, self._local and series)):
+                start = self._read(f"{before}00{after}", series)
+                self._minute = key, start
+        except OverflowError:
             return None
-        nanoseconds, zoned = clock
+        if start is None:
+            return None
+        nanoseconds = start[0] + int(second + fraction.ljust(9, "0"))
+        cut = start[1].index(".") - 2
+        return Moment(nanoseconds, f"{start[1][:cut]}{second}.{fraction[:6]:0<6}{start[1][cut + 9 :]}")
+
+    def _read(self, cell: str, series: Hashable) -> Moment | None:
+        if self._form.time_format:
+            if not (time := fits_format(cell, self._form.time_format)):
+                return None
+            self.applied.add("--time-format")
+            local = (time.replace(tzinfo=None) - _EPOCH) // timedelta(microseconds=1) * 1000
+            offset = time.utcoffset()
+            return self._place(local, None if offset is None else int(offset.total_seconds()) * SECOND, "", series)
+        if self._numeric:
+            return self._read_number(cell, series)
+        if not (found := _match(cell)) or (clock := _clock(found)) is None:
+            return None
+        name = (found["zone"] or "").upper()
+        ahead = 0 if found["utc"] or name in ("UTC", "GMT") else None
+        if found["sign"] and not (self._periods and _may_be_period(found)) and not _is_offset(ahead := _offset(found)):
+            return None
         if not found["date"]:
-            self._days += round((self._previous - nanoseconds) / DAY) if self._previous else 0  # midnight has passed
-            self._previous = nanoseconds or 1
-            seconds, rest = divmod(nanoseconds % DAY if zoned else nanoseconds, SECOND)
-            text = f"{seconds // 3600:02}:{seconds // 60 % 60:02}:{seconds % 60:02}.{rest // 1000:06}" + "Z" * zoned
-            return Moment(self._days * DAY + nanoseconds, text)
-        days = _readings(found["date"])
+            return self._time_of_day(clock, ahead, name)
+        days = _readings(found["date"], self._form.date_order)
         day = days.get("", days.get(self.order or ""))
+        if self._form.date_order and ("" not in days or days != _readings(found["date"])):
+            self.applied.add("--date-order")
         if day is None and self.order is None and len(set(days.values())) == 1:
             day = min(days.values())
-        return None if day is None else _dated(day * DAY + nanoseconds, zoned)
+        return None if day is None else self._place(day * DAY + clock, ahead, name, series)
+
+    def _place(self, local: int, ahead: int | None, name: str, series: Hashable) -> Moment:
+        if ahead is None and self._local:
+            self.applied.add("--timezone")
+            ahead = local - self._local.to_utc(local, name, series)
+        elif ahead is None and name in NAMED:
+            ahead = NAMED[name] * HOUR
+        self.zone = name if ahead is None else "UTC"
+        return _dated(local - (ahead or 0), ahead is not None)
+
+    def _time_of_day(self, clock: int, ahead: int | None, name: str) -> Moment:
+        ahead = NAMED[name] * HOUR if ahead is None and name in NAMED else ahead
+        self.zone, zoned = name if ahead is None else "UTC", ahead is not None
+        clock -= ahead or 0
+        self._days += round((self._previous - clock) / DAY) if self._previous else 0  # midnight has passed
+        self._previous = clock or 1
+        seconds, rest = divmod(clock % DAY if zoned else clock, SECOND)
+        text = f"{seconds // 3600:02}:{seconds // 60 % 60:02}:{seconds % 60:02}.{rest // 1000:06}" + "Z" * zoned
+        return Moment(self._days * DAY + clock, text)
 
     def _conclude_unit(self, cell: str) -> str:
+        number = Decimal(plain(cell, self.mark) or 0)
+        units = [self._unit] if self._unit else ["s", "ms", "us", "ns"]
+        unix = [unit for unit in units if _UNIX_TIMES.start <= number * UNITS[unit] < _UNIX_TIMES.stop]
+        self._unix = bool(unix)
         if self._unit:
             return ""
-        number = Decimal(plain(cell, self.mark) or 0)
-        for unit in ("s", "ms", "us", "ns"):
-            if _UNIX_TIMES.start <= number * UNITS[unit] < _UNIX_TIMES.stop:
-                self._unit = unit
-                return f"times such as {quote(cell)} are read as Unix time in {unit}; --time-unit overrides that"
+        if unix:
+            self._unit = unix[0]
+            return f"times such as {quote(cell)} are read as Unix time in {unix[0]}; --time-unit overrides that"
         told = f"times such as {quote(cell)} have no unit, and are copied as they are"
         return f"{told}; give --time-unit excel for a spreadsheet's dates, or --time-unit s for seconds"
 
-    def _read_number(self, cell: str) -> Moment | None:
+    def _read_number(self, cell: str, series: Hashable) -> Moment | None:
         text = plain(cell, self.mark)
         if text is None or not abs(float(text)) < 1e20:
             return None
         nanoseconds = int(Decimal(text) * UNITS[self._unit or "s"])
+        self.applied.add("--time-unit")
         if self._unit == "excel":  # a spreadsheet keeps milliseconds at best
-            return _dated(round(nanoseconds + _EXCEL_EPOCH, -6), False)
-        return _dated(nanoseconds, True) if self._unit and nanoseconds in _UNIX_TIMES else Moment(nanoseconds, text)
+            return self._place(round(nanoseconds + _EXCEL_EPOCH, -6), None, "", series)
+        return _dated(nanoseconds, True) if self._unix else Moment(nanoseconds, text)
