@@ -21,9 +21,9 @@ def main():
     first, _, end = options.seeds.partition(":")
     seeds = range(int(first), int(end or int(first) + 1))
     counts, failed, began = collections.Counter(), 0, time.process_time()
-    with simulator() as play:
+    with simulator() as draw:
         for seed in seeds:
-            world = play(seed)
+            world = draw(seed).play()
             counts += world.counts
             if world.failure:
                 failed += 1

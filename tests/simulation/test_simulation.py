@@ -16,15 +16,15 @@ SEEDS = 300
 
 
 @pytest.fixture
-def play():
-    with simulator() as play:
-        yield play
+def draw():
+    with simulator() as draw:
+        yield draw
 
 
-def test_no_wrong_or_stale_value_is_good_and_good_returns(play):
+def test_no_wrong_or_stale_value_is_good_and_good_returns(draw):
     counts, kinds = collections.Counter(), {feature.__name__ for feature in FEATURES}
     for seed in range(SEEDS):
-        world = play(seed)
+        world = draw(seed).play()
         assert not world.failure, world.report()
         counts += world.counts
         kinds.update(*(model.offered for model in world.models.values()))
@@ -33,9 +33,9 @@ def test_no_wrong_or_stale_value_is_good_and_good_returns(play):
     assert counts["Good results"] > 5 * SEEDS
 
 
-def test_a_seed_always_plays_alike(play):
+def test_a_seed_always_plays_alike(draw):
     for seed in range(10):
-        assert play(seed).report(10_000) == play(seed).report(10_000)
+        assert draw(seed).play().report(10_000) == draw(seed).play().report(10_000)
 
 
 def a_result_outlasts_its_sender(patch):
@@ -71,19 +71,18 @@ def a_rollback_keeps_the_new_scale(patch):
 
 
 @pytest.mark.parametrize(
-    ("defect", "complaint"),
+    ("defect", "kinds", "complaint"),
     [
-        (a_result_outlasts_its_sender, "has had no usable write"),
-        (a_follower_outlasts_its_source, "is not Good"),
-        (a_state_hides_what_it_skips, "its state has skipped"),
-        (a_follower_hides_its_sources_skipped_runs, "of its window were missed"),
-        (the_heartbeat_counts_beside_a_refused_quality, "the PLC would use"),
-        (a_reload_keeps_the_old_scale, "the true samples give"),
-        (a_rollback_keeps_the_new_scale, "the true samples give"),
+        (a_result_outlasts_its_sender, {"DatapointAge", "dead_client"}, "has had no usable write"),
+        (a_follower_outlasts_its_source, {"Follower"}, "is not Good"),
+        (a_state_hides_what_it_skips, {"State"}, "its state has skipped"),
+        (a_follower_hides_its_sources_skipped_runs, {"afterRun", "slow_server"}, "of its window were missed"),
+        (the_heartbeat_counts_beside_a_refused_quality, {"Commands.Heartbeat", "refused_write"}, "the PLC would use"),
+        (a_reload_keeps_the_old_scale, {"reload"}, "the true samples give"),
+        (a_rollback_keeps_the_new_scale, {"rollback"}, "the true samples give"),
     ],
 )
-def test_it_finds_a_defect_that_is_put_in(play, monkeypatch, defect, complaint):
+def test_it_finds_a_defect_that_is_put_in(draw, monkeypatch, defect, kinds, complaint):
+    """To save time, only the seeds that have drawn these kinds are played."""
     defect(monkeypatch.setattr)
-    found = next((seed for seed in range(1000) if complaint in play(seed).failure), None)
-    print(f"{defect.__name__}: seed {found}")
-    assert found is not None
+    assert any(complaint in world.play().failure for world in map(draw, range(10_000)) if kinds <= world.kinds)

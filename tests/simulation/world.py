@@ -25,7 +25,7 @@ RECOVERY_SECONDS = 60
 
 
 class World:
-    def __init__(self, seed, folder, features=FEATURES):
+    def __init__(self, seed, folder):
         self.seed, self.folder, self.random = seed, folder, random.Random(seed)
         self.loop = VirtualLoop(self._check, self.defect)
         self.loop.next_inference = lambda name: self.models[name].next_inference()
@@ -35,11 +35,21 @@ class World:
         self.keeps_versions = self.is_up = False
         self.swapper, self._lasting = None, {}
         for name in "ABC"[: self.random.choice((1, 1, 1, 2, 2, 3))]:
-            self.models[name] = model = Model(name, self, features)
+            self.models[name] = model = Model(name, self, FEATURES)
             self.document["models"][name] = model.settings
         self._checks = [
             check for model in self.models.values() for check in (model.oracle.check, *model.hooks("check"))
         ]
+        drawn = [feature for model in self.models.values() for feature in model.features]
+        faults = [(getattr(each, name), each.share**-0.7) for each in drawn for name in each.faults()]
+        # A few kinds at a time go deeper than all at once. Those of a rare feature are the likelier where it is drawn.
+        self._faults = self.random.choices(*zip(*faults, strict=True), k=self.random.randint(1, 5))
+
+    @property
+    def kinds(self):
+        """What has been drawn, of settings and of faults."""
+        settings = {kind for model in self.models.values() for kind in model.kinds}
+        return settings | {fault.__name__ for fault in self._faults}
 
     def note(self, text, *arguments):
         if not self.failure:
@@ -129,15 +139,11 @@ class World:
 
     def _inflict_faults(self):
         draw = self.random
-        features = [feature for model in self.models.values() for feature in model.features]
-        faults = [getattr(feature, name) for feature in features for name in feature.faults()]
-        # A few kinds at a time go deeper than all at once, which would leave little Good to judge.
-        faults = draw.sample(faults, min(len(faults), draw.randint(1, 5)))
         self.loop.advance(draw.uniform(0, 2.5))
         for _ in range(draw.randint(2, 6)):
             if self.failure:
                 return
-            fault = draw.choice(faults)
+            fault = draw.choice(self._faults)
             self.note("fault: %s of %s", fault.__name__, fault.__self__.model.name)
             self.count(f"fault {fault.__name__}")
             fault()
@@ -178,7 +184,7 @@ class _Defects(logging.Handler):
 
 @contextlib.contextmanager
 def simulator():
-    """Gives a function that plays a seed, and returns its World."""
+    """Gives a function that draws the World of a seed, ready to `play`."""
     log = logging.getLogger("opcua_onnx")
     before = log.level, log.propagate, log.handlers
     memory = "/dev/shm" if Path("/dev/shm").is_dir() else None
@@ -186,7 +192,7 @@ def simulator():
         log.setLevel(logging.ERROR)
         log.propagate, log.handlers = False, [_Defects()]
         try:
-            yield lambda seed, **options: World(seed, Path(folder), **options).play()
+            yield lambda seed: World(seed, Path(folder))
         finally:
             log.setLevel(before[0])
             log.propagate, log.handlers = before[1:]

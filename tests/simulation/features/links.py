@@ -154,6 +154,13 @@ class PlcWrites(Feature):
         self.world.begin("refused", f"{self.model.name}.{self.random.choice([*self._members, 'Quality'])}")
 
     @fault
+    def restart_plc(self):
+        """It forgets all that it was told."""
+        self.world.begin("cut", "reset")
+        for path in self._plc.settings["write"]:
+            self._plc.memory[path] = self._plc.memory[path]._replace(value=0)
+
+    @fault
     def cut_writes(self):
         self.world.begin("cut", self.random.choice(("reset", "silent")))
 
