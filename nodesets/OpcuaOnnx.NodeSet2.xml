@@ -217,6 +217,15 @@
       <Reference ReferenceType="HasModellingRule">i=78</Reference>
     </References>
   </UAVariable>
+  <UAVariable NodeId="ns=1;i=6074" BrowseName="1:Warning" ParentNodeId="ns=1;i=1001" DataType="String">
+    <DisplayName>Warning</DisplayName>
+    <Description>Empty, or what needs attention while results go on.</Description>
+    <References>
+      <Reference ReferenceType="HasComponent" IsForward="false">ns=1;i=1001</Reference>
+      <Reference ReferenceType="HasTypeDefinition">i=63</Reference>
+      <Reference ReferenceType="HasModellingRule">i=78</Reference>
+    </References>
+  </UAVariable>
   <UAVariable NodeId="ns=1;i=6017" BrowseName="1:UpdateTime" ParentNodeId="ns=1;i=1001" DataType="UtcTime">
     <DisplayName>UpdateTime</DisplayName>
     <Description>When the outputs were last published.</Description>

@@ -14,6 +14,8 @@ from opcua_onnx.core.advice import ADVICE, grade
 from opcua_onnx.core.quality import ErrorCode
 from opcua_onnx.ua.client.status_reading import ServerReport, read_status
 
+_FINE = ("Good", "Idle")
+
 
 @click.command()
 @click.argument("endpoint", required=False)
@@ -26,7 +28,7 @@ def status(
 ) -> None:
     """Show a running server's models, and why any is not Good. ENDPOINT defaults to the configured one.
 
-    Exits with 0 if every model is Good and no link has a fault, with 1 if not, and with 2 if it cannot tell.
+    Exits with 0 if every model is Good or idle and no link has a fault, with 1 if not, and with 2 if it cannot tell.
     """
     if endpoint is None and not path.exists() and context.get_parameter_source("path") is ParameterSource.DEFAULT:
         endpoint = schema.Server().endpoint.url  # the demo has no file
@@ -48,11 +50,12 @@ def _report(found: ServerReport) -> dict[str, Any]:
         models.append(
             {
                 "name": name,
-                "grade": grade(tags["Quality"]),
+                "grade": "Idle" if code is ErrorCode.INACTIVE else grade(tags["Quality"]),
                 "quality": tags["Quality"],
                 "errorCode": tags["ErrorCode"],
                 "errorName": str(tags["ErrorCode"]) if code is None else code.label,
                 "error": tags["Error"],
+                "warning": tags["Warning"] or "",
                 "remedy": "" if code is None else ADVICE[code].remedy,
                 "ageSeconds": round(max(0, (found.time - tags["UpdateTime"]).total_seconds()), 3),
                 "runCount": tags["RunCount"],
@@ -67,7 +70,7 @@ def _report(found: ServerReport) -> dict[str, Any]:
         for name, tags in found.links.items()
     ]
     links_ok = all(link["connected"] and not link["error"] for link in links)
-    return {"good": links_ok and all(model["grade"] == "Good" for model in models), "models": models, "links": links}
+    return {"good": links_ok and all(model["grade"] in _FINE for model in models), "models": models, "links": links}
 
 
 def _print(report: dict[str, Any]) -> None:
@@ -91,8 +94,12 @@ def _print(report: dict[str, Any]) -> None:
             (k["name"], "yes" if k["connected"] else "no", k["reconnectCount"], k["error"]) for k in report["links"]
         ]
         screen.print(table(["PLC", "Connected", "Reconnects", "Why"], links), "")
-    troubled = [model for model in models if model["grade"] != "Good"]
-    screen.print(f"Not Good: {len(troubled)} of {len(models)}." if troubled else "Every model is Good.")
+    troubled = [model for model in models if model["grade"] not in _FINE]
+    for model in models:
+        if model["warning"]:
+            screen.print(f"Warning from {model['name']}: {model['warning']}")
+    fine = "Good or idle" if any(model["grade"] == "Idle" for model in models) else "Good"
+    screen.print(f"Not Good: {len(troubled)} of {len(models)}." if troubled else f"Every model is {fine}.")
     for name, remedy in {model["errorName"]: model["remedy"] for model in troubled if model["remedy"]}.items():
         screen.print(f"{name}: {remedy}")
 

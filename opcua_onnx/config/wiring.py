@@ -24,7 +24,7 @@ READABLE = {
 }
 WRITABLE: dict[str, DataType | None] = {
     **dict.fromkeys(("Quality", "ErrorCode"), DataType.UINT16),
-    **dict.fromkeys(("Error", "Info.File", "Info.Digest", "Info.Version", "Info.Provider"), DataType.STRING),
+    **dict.fromkeys(("Error", "Warning", "Info.File", "Info.Digest", "Info.Version", "Info.Provider"), DataType.STRING),
     **dict.fromkeys(("UpdateTime", "ChangeTime", "Info.LoadedAt")),
     **dict.fromkeys(("Ready", "Busy", "Commands.Done"), DataType.BOOL),
     **dict.fromkeys(("SampleCount", "RunId", "RunCount", "ErrorCount"), DataType.UINT32),

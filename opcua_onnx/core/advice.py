@@ -62,6 +62,14 @@ ADVICE = {
         "A recording was cut short",
         "Free space on the disk, or delete old logs of this model, and record again.",
     ),
+    ErrorCode.INACTIVE: Advice(
+        "Idle",
+        "This is no fault. The model runs again once its machine does, as its `active` setting says.",
+    ),
+    ErrorCode.NOT_LOADED: Advice(
+        "The model could not be loaded",
+        "Put a working model file in its place, and call Reload. `opcua-onnx check` says what is wrong with this one.",
+    ),
 }
 
 # What the usual Bad StatusCodes of an input say, by their upper half (Part 4, 7.39).

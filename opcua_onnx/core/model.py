@@ -17,6 +17,7 @@ from opcua_onnx.core.quality import OK, ErrorCode, RefusedError, Status, worse
 from opcua_onnx.core.run import Failure, Request, Run
 from opcua_onnx.core.tag import Clock
 from opcua_onnx.core.tensors.operand import Tensors
+from opcua_onnx.core.warning import Warnings
 
 SPARE_DELAYED_RUNS = 1000  # beyond one for each collect of the compute delay
 
@@ -72,6 +73,7 @@ class Model:
         self.clock = clock
         self.publisher = Publisher(clock, on_defect)
         self.handshake = Handshake(clock)
+        self.warnings = Warnings(clock)
         self.on_deadline: Listeners[()] = Listeners()  # `deadline` may have moved closer
         self.logger = Logger(open_log, lambda why: self.publisher.report(Status(ErrorCode.LOG_FAILED, why)), clock)
         self.plan: Plan | None = None
@@ -360,6 +362,8 @@ class Model:
             request.snapshot = snapshot = self.inputs.snapshot()
             if request.fault is not OK:
                 snapshot.status = worse(request.fault, snapshot.status)
+            if self.warnings.doubt is not OK:
+                snapshot.status = worse(snapshot.status, self.warnings.doubt)
             if self.logger.pending:
                 self.inputs.expire()
                 quality = worse(snapshot.status, self._overdue(snapshot)).code.quality

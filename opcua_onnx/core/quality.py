@@ -38,6 +38,8 @@ class ErrorCode(enum.IntEnum):
     INTERRUPTED = 10, 0x80AF_0000  # BadInvalidState
     WRITE_FAILED = 11, GOOD  # these two leave the outputs as they are
     LOG_FAILED = 12, GOOD
+    INACTIVE = 13, 0x808D_0000  # BadOutOfService
+    NOT_LOADED = 14, 0x8089_0000  # BadConfigurationError
 
     def __new__(cls, number: int, status_code: int = GOOD, quality: int = QUALITY_BAD) -> "ErrorCode":
         code = int.__new__(cls, number)
@@ -49,10 +51,10 @@ class ErrorCode(enum.IntEnum):
 
     @property
     def raises_event(self) -> bool:
-        return self in (3, 4) or self >= 7
+        return self in (3, 4) or (self >= 7 and self is not ErrorCode.INACTIVE)
 
 
-_PRECEDENCE = {code: rank for rank, code in enumerate((4, 2, 10, 1, 3, 8, 7, 9, 11, 6, 5, 0))}
+_PRECEDENCE = {code: rank for rank, code in enumerate((14, 4, 2, 10, 13, 1, 3, 8, 7, 9, 11, 6, 5, 0))}
 
 
 class Status(NamedTuple):

@@ -5,7 +5,7 @@ from typing import Any
 
 from opcua_onnx.core.outputs import evaluate
 from opcua_onnx.core.predict import Predictor
-from opcua_onnx.core.quality import OK, ErrorCode, RefusedError, Status
+from opcua_onnx.core.quality import OK, ErrorCode, RefusedError, Status, worse
 from opcua_onnx.core.tensors.operand import Tensors
 from opcua_onnx.engine.worker import Done, InferenceWorker
 from opcua_onnx.loading.models import Loaded
@@ -55,7 +55,7 @@ class Inference:
         """Why neither a Reset nor another version would give a working model."""
         return self._run_worker.obstacle or self._predict_worker.obstacle
 
-    def predict(self, arguments: Sequence[Any], answer: Callable[[list[Any], Status], None]) -> None:
+    def predict(self, arguments: Sequence[Any], answer: Callable[[list[Any], Status], None], doubt: Status) -> None:
         """Raises BusyError."""
         if self._closed:
             answer([], self._closed)
@@ -78,7 +78,7 @@ class Inference:
                 values, out_of_range = evaluate(outputs, outcome, feeds, False)
             except Exception as error:
                 values, out_of_range = [], self._on_defect(error)
-            answer(values, status if out_of_range is OK else out_of_range)
+            answer(values, worse(status, doubt) if out_of_range is OK else out_of_range)
 
         self._predict_worker.submit(self.loaded.backend, feeds, self._fetched, done)
 

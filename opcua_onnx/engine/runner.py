@@ -39,13 +39,14 @@ class Runner:
         self.inference = Inference(name, settings.timeout, on_defect)
         self.logs = LogFolder(data_dir / "logs" / name, settings.logger.max_bytes)
         self.model = Model(make_policy(settings), clock, self.inference, self.logs.open, on_defect)
-        self.publisher = self.model.publisher
+        self.publisher, self.warnings = self.model.publisher, self.model.warnings
         self.control = Control(self.model)
         self.info = Info(clock.wall())
         self.tags = status_tags(self.model, self.info, heartbeat)
         self.on_load: Listeners[()] = Listeners(on_defect)
         self.until_stopped, self.until_closed = contextlib.ExitStack(), contextlib.ExitStack()
         self.until_closed.callback(self.publisher.on_event.subscribe(functools.partial(_log_failure, name)))
+        self.until_closed.callback(self.warnings.tag.watch(functools.partial(_log_warning, name, self.warnings.tag)))
         self.until_closed.callback(self.model.handshake.reset_request.watch(self.inference.renew))
 
     @property
@@ -122,6 +123,11 @@ def _log_failure(name: str, event: Event) -> None:
     if isinstance(event, Failure):
         code, reason = event.status
         log.warning("%s: %s: %s", name, code.label, reason, extra={"kind": code})
+
+
+def _log_warning(name: str, warning: Tag) -> None:
+    if warning.value:
+        log.warning("%s: %s", name, warning.value, extra={"kind": warning.value})
 
 
 def _log_defect(name: str, error: Exception) -> Status:

@@ -26,6 +26,7 @@ def status_tags(model: Model, info: Info, heartbeat: Tag) -> dict[str, Tag]:
         "Quality": publisher.quality,
         "ErrorCode": publisher.error_code,
         "Error": publisher.error,
+        "Warning": model.warnings.tag,
         "UpdateTime": publisher.update_time,
         "ChangeTime": publisher.change_time,
         "RunDuration": publisher.run_duration,

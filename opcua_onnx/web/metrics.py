@@ -55,6 +55,7 @@ def _of_models(models: Sequence[ModelActivity]) -> list[Metric]:
 
     quality = gauge("quality", "192 is Good, 64 Uncertain and 0 Bad.")
     error_code = gauge("error_code", "The ErrorCode tag; 0 is none.")
+    warning = gauge("warning", "1 while the Warning tag says that something needs attention.")
     runs = counter("runs", "Runs that gave values.")
     errors = counter("errors", "Error events. Timed runs leave out repeats of one code.")
     collects = counter("collects", "Collects that stored a sample.")
@@ -66,6 +67,7 @@ def _of_models(models: Sequence[ModelActivity]) -> list[Metric]:
         runner, labels = model.runner, [model.runner.name]
         quality.add_metric(labels, runner.publisher.quality.value)
         error_code.add_metric(labels, runner.publisher.error_code.value)
+        warning.add_metric(labels, bool(runner.warnings.tag.value))
         runs.add_metric(labels, model.runs)
         errors.add_metric(labels, model.errors)
         collects.add_metric(labels, model.collects.read())
@@ -76,7 +78,7 @@ def _of_models(models: Sequence[ModelActivity]) -> list[Metric]:
         )
         tags = {"digest": runner.info.digest, "version": runner.info.version, "provider": runner.info.provider}
         versions.add_metric(labels, {label: tag.value for label, tag in tags.items()})
-    return [quality, error_code, runs, errors, collects, missed, superseded, times, versions]
+    return [quality, error_code, warning, runs, errors, collects, missed, superseded, times, versions]
 
 
 def _of_server(history: RecentActivity, server: ServerView) -> Iterator[Metric]:

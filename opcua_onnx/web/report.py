@@ -89,6 +89,7 @@ def _summary(model: ModelActivity, now: float) -> Json:
         "grade": grade(publisher.quality.value),
         "error": ErrorCode(publisher.error_code.value).label,
         "reason": _cut(publisher.error.value),
+        "warning": _cut(model.runner.warnings.tag.value),
         "plainly": _plainly(model.runner),
         "for": round(now - model.changed),
     }

@@ -12,7 +12,7 @@ from opcua_onnx.ua.stack.audit import status_name
 from opcua_onnx.ua.type_model import MODELS_URI
 
 _MODEL_TAGS = ("Quality", "ErrorCode", "Error", "UpdateTime", "RunCount", "ErrorCount", "RunDuration", "Info.Digest")
-_NEWER_TAGS = ("Info.Version",)  # None from a server of an earlier release
+_NEWER_TAGS = ("Info.Version", "Warning")  # None from a server of an earlier release
 _LINK_TAGS = ("Connected", "Error", "ReconnectCount")
 
 

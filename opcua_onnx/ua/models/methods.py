@@ -89,7 +89,9 @@ def _input_argument(parameter: Parameter) -> Argument:
 def bind_predict(runner: Runner, builder: Builder, method: Node) -> None:
     def predict(call: Call) -> None:
         try:
-            runner.inference.predict(call.arguments, lambda values, status: _answer(call, status, values))
+            runner.inference.predict(
+                call.arguments, lambda values, status: _answer(call, status, values), runner.warnings.doubt
+            )
         except BusyError:
             raise ServiceError(StatusCodes.BadServerTooBusy, "too many Predict calls are waiting") from None
 
