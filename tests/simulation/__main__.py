@@ -2,6 +2,7 @@
 
 import argparse
 import collections
+import gc
 import os
 import sys
 import time
@@ -21,6 +22,7 @@ def main():
     first, _, end = options.seeds.partition(":")
     seeds = range(int(first), int(end or int(first) + 1))
     counts, failed, began = collections.Counter(), 0, time.process_time()
+    gc.freeze()  # or each collection would go through all that has been imported
     with simulator() as draw:
         for seed in seeds:
             world = draw(seed).play()

@@ -83,7 +83,7 @@ class Plc:
 
 
 class PlcReads(Feature):
-    share = 0.2
+    share = 0.13
 
     def fits(self):
         self._names = [name for name, point in self.model.points.items() if "source" not in point]
@@ -126,7 +126,7 @@ class PlcReads(Feature):
 class PlcWrites(Feature):
     """The PLC cannot know of a change before it is told. So its value must have been Good here a moment ago."""
 
-    share = 0.2
+    share = 0.13
 
     def configure(self):
         model, self._plc = self.model, Plc.of(self.world)

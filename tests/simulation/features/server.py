@@ -32,7 +32,7 @@ def restart(world):
 class Swaps(Feature):
     """A version is the model file together with the scale that it was trained for."""
 
-    share = 0.15
+    share = 0.08
 
     def configure(self):
         self.world.keeps_versions = True
