@@ -1,6 +1,8 @@
 """`opcua-onnx check`: finds every fault that a start would, without serving."""
 
 import asyncio
+import contextlib
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +12,8 @@ from opcua_onnx.access.certificates import read_identity
 from opcua_onnx.access.users import Users
 from opcua_onnx.backends.remote.client import UnreachableError
 from opcua_onnx.cli.options import config_option, console, json_option, print_json, table
-from opcua_onnx.config.faults import Fault, FaultError, FaultKind, Report
+from opcua_onnx.config.document import as_yaml
+from opcua_onnx.config.faults import Fault, FaultError, FaultKind, Report, messages
 from opcua_onnx.config.loader import Config, load_config
 from opcua_onnx.core.quality import RefusedError
 from opcua_onnx.core.tensors.operand import show_shape
@@ -25,9 +28,14 @@ from opcua_onnx.system.logs import start_logging
     is_flag=True,
     help="Also try every linked node on its PLC, without writing, and fail if an inference server is unreachable.",
 )
+@click.option(
+    "--expanded",
+    is_flag=True,
+    help="Print the configuration with forEach and link written out. The report then goes to standard error.",
+)
 @config_option
 @json_option
-def check(connect: bool, path: Path, as_json: bool) -> None:
+def check(connect: bool, expanded: bool, path: Path, as_json: bool) -> None:
     """Validate the configuration, and try each model."""
     try:
         config = load_config(path)
@@ -35,6 +43,9 @@ def check(connect: bool, path: Path, as_json: bool) -> None:
         if as_json:
             print_json({"ok": False, "faults": list(map(Fault.as_json, error.faults)), "warnings": [], "models": {}})
         raise
+    if expanded and config.document and not as_json:
+        click.echo(as_yaml(config.document).encode(), nl=False)  # as UTF-8, whatever the console's code page
+        click.get_current_context().with_resource(contextlib.redirect_stdout(sys.stderr))
     unreachable: list[str] = []
 
     def try_remote(config: Config, name: str, report: Report) -> Loaded | None:
@@ -59,13 +70,14 @@ def check(connect: bool, path: Path, as_json: bool) -> None:
     if as_json:
         faults, warnings = (list(map(Fault.as_json, each)) for each in (report.faults, report.warnings))
         found = {"models": models, "unreachable": unreachable, "plcs": plcs}
+        found |= {"expanded": config.document} if expanded and config.document else {}
         print_json({"ok": not faults, "faults": faults, "warnings": warnings, **found})
     else:
         for name, model in models.items():
             _print_model(name, model)
         for name, counts in plcs.items():
             click.echo(f"{name}: {counts['sound']} of {counts['linked']} linked nodes are valid")
-        for warning in dict.fromkeys(map(str, report.warnings)):
+        for warning in messages(report.warnings):
             click.echo(f"warning: {warning}")
     report.raise_faults()
     if not as_json:

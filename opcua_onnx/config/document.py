@@ -3,125 +3,134 @@
 Every scalar stays text until the schema says what it is. So `1e-3` can be a number, and a tag can be named `NO`.
 """
 
-import re
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import chardet
 import yaml
 
-from opcua_onnx.config.faults import FaultKind, Place, Report
-from opcua_onnx.config.text_files import detect_encoding
+from opcua_onnx.config.faults import FaultKind, Place, Report, UnusableError
+from opcua_onnx.config.limits import MAX_DEPTH, SPLIT, Budget, TooLargeError, read_limited
+from opcua_onnx.config.syntax import HALF_A_CHARACTER, QUOTE_THE_FORMULA, Node, NotYamlError, parse
 
-MAX_NODES = 2_000_000  # aliases of aliases multiply
-_PASTED = re.compile("^```|^[ -]*\xa0|^[^#\n]*:\xa0", re.MULTILINE)  # what comes along from a web page
-_UNUSABLE = re.compile("[\0\ud800-\udfff]")  # neither a path nor an OPC UA String can hold these
+ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
 
 
 class Text(str):
     """A scalar, as it was typed."""
 
+    __slots__ = ("place",)
     place: Place
 
 
 class Block(dict[str, Any]):
     """A mapping, with its own place and that of each key."""
 
+    __slots__ = ("place", "places")
+
     def __init__(self, place: Place) -> None:
         self.place = place
         self.places: dict[str, Place] = {}
 
+    def put(self, key: str, value: Any, place: Place) -> None:
+        self[key], self.places[key] = value, place
 
-def read_document(path: Path, report: Report) -> Block:
-    """The file's top mapping. Raises FaultError if there is none to go on with."""
-    document = None
+
+def read_text(path: Path, place: Place | None, report: Report) -> str:
+    """The configuration, or a file that it names at this place. Raises OSError and UnusableError."""
+    data = read_limited(path)
+    encoding = chardet.detect(data, include_encodings=ENCODINGS, compat_names=False, max_bytes=len(data) + 1)[
+        "encoding"
+    ]
+    if encoding == "cp1252":
+        cause = f"{path.name} is not Unicode, so it is read as Windows-1252, which garbles other alphabets"
+        report.warn(place, cause, "Save it as UTF-8.")
     try:
-        data = path.read_bytes()
-        text = data.decode(detect_encoding(data))
-        root = yaml.compose(text, yaml.BaseLoader)
-        document = _Builder(report).build(root, Place(1)) if root else None
-        if not isinstance(document, Block):
-            remedy = "Begin with `models:`, or run `opcua-onnx init`."
-            report.fault(Place(1), "the file holds no `key: value` lines", remedy, FaultKind.SYNTAX)
-    except OSError as error:
-        report.fault(
-            None, f"cannot read the file: {error.strerror}", "Name the configuration with -c.", FaultKind.OTHER
-        )
+        return data.decode(encoding or "utf-8")
     except UnicodeError:
-        report.fault(
-            None, "the file is not text in UTF-8, UTF-16 or Windows-1252", "Save it as UTF-8.", FaultKind.SYNTAX
-        )
-    except yaml.reader.ReaderError as error:
-        line = text.count("\n", 0, error.position) + 1
-        cause = f"YAML does not allow the character U+{error.character:04X}"
-        report.fault(Place(line), cause, "Save the file as plain text.", FaultKind.SYNTAX)
-    except yaml.MarkedYAMLError as error:
-        _report_syntax(error, text, report)
-    except RecursionError:
-        cause = "the file is nested too deeply, or its aliases multiply"
-        report.fault(None, cause, "Remove the self-referring anchor.", FaultKind.SYNTAX)
-    if not isinstance(document, Block):
-        report.raise_faults()
-    assert isinstance(document, Block)
-    return document
+        raise UnusableError(f"{path.name} is not text in UTF-8, UTF-16 or Windows-1252", "Save it as UTF-8.") from None
 
 
-def _report_syntax(error: yaml.MarkedYAMLError, text: str, report: Report) -> None:
-    line = error.problem_mark.line + 1 if error.problem_mark else 1
-    content = "".join(text.splitlines()[line - 1 : line])
-    remedy = "Check the indentation and brackets. Quote a value that holds `: ` or ` #`, or begins with one of %@*&[{."
-    if "\t" in content:
-        remedy = "Replace the tab with spaces."
-    elif found := _PASTED.search(text):
-        what = "```, which belongs to Markdown" if "`" in found[0] else "a no-break space, where YAML needs a plain one"
-        remedy = f"Line {len(text[: found.end()].splitlines())} has {what}."
-    elif "escape" in (error.context or "") + (error.problem or ""):
-        remedy = "Write a Windows path in single quotes, or with forward slashes."
-    begun = error.context_mark.line + 1 if error.context_mark else line
-    context = f" ({error.context}, from line {begun})" if begun != line else ""
-    report.fault(Place(line), f"not valid YAML: {error.problem}{context}", remedy, FaultKind.SYNTAX)
+def read_document(path: Path, report: Report, budget: Budget) -> Block:
+    """The file's top mapping. Raises FaultError if there is none to go on with."""
+    try:
+        root = parse(read_text(path, None, report), budget)
+        if isinstance(document := root and _build(root, Place(1), report, 0), Block):
+            return document
+        remedy = "Begin with `models:`, or run `opcua-onnx init`."
+        report.fault(Place(1), "the file holds no `key: value` lines", remedy, FaultKind.SYNTAX)
+    except OSError as error:
+        cause = f"cannot read the file: {error.strerror}"
+        report.fault(None, cause, "Name the configuration with -c.", FaultKind.OTHER)
+    except UnusableError as error:
+        place = error.place if isinstance(error, NotYamlError) else None
+        report.fault(place, error.cause, error.remedy, FaultKind.SYNTAX)
+    raise report.error()
 
 
-class _Builder:
-    def __init__(self, report: Report) -> None:
-        self._report = report
-        self._budget = MAX_NODES
-
-    def build(self, node: yaml.Node, within: Place) -> Any:
-        self._budget -= 1
-        if self._budget < 0:
-            raise RecursionError
-        if isinstance(node, yaml.SequenceNode):
-            return [self.build(item, within) for item in node.value]
-        place = Place(node.start_mark.line + 1, within.section, within.entry)
-        if isinstance(node, yaml.MappingNode):
-            return self._block(node, Block(place))
-        text = Text(_UNUSABLE.sub("?", node.value))
+def _build(node: Node, within: Place, report: Report, depth: int) -> Any:
+    content, line, is_mapping = node
+    place = within if line == within.line else within.at(line)
+    if isinstance(content, str):
+        if "\0" in content:  # neither a path nor an OPC UA String can hold it
+            report.fault(place, *HALF_A_CHARACTER)
+            content = content.replace("\0", "?")
+        text = Text(content)
         text.place = place
-        if text != node.value:
-            cause = "an escape in double quotes gives a NUL or half a character"
-            self._report.fault(place, cause, "Type the character itself, and a Windows path in single quotes.")
         return text
+    if depth > MAX_DEPTH:
+        raise TooLargeError("the file's aliases are nested too deeply", SPLIT)
+    if is_mapping:
+        return _block(content, Block(place), report, depth + 1)
+    return [_build(item, place, report, depth + 1) for item in content]
 
-    def _block(self, node: yaml.MappingNode, block: Block) -> Block:
-        merged = []
-        for key_node, value_node in node.value:
-            key, line = key_node.value, key_node.start_mark.line + 1
-            if not isinstance(key, str):
-                remedy = "Check the braces and brackets on this line."
-                self._report.fault(block.place._replace(line=line), "a key must be plain text", remedy)
-                continue
-            place = block.place.under(key, line)
-            value = self.build(value_node, block.place if key == "<<" else place)
-            bases = value if isinstance(value, list) else [value]
-            if key == "<<" and all(isinstance(base, Block) for base in bases):
-                merged += bases
-            elif key in block:
-                remedy = f"Remove it here or on line {block.places[key].line}."
-                self._report.fault(place, f"`{key}` is given twice", remedy)
-            else:
-                blank = isinstance(value, Text) and not value_node.style and value in ("", "~")
-                block[key], block.places[key] = None if blank else value, place
-        for base in merged:
-            for key in [key for key in base if key not in block]:
-                block[key], block.places[key] = base[key], base.places[key]
-        return block
+
+def _block(items: list[Node], block: Block, report: Report, depth: int) -> Block:
+    merged, is_split = [], False
+    for (key, line, _), node in zip(items[::2], items[1::2], strict=True):
+        if not isinstance(key, str):
+            remedy = "Check the braces and brackets on this line."
+            report.fault(block.place.at(line), "a key must be plain text", remedy)
+            continue
+        place, blank = block.place.under(key, line), node[2] and node[0] in ("", "~")
+        if blank and is_split:  # {above: max(a, b)} is, to YAML, `above: max(a` and a key `b)`
+            report.fault(place, "a comma ends the value here, in the middle of its brackets", QUOTE_THE_FORMULA)
+            continue
+        value = None if blank else _build(node, block.place if key == "<<" else place, report, depth)
+        is_split = type(value) is Text and "(" in value and node[2] and value.count("(") > value.count(")")
+        if key == "<<" and all(isinstance(base, Block) for base in _as_list(value)):
+            merged += _as_list(value)
+        elif key in block:
+            report.fault(place, f"`{key}` is given twice", f"Remove it here or on line {block.places[key].line}.")
+        else:
+            block[key], block.places[key] = value, place
+    for base in merged:
+        for key in [key for key in base if key not in block]:
+            block.put(key, base[key], base.places[key])
+    return block
+
+
+def _as_list(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [value]
+
+
+def as_yaml(document: Block) -> str:
+    """Text that reads back as this document."""
+    start = yaml.StreamStartEvent(), yaml.DocumentStartEvent()
+    events = (*start, *_events(document), yaml.DocumentEndEvent(), yaml.StreamEndEvent())
+    return str(yaml.emit(events, getattr(yaml, "CBaseDumper", yaml.BaseDumper), allow_unicode=True, width=10_000))
+
+
+def _events(value: Any) -> Iterator[yaml.Event]:
+    if value is None or isinstance(value, str):
+        style = "'" if value in ("", "~") else None
+        yield yaml.ScalarEvent(None, None, (True, True), "~" if value is None else str(value), style=style)
+        return
+    is_mapping = isinstance(value, Block)
+    items = [each for pair in value.items() for each in pair] if is_mapping else value
+    on_one_line = all(isinstance(item, str) for item in items) and sum(len(item) + 2 for item in items) < 80
+    yield (yaml.MappingStartEvent if is_mapping else yaml.SequenceStartEvent)(None, None, True, flow_style=on_one_line)
+    for item in items:
+        yield from _events(item)
+    yield yaml.MappingEndEvent() if is_mapping else yaml.SequenceEndEvent()

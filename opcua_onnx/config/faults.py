@@ -2,7 +2,9 @@
 
 import difflib
 import enum
-from collections.abc import Iterable
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -17,10 +19,18 @@ class Place(NamedTuple):
     line: int
     section: str = ""  # the key at the top: server, models or plcs
     entry: str = ""  # the key below that, such as a model's name
+    table: str = ""  # the `forEach` list that the entry was made from
+    row: int = 0  # in that list, from 1
+
+    def at(self, line: int) -> "Place":
+        """Another line of the same entry."""
+        return self if line == self.line else Place(line, self.section, self.entry, self.table, self.row)
 
     def under(self, key: str, line: int) -> "Place":
         """The place of a key in the mapping that is here."""
-        return Place(line, self.section, self.entry or key) if self.section else Place(line, key)
+        if self.entry:
+            return self.at(line)
+        return Place(line, self.section, key) if self.section else Place(line, key)
 
 
 class FaultKind(enum.StrEnum):
@@ -56,18 +66,45 @@ class Fault:
         return self.place.entry or None if self.place and self.place.section == "models" else None
 
     def as_json(self) -> dict[str, str | int | None]:
-        return {key: getattr(self, key) for key in ("file", "line", "cause", "remedy", "model", "kind")}
+        described = {key: getattr(self, key) for key in ("file", "line", "cause", "remedy", "model", "kind")}
+        return described | {"row": self.place.row} if self.place and self.place.row else described
+
+    def heading(self, other_rows: Sequence[int] = ()) -> str:
+        """The file, the line, the cause, and the row of a `forEach`."""
+        where = self.file if self.line is None else f"{self.file}:{self.line}"
+        if not self.place or not self.place.row:
+            return f"{where}: {self.cause}"
+        more = f" and {len(other_rows) - 5} more" if len(other_rows) > 5 else ""
+        others = f"; also row{'s' * (len(other_rows) > 1)} {', '.join(map(str, other_rows[:5]))}{more}"
+        return f"{where}: {self.cause} (row {self.place.row} of {self.place.table}{others if other_rows else ''})"
 
     def __str__(self) -> str:
-        where = self.file if self.line is None else f"{self.file}:{self.line}"
-        return f"{where}: {self.cause}\n    {self.remedy}"
+        return f"{self.heading()}\n    {self.remedy}"
+
+
+def messages(faults: Iterable[Fault]) -> list[str]:
+    """One message for a fault that models share by an anchor, or that rows of a `forEach` have in the same line."""
+    groups: dict[object, tuple[Fault, list[int]]] = {}
+    seen: Counter[object] = Counter()
+    for fault in dict.fromkeys(faults):
+        if not fault.place or not fault.place.row:
+            groups.setdefault(str(fault), (fault, []))
+            continue
+        # A cause quotes the row's cells, so it is the remedy that tells one kind of fault from another.
+        remedy = re.sub(r"\d+", "", fault.remedy.replace(f"{fault.place.entry}.", "."))
+        kind = fault.place.line, fault.place.table, fault.kind, remedy
+        seen[kind, fault.place] += 1
+        first, rows = groups.setdefault((kind, seen[kind, fault.place]), (fault, []))
+        if first.place and first.place.row != fault.place.row:
+            rows.append(fault.place.row)
+    return [f"{fault.heading(list(dict.fromkeys(rows)))}\n    {fault.remedy}" for fault, rows in groups.values()]
 
 
 class FaultError(Exception):
     """Ends a command with exit status 2."""
 
     def __init__(self, *faults: Fault) -> None:
-        super().__init__("\n".join(dict.fromkeys(map(str, faults))))  # models that share an anchor share its message
+        super().__init__("\n".join(messages(faults)))
         self.faults = faults
 
 
@@ -99,9 +136,12 @@ class Report:
         report.faults += [fault for fault in self.faults if fault.model == name]
         return report
 
+    def error(self) -> FaultError:
+        return FaultError(*sorted(dict.fromkeys(self.faults), key=lambda fault: fault.line or 0))
+
     def raise_faults(self) -> None:
         if self.faults:
-            raise FaultError(*sorted(dict.fromkeys(self.faults), key=lambda fault: fault.line or 0))
+            raise self.error()
 
 
 def suggest(wrong: str, choices: Iterable[str]) -> str:

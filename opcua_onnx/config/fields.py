@@ -1,6 +1,7 @@
 """The kinds of value in a configuration, each read from text, and the base class of its sections."""
 
 import enum
+import functools
 import re
 from collections.abc import Callable
 from decimal import Decimal
@@ -19,6 +20,7 @@ from pydantic import (
     model_validator,
 )
 from pydantic.alias_generators import to_camel
+from pydantic.fields import FieldInfo
 from pydantic_core import PydanticCustomError
 
 from opcua_onnx.config.document import Block, Text
@@ -152,6 +154,11 @@ class Marker(enum.Enum):
 VERSIONED, SIDE_FILE = Marker.VERSIONED, Marker.SIDE_FILE
 
 
+@functools.cache
+def _keys(kind: type[BaseModel]) -> dict[str, FieldInfo]:
+    return {field.alias or name: field for name, field in kind.model_fields.items()}
+
+
 class Section(BaseModel):
     """A frozen part of the configuration. Two are equal if their values are, wherever and however they were written.
 
@@ -160,10 +167,14 @@ class Section(BaseModel):
 
     model_config = ConfigDict(alias_generator=to_camel, extra="forbid", use_attribute_docstrings=True, frozen=True)
     named: ClassVar[bool] = False  # whether a bare name may stand for the whole section
-    _block: Block = PrivateAttr(default_factory=lambda: Block(Place(1)))
+    _block: Block | None = PrivateAttr(default=None)  # what it was read from
 
     def __eq__(self, other: object) -> bool:
         return type(other) is type(self) and vars(other) == vars(self)
+
+    def _typed(self) -> Block:
+        block: Block | None = (self.__pydantic_private__ or {}).get("_block")  # `self._block` takes 20 times as long
+        return Block(Place(1)) if block is None else block
 
     def line(self, key: str = "") -> int:
         """For a message that refers to another line. A fault itself takes a `place`."""
@@ -171,15 +182,16 @@ class Section(BaseModel):
 
     def place(self, key: str = "") -> Place:
         """Where this key is or, if it was not given, the section. A fault takes its line and its model from this."""
-        return self._block.places.get(key, self._block.place)
+        block = self._typed()
+        return block.places.get(key, block.place)
 
     def places(self, key: str) -> dict[str, Place]:
         """The place of each entry in the mapping under this key."""
-        return getattr(self._block.get(key), "places", {})
+        return getattr(self._typed().get(key), "places", {})
 
     def given(self) -> list[str]:
         """The keys that the file has, as opposed to those left at their defaults."""
-        return list(self._block)
+        return list(self._typed())
 
     @model_validator(mode="wrap")
     @classmethod
@@ -190,7 +202,7 @@ class Section(BaseModel):
         if not isinstance(data, Block):
             return handler(data)
         assert info.context
-        keys = {field.alias or name: field for name, field in cls.model_fields.items()}
+        keys = _keys(cls)
         block = Block(data.place)
         for typed, value in data.items():
             key, place = _SPELLINGS.get(typed, typed), data.places[typed]

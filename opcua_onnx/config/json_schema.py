@@ -50,8 +50,25 @@ def _in_any_case(node: Any) -> Any:
     return node
 
 
+def _or_column(node: Any) -> Any:
+    """Under `forEach`, a `$name` may stand for a number, a duration or a choice."""
+    if isinstance(node, list):
+        return list(map(_or_column, node))
+    if not isinstance(node, dict):
+        return node
+    kind = node.get("type")
+    if kind in ("integer", "number", "boolean") or (kind == "string" and node.keys() & {"pattern", "anyOf"}):
+        notes = {key: value for key, value in node.items() if key in ("title", "description", "default")}
+        rules = {key: value for key, value in node.items() if key not in notes}
+        return notes | {"anyOf": [rules, {"$ref": "#/$defs/Column"}]}
+    return {key: _or_column(value) for key, value in node.items()}
+
+
 def json_schema() -> str:
     described = _in_any_case(Document.model_json_schema(schema_generator=_Generator))
+    kinds = described["$defs"]
+    kinds |= {name: _or_column(kind) for name, kind in kinds.items() if name not in ("Server", "Security", "Web")}
+    kinds["Column"] = {"description": "A cell of `forEach`.", "type": "string", "pattern": r"\$\{?[A-Za-z_]"}
     head = {"$schema": _Generator.schema_dialect, "title": "opcua-onnx configuration"}
     return json.dumps(head | described | head, indent=2) + "\n"
 

@@ -1,7 +1,9 @@
 """Reads a configuration. A wrong section is reported and left out, so that the others can still be checked."""
 
+import contextlib
+import gc
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from types import MappingProxyType
@@ -14,6 +16,9 @@ from opcua_onnx.config import schema
 from opcua_onnx.config.document import Block, read_document
 from opcua_onnx.config.faults import Place, Report, suggest
 from opcua_onnx.config.fields import Section
+from opcua_onnx.config.fleets.for_each import expand
+from opcua_onnx.config.fleets.links import merge_link
+from opcua_onnx.config.limits import Budget
 from opcua_onnx.config.rules import check_model, check_server
 
 _S = TypeVar("_S", bound=Section)
@@ -47,6 +52,7 @@ class Config:
     plcs: Mapping[str, schema.Plc] = field(default_factory=dict)
     invalid: Mapping[str, Any] = field(default_factory=dict)  # the blocks of the models that were left out
     server_is_valid: bool = True
+    document: Block | None = field(default=None, compare=False, repr=False)  # with `forEach` and `link` written out
 
     def __post_init__(self) -> None:
         for name in ("models", "plcs", "invalid"):
@@ -64,10 +70,23 @@ class Config:
         return self.resolve(self.server.data_dir)
 
 
+@contextlib.contextmanager
+def _no_collections() -> Iterator[None]:
+    """Loading makes many objects and no cycles. The garbage collector would take half its time, and find nothing."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+@_no_collections()
 def load_config(path: Path) -> Config:
-    """Raises FaultError only if the file cannot be read as YAML at all."""
-    report, server, server_is_valid = Report(path), None, True
-    document = read_document(path, report)
+    """Raises FaultError only if the file cannot be read as YAML at all, or is past a limit."""
+    report, budget, server, server_is_valid = Report(path), Budget(), None, True
+    document = read_document(path, report, budget)
     for key in document.keys() - schema.Document.model_fields.keys():
         report.fault(document.places[key], f"unknown key `{key}`", suggest(key, schema.Document.model_fields))
     if document.get("server") is not None:
@@ -78,7 +97,11 @@ def load_config(path: Path) -> Config:
     if not document.get("models"):
         place = document.places.get("models", Place(1))
         report.fault(place, "there are no `models`", "Add one, or run `opcua-onnx init`.")
-    models, plcs = _named_blocks(document, "models", report), _named_blocks(document, "plcs", report)
+    models, plcs = expand([_entries(document, key, report) for key in ("models", "plcs")], report, budget)
+    document.update({key: entries for key, entries in (("models", models), ("plcs", plcs)) if entries})
+    _check_names(models, report)
+    _check_names(plcs, report)
+    _merge_links(models, plcs, report)
     valid, invalid = {}, {}
     for name in models:
         if name in _RESERVED:
@@ -89,21 +112,41 @@ def load_config(path: Path) -> Config:
         else:
             invalid[name] = models[name]
     valid_plcs = {name: plc for name in plcs if (plc := _validate(schema.Plc, plcs, name, report))}
-    return Config(path, report, server or schema.Server(), valid, valid_plcs, invalid, server_is_valid)
+    report.faults[:] = dict.fromkeys(report.faults)  # a link's addresses are read again with its PLC
+    return Config(path, report, server or schema.Server(), valid, valid_plcs, invalid, server_is_valid, document)
 
 
-def _named_blocks(document: Block, key: str, report: Report) -> Block:
+def _entries(document: Block, key: str, report: Report) -> Block:
     blocks = document.get(key) or Block(Place(1))
     if not isinstance(blocks, Block):
         report.fault(document.places[key], f"`{key}` must map names to settings", "Write `Name:` and indent its keys.")
         return Block(Place(1))
-    for name in blocks:
-        if not re.fullmatch(r"[\w-]+", name):
-            report.fault(blocks.places[name], f"`{name}` cannot be a name here", "Use letters, digits, _ and - only.")
-        # Windows would keep their logs and versions in one folder.
-        elif twin := next((other for other in blocks if other < name and other.lower() == name.lower()), None):
-            report.fault(blocks.places[name], f"`{name}` and `{twin}` differ only in case", "Rename one of them.")
     return blocks
+
+
+def _check_names(blocks: Block, report: Report) -> None:
+    by_lower: dict[str, str] = {}
+    for name in sorted(blocks):
+        if not re.fullmatch(r"[\w-]+", name):
+            remedy = "A name with $ needs `forEach`." if "$" in name else "Use letters, digits, _ and - only."
+            report.fault(blocks.places[name], f"`{name}` cannot be a name here", remedy)
+        # Windows would keep their logs and versions in one folder.
+        elif (twin := by_lower.setdefault(name.lower(), name)) != name:
+            report.fault(blocks.places[name], f"`{name}` and `{twin}` differ only in case", "Rename one of them.")
+
+
+def _merge_links(models: Block, plcs: Block, report: Report) -> None:
+    # A PLC that is missing because of a fault in its own `forEach` would bring one more fault for each model.
+    all_plcs_made = not any(f.place and f.place.section == "plcs" for f in report.faults)
+    for name, entry in models.items():
+        if not isinstance(entry, Block) or entry.get("link") is None:
+            continue
+        link, lines = _validate(schema.Link, entry, "link", report), entry.pop("link")
+        if link and isinstance(plcs.get(link.plc), Block):
+            merge_link(name, lines, plcs[link.plc], report)
+        elif link and link.plc not in plcs and all_plcs_made:
+            remedy = suggest(link.plc, plcs) if plcs else "Add it under `plcs`, with its `endpoint`."
+            report.fault(link.place("plc"), f"there is no PLC `{link.plc}`", remedy)
 
 
 def _validate(kind: type[_S], parent: Block, key: str, report: Report) -> _S | None:
@@ -127,7 +170,8 @@ def _report(details: ErrorDetails, parent: Block, top: str, report: Report) -> N
     for step in (top, *details["loc"]):
         key = step if isinstance(step, str) else key
         if isinstance(node, Block):
-            step = next((typed for typed in node if typed.lower() == str(step).lower()), step)
+            if step not in node:
+                step = next((typed for typed in node if typed.lower() == str(step).lower()), step)
             place, node = node.places.get(str(step), place), node.get(str(step))
         elif isinstance(node, list) and isinstance(step, int) and step < len(node):
             place, node = getattr(node[step], "place", place), node[step]

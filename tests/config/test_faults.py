@@ -116,13 +116,19 @@ def test_a_fault_has_its_line_cause_and_remedy(faults, old, new, line, cause, re
         (b"models: &a [*a]\n", "nested too deeply"),
         (b"models: {}\n---\nmodels: {}\n", "another document"),
         (b"\x81\x8d\xff", "not text in"),
-        (b"\xef\xbb\xbfunit: \xb0C\n", "not text in"),
         (b"models: \x07\n", "U+0007"),
     ],
 )
 def test_a_file_that_is_no_configuration(faults, content, cause):
     (fault,) = faults(content)
     assert cause in fault.cause
+
+
+def test_a_file_of_mixed_encodings_is_refused_with_the_advice_to_save_it_again(tmp_path):
+    (tmp_path / "config.yaml").write_bytes(b"\xef\xbb\xbf" + VALID.encode() + b"        unit: \xb0C\n")
+    report = load_config(tmp_path / "config.yaml").report
+    assert [fault.line for fault in report.faults] == [1]
+    assert [warning.remedy for warning in report.warnings] == ["Save it as UTF-8."]
 
 
 def test_inputs_must_agree_on_the_compute_delay(faults):

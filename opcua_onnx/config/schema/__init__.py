@@ -7,7 +7,7 @@ from opcua_onnx.config.schema.backends import Provider, Remote
 from opcua_onnx.config.schema.inputs import Datapoint, Input, Layout
 from opcua_onnx.config.schema.model import Logger, Model
 from opcua_onnx.config.schema.outputs import Output
-from opcua_onnx.config.schema.plcs import Heartbeat, Plc, PlcSecurity
+from opcua_onnx.config.schema.plcs import Heartbeat, Link, Plc, PlcSecurity
 from opcua_onnx.config.schema.root import Document
 from opcua_onnx.config.schema.server import Anonymous, Mode, Security, Server, Web
 from opcua_onnx.config.schema.signals import Overflow, Signal
@@ -21,6 +21,7 @@ __all__ = [
     "Heartbeat",
     "Input",
     "Layout",
+    "Link",
     "Logger",
     "Mode",
     "Model",

@@ -8,8 +8,10 @@ from pydantic import Field
 
 from opcua_onnx.config.fields import Duration, Section, Setting
 from opcua_onnx.config.schema.backends import Provider, Remote
+from opcua_onnx.config.schema.entries import Entry
 from opcua_onnx.config.schema.inputs import Input
 from opcua_onnx.config.schema.outputs import Output
+from opcua_onnx.config.schema.plcs import Link
 from opcua_onnx.config.schema.timing import Collect, Run
 
 
@@ -22,7 +24,7 @@ class Logger(Section):
     """For all of this model's logs together."""
 
 
-class Model(Section):
+class Model(Entry):
     """One model: its file or server, its timing, its inputs and its outputs."""
 
     file: Path | None = None
@@ -41,6 +43,8 @@ class Model(Section):
     """Absent: clients collect."""
     run: Run | None = None
     """Absent: clients run."""
+    link: Link | None = None  # the loader moves its lines to `plcs`, so it is None in a loaded model
+    """This model's lines of a PLC's `read` and `write`."""
     logger: Logger = Logger()
     inputs: tuple[Input, ...]
     outputs: Annotated[tuple[Output, ...], Field(min_length=1)]

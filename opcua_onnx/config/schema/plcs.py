@@ -6,6 +6,7 @@ from typing import Annotated
 from pydantic import Field
 
 from opcua_onnx.config.fields import Duration, Endpoint, Name, Period, Section, choice
+from opcua_onnx.config.schema.entries import Entry
 from opcua_onnx.config.schema.server import Mode
 
 
@@ -26,7 +27,7 @@ class Heartbeat(Section):
     max_age: Duration = 2
 
 
-class Plc(Section):
+class Plc(Entry):
     """A link to a PLC's OPC UA server."""
 
     endpoint: Endpoint
@@ -39,3 +40,14 @@ class Plc(Section):
     """Our variables, by path, and the PLC's nodes that they follow."""
     write: Mapping[str, Name] = Field(default_factory=dict)
     """Our variables, by path, and the PLC's nodes that they are written to."""
+
+
+class Link(Section):
+    """A model's variables on one PLC."""
+
+    plc: Name
+    """A name under `plcs`."""
+    read: Mapping[str, Name] = Field(default_factory=dict)
+    """The model's variables, such as Inputs.Pressure, and the PLC's nodes that they follow."""
+    write: Mapping[str, Name] = Field(default_factory=dict)
+    """The model's variables, such as Quality, and the PLC's nodes that they are written to."""

@@ -1,0 +1,1 @@
+"""`forEach` and `link`, which are written out before the schema reads the configuration."""
