@@ -1,15 +1,18 @@
 """X.509 certificates, and this server's own in <dataDir>/pki/own (Part 6, 6.2.2)."""
 
 import contextlib
+import functools
 import ipaddress
 import logging
 import os
+import re
 import socket
 import struct
 import sys
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
+from typing import Any
 from urllib.parse import quote
 
 from cryptography import x509
@@ -36,6 +39,9 @@ MALFORMED = (
     x509.UnsupportedGeneralNameType,
 )
 
+# A BasicConstraints extension, up to the value of a cA that is spelt out as false.
+_EXPLICIT_CA_FALSE = re.compile(rb"(\x06\x03\x55\x1d\x13(?:\x01\x01\xff)?\x04.\x30.\x01\x01)\x00", re.DOTALL)
+
 log = logging.getLogger(__name__)
 
 
@@ -52,7 +58,7 @@ def parse_certificates(data: bytes) -> list[x509.Certificate]:
             chain.append(x509.load_der_x509_certificate(data[:end]))
             data = data[end:]
         for certificate in chain:  # these are parsed late, and must not fail then
-            _ = certificate.subject, certificate.issuer, certificate.extensions, certificate.public_key()
+            _ = certificate.subject, certificate.issuer, extensions_of(certificate), certificate.public_key()
     except MALFORMED as error:
         raise ValueError(str(error)) from None
     if not chain:
@@ -64,6 +70,31 @@ def der(certificate: x509.Certificate) -> bytes:
     return certificate.public_bytes(serialization.Encoding.DER)
 
 
+def extensions_of(certificate: x509.Certificate) -> x509.Extensions:
+    """Use this for `certificate.extensions`, which raises where CA:FALSE is spelt out, as some devices do.
+
+    DER leaves a default out. So the others are read from a copy that says CA:TRUE, and which is used for nothing else.
+    """
+    try:
+        return certificate.extensions
+    except ValueError:
+        copy, count = _EXPLICIT_CA_FALSE.subn(lambda found: found[1] + b"\xff", der(certificate))
+        if count != 1:
+            raise
+    not_a_ca = x509.BasicConstraints(ca=False, path_length=None)
+    extensions: list[x509.Extension[Any]] = [
+        x509.Extension(each.oid, each.critical, not_a_ca) if each.oid == not_a_ca.oid else each
+        for each in x509.load_der_x509_certificate(copy).extensions
+    ]
+    return x509.Extensions(extensions)
+
+
+def expiry_notice(certificate: x509.Certificate) -> str:
+    """Such as "expires on 2031-05-04", from 30 days before that. Empty until then."""
+    end, now = certificate.not_valid_after_utc, datetime.now(UTC)
+    return "" if end - now > WARN_BEFORE else f"{'expires' if end > now else 'expired'} on {end:%Y-%m-%d}"
+
+
 def thumbprint(certificate: x509.Certificate) -> str:
     """SHA-1, since that is the one that OPC UA tools show. It only names; trust compares whole certificates."""
     return certificate.fingerprint(hashes.SHA1()).hex().upper()
@@ -71,7 +102,7 @@ def thumbprint(certificate: x509.Certificate) -> str:
 
 def application_uris(certificate: x509.Certificate) -> list[str]:
     try:
-        names = certificate.extensions.get_extension_for_class(x509.SubjectAlternativeName).value
+        names = extensions_of(certificate).get_extension_for_class(x509.SubjectAlternativeName).value
     except x509.ExtensionNotFound:
         return []
     return names.get_values_for_type(x509.UniformResourceIdentifier)
@@ -92,13 +123,8 @@ class Identity:
         return application_uris(self.certificate)[0]
 
     def expiry_warning(self) -> str:
-        end = self.certificate.not_valid_after_utc
-        if end - datetime.now(UTC) > WARN_BEFORE:
-            return ""
-        return (
-            f"the certificate {self.certificate_file} {'expires' if end > datetime.now(UTC) else 'expired'} on"
-            f" {end:%Y-%m-%d}: replace it, or delete it to have a new one made, and restart"
-        )
+        notice, remedy = expiry_notice(self.certificate), "replace it, or delete it to have a new one made, and restart"
+        return notice and f"the certificate {self.certificate_file} {notice}: {remedy}"
 
 
 def read_identity(data_dir: Path) -> Identity | None:
@@ -137,7 +163,8 @@ def own_identity(data_dir: Path, hosts: list[str]) -> Identity:
         if key_file.exists():  # it may be a plant's own, whose certificate is still on its way
             key_file.replace(key_file.with_name(f"key-{datetime.now(UTC):%Y%m%dT%H%M%SZ}.pem"))
         write_atomically(key_file, pem, private=True)
-        write_atomically(key_file.with_name("certificate.der"), der(_self_signed(key, hosts)))
+        certificate = _self_signed(key, default_application_uri(), [*hosts, *_machine_names()])
+        write_atomically(key_file.with_name("certificate.der"), der(certificate))
         identity = read_identity(data_dir)
     assert identity
     if os.name == "posix" and identity.key_file.stat().st_mode & 0o077:
@@ -146,6 +173,18 @@ def own_identity(data_dir: Path, hosts: list[str]) -> Identity:
         except OSError:  # a read-only mount, or another's file
             log.warning("%s can be read by others than its owner: give it the mode 0600", identity.key_file)
     return identity
+
+
+@functools.cache
+def temporary_key() -> rsa.RSAPrivateKey:
+    """One for the process, and never stored. Making it takes a tenth of a second, during which other threads run."""
+    return rsa.generate_private_key(65537, 2048)
+
+
+@functools.lru_cache(8)
+def temporary_certificate(application_uri: str, host: str) -> bytes:
+    """What an open server offers, in DER form. It secures nothing."""
+    return der(_self_signed(temporary_key(), application_uri, [host]))
 
 
 def _interface_addresses() -> list[str]:
@@ -163,13 +202,18 @@ def _interface_addresses() -> list[str]:
     return found
 
 
-def _host_names(hosts: list[str]) -> list[x509.GeneralName]:
-    known = [socket.gethostname(), *hosts, "localhost", "127.0.0.1", "::1", *_interface_addresses()]
+def _machine_names() -> list[str]:
+    """This may ask DNS, and so be slow."""
+    known = _interface_addresses()
     with contextlib.suppress(OSError, UnicodeError):
         for *_, full_name, place in socket.getaddrinfo(socket.gethostname(), None, flags=socket.AI_CANONNAME):
             known += filter(None, (full_name, str(place[0]).split("%")[0]))
+    return known
+
+
+def _host_names(hosts: list[str]) -> list[x509.GeneralName]:
     names: list[x509.GeneralName] = []
-    for host in dict.fromkeys(known):
+    for host in dict.fromkeys([socket.gethostname(), *hosts, "localhost", "127.0.0.1", "::1"]):
         try:
             if not (address := ipaddress.ip_address(host)).is_unspecified:
                 names.append(x509.IPAddress(address))
@@ -179,14 +223,14 @@ def _host_names(hosts: list[str]) -> list[x509.GeneralName]:
     return names
 
 
-def _self_signed(key: rsa.RSAPrivateKey, hosts: list[str]) -> x509.Certificate:
+def _self_signed(key: rsa.RSAPrivateKey, application_uri: str, hosts: list[str]) -> x509.Certificate:
     name = x509.Name(
         [
             x509.NameAttribute(NameOID.COMMON_NAME, f"opcua-onnx@{socket.gethostname()}"[:64]),
             x509.NameAttribute(NameOID.ORGANIZATION_NAME, "opcua-onnx"),
         ]
     )
-    names = [x509.UniformResourceIdentifier(default_application_uri()), *_host_names(hosts)]
+    names = [x509.UniformResourceIdentifier(application_uri), *_host_names(hosts)]
     usage = x509.KeyUsage(True, True, True, True, False, True, False, False, False)  # signing, encryption, itself
     start = datetime.now(UTC) - timedelta(days=1)  # PLC clocks lag
     return (

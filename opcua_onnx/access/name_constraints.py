@@ -8,11 +8,13 @@ from urllib.parse import urlsplit
 
 from cryptography import x509
 
+from opcua_onnx.access.certificates import extensions_of
+
 
 def forbidden_name(certificate: x509.Certificate, ca: x509.Certificate) -> str | None:
     """A name in the certificate that the CA's constraints do not allow. So is one that cannot be compared with them."""
     try:
-        constraints = ca.extensions.get_extension_for_class(x509.NameConstraints).value
+        constraints = extensions_of(ca).get_extension_for_class(x509.NameConstraints).value
     except x509.ExtensionNotFound:
         return None
     for name in _names(certificate):
@@ -31,7 +33,7 @@ def forbidden_name(certificate: x509.Certificate, ca: x509.Certificate) -> str |
 
 def _names(certificate: x509.Certificate) -> list[x509.GeneralName]:
     names: list[x509.GeneralName] = [x509.DirectoryName(certificate.subject)] if certificate.subject.rdns else []
-    for extension in certificate.extensions:
+    for extension in extensions_of(certificate):
         if isinstance(extension.value, x509.SubjectAlternativeName):
             names += extension.value
     return names

@@ -5,21 +5,34 @@ have in use: CAs with Brainpool, Ed25519 or 1024-bit keys, version 1 certificate
 """
 
 import contextlib
+import functools
 import itertools
 import logging
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import NamedTuple
 
 from cryptography import x509
 from cryptography.exceptions import InvalidSignature
 from cryptography.hazmat.primitives.asymmetric import rsa
 from cryptography.x509.oid import ExtensionOID
 
-from opcua_onnx.access.certificates import KEY_BITS, MALFORMED, MAX_CHAIN, der, parse_certificates, thumbprint
+from opcua_onnx.access.certificates import (
+    KEY_BITS,
+    MALFORMED,
+    MAX_CHAIN,
+    application_uris,
+    der,
+    expiry_notice,
+    extensions_of,
+    parse_certificates,
+    thumbprint,
+)
 from opcua_onnx.access.name_constraints import forbidden_name
 from opcua_onnx.system.atomic import make_folder
 
 MAX_REJECTED = 100
+MAX_REMEMBERED = 1000  # peers that are trusted through a CA
 FOLDERS = ("trusted", "issuers", "rejected")
 
 log = logging.getLogger(__name__)
@@ -27,6 +40,17 @@ log = logging.getLogger(__name__)
 
 class UntrustedError(Exception):
     """Why a certificate is refused, and what to do about it."""
+
+
+class Expiry(NamedTuple):
+    """A certificate that is relied on, and that ends within 30 days or has ended."""
+
+    certificate: x509.Certificate
+    cause: str
+    remedy: str
+
+    def __str__(self) -> str:
+        return f"{self.cause}. {self.remedy}"
 
 
 class TrustList:
@@ -40,6 +64,8 @@ class TrustList:
         self._trusted: list[x509.Certificate] = []
         self._issuers: list[x509.Certificate] = []
         self._revocations: list[x509.CertificateRevocationList] = []
+        self._issued: dict[tuple[object, ...], x509.Certificate] = {}  # each peer's latest, which no folder holds
+        self._announced: set[x509.Certificate] = set()
 
     def create_folders(self) -> None:
         for folder in FOLDERS:
@@ -74,7 +100,7 @@ class TrustList:
             self._revocations = [crl for crl in lists if crl is not None]  # one that revokes nothing is falsy
         return self._generation
 
-    def admit(self, data: bytes) -> list[x509.Certificate]:
+    def admit(self, data: bytes, accept_expired: bool = False) -> list[x509.Certificate]:
         """Validate what a peer sent. A refused certificate is kept in the rejected folder, to be trusted from there."""
         try:
             chain = parse_certificates(data)[:MAX_CHAIN]
@@ -82,15 +108,37 @@ class TrustList:
             raise UntrustedError(f"its certificate cannot be read: {error}") from None
         try:
             self.refresh()
-            self.validate(chain)
+            self.validate(chain, accept_expired)
         except UntrustedError as error:
             self._reject(chain[0])
-            subject = chain[0].subject.rfc4514_string()[:200]
-            raise UntrustedError(f"the certificate {subject!r} ({thumbprint(chain[0])}) {error}") from None
+            raise UntrustedError(f"{_named(chain[0])} {error}") from None
+        self._remember(chain[0])
         return chain
 
-    def validate(self, sent: list[x509.Certificate]) -> None:
-        """Check a certificate, followed by any issuers that came with it. Raises UntrustedError."""
+    def relied_on(self) -> list[x509.Certificate]:
+        """The trusted, the issuers, and those that have been admitted through a CA. The one that ends first is first.
+
+        Of those with one subject and key only the latest counts, since a renewed CA may lie beside its old certificate.
+        """
+        self.refresh()
+        known = sorted({*self._trusted, *self._issuers, *self._issued.values()}, key=_end)
+        latest = {_holder(each): each for each in known}
+        return sorted(latest.values(), key=_end)
+
+    def expiries(self) -> list[Expiry]:
+        return [self._expiry(certificate) for certificate in self.relied_on() if expiry_notice(certificate)]
+
+    def log_expiries(self) -> None:
+        expiries = self.expiries()
+        self._announced = {expiry.certificate for expiry in expiries}
+        for expiry in expiries:
+            log.warning("%s", expiry)
+
+    def validate(self, sent: list[x509.Certificate], accept_expired: bool = False) -> None:
+        """Check a certificate, followed by any issuers that came with it. Raises UntrustedError.
+
+        `accept_expired` holds only for one that is itself in the trusted folder, and then for its issuers too.
+        """
         leaf = sent[0]
         key = leaf.public_key()
         if not isinstance(key, rsa.RSAPublicKey) or key.key_size not in KEY_BITS:
@@ -100,7 +148,8 @@ class TrustList:
         pinned = leaf in self._trusted or leaf == self._own
         if not pinned and not any(certificate in self._trusted for certificate in chain):
             raise UntrustedError(f"is not trusted; if it should be, run `opcua-onnx cert trust {thumbprint(leaf)}`")
-        _check_dates_and_extensions(chain)
+        _check_dates(chain, leaf in self._trusted, accept_expired)
+        _check_extensions(chain)
         _check_name_constraints(chain)
         for certificate, issuer in itertools.pairwise(chain):
             lists = self.revocation_lists(issuer)
@@ -117,6 +166,28 @@ class TrustList:
     def revocation_lists(self, issuer: x509.Certificate) -> list[x509.CertificateRevocationList]:
         return [crl for crl in self._revocations if _signed(crl, issuer)]
 
+    def _remember(self, certificate: x509.Certificate) -> None:
+        """A link may stay up for years, and its peer's certificate is not shown again until it reconnects."""
+        peer = certificate.subject, *application_uris(certificate)
+        self._issued.pop(peer, None)
+        if certificate in self._trusted or certificate == self._own:
+            return
+        self._issued[peer] = certificate
+        if len(self._issued) > MAX_REMEMBERED:
+            del self._issued[next(iter(self._issued))]
+        if expiry_notice(certificate) and certificate not in self._announced and len(self._announced) < MAX_REMEMBERED:
+            self._announced.add(certificate)
+            log.warning("%s", self._expiry(certificate))
+
+    def _expiry(self, certificate: x509.Certificate) -> Expiry:
+        remedy = "Have its CA issue a new one."
+        if certificate in self._trusted or certificate in self._issuers:
+            folder = self.root / ("trusted" if certificate in self._trusted else "issuers")
+            remedy = f"Have it renewed, put the new one in {folder}, and delete the old one there."
+            if certificate in self._trusted and application_uris(certificate):
+                remedy += " If it cannot be renewed, `acceptExpired` under `security` keeps it in use."
+        return Expiry(certificate, f"{_named(certificate)} {expiry_notice(certificate)}", remedy)
+
     def _reject(self, certificate: x509.Certificate) -> None:
         try:
             self.create_folders()
@@ -127,13 +198,37 @@ class TrustList:
             log.error("cannot keep a rejected certificate in %s: %s", self.root / "rejected", error.strerror)
 
 
-def _check_dates_and_extensions(chain: list[x509.Certificate]) -> None:
+def _named(certificate: x509.Certificate) -> str:
+    return f"the certificate {certificate.subject.rfc4514_string()[:200]!r} ({thumbprint(certificate)})"
+
+
+def _end(certificate: x509.Certificate) -> datetime:
+    return certificate.not_valid_after_utc
+
+
+@functools.lru_cache(2 * MAX_REMEMBERED)  # the status page asks at each refresh
+def _holder(certificate: x509.Certificate) -> tuple[object, ...]:
+    """What a renewal keeps."""
+    key = x509.SubjectKeyIdentifier.from_public_key(certificate.public_key()).digest
+    return certificate.subject.public_bytes(), key, *application_uris(certificate)
+
+
+def _check_dates(chain: list[x509.Certificate], pinned: bool, accept_expired: bool) -> None:
+    for certificate in filter(_out_of_date, chain):
+        start, end = certificate.not_valid_before_utc, certificate.not_valid_after_utc
+        may_be_accepted = pinned and end < datetime.now(UTC)
+        if not (may_be_accepted and accept_expired):
+            whose = "" if certificate is chain[0] else "has an issuer that "
+            raise UntrustedError(
+                f"{whose}is valid only from {start:%Y-%m-%d} to {end:%Y-%m-%d}; check both clocks"
+                + (", and renew it or set `acceptExpired` under `security`" if may_be_accepted else "")
+            )
+
+
+def _check_extensions(chain: list[x509.Certificate]) -> None:
     for certificate in chain:
         whose = "" if certificate is chain[0] else "has an issuer that "
-        if _out_of_date(certificate):
-            start, end = certificate.not_valid_before_utc, certificate.not_valid_after_utc
-            raise UntrustedError(f"{whose}is valid only from {start:%Y-%m-%d} to {end:%Y-%m-%d}; check both clocks")
-        for extension in certificate.extensions:
+        for extension in extensions_of(certificate):
             # Policy mappings are standard, though cryptography has no class for them, and no policy is required here.
             known = extension.oid == ExtensionOID.POLICY_MAPPINGS
             if extension.critical and isinstance(extension.value, x509.UnrecognizedExtension) and not known:
@@ -171,11 +266,11 @@ def _issued(issuer: x509.Certificate, certificate: x509.Certificate, intermediat
     """Only a CA counts: trusting one application does not trust whatever it signs."""
     try:
         certificate.verify_directly_issued_by(issuer)
-        constraints = issuer.extensions.get_extension_for_class(x509.BasicConstraints).value
+        constraints = extensions_of(issuer).get_extension_for_class(x509.BasicConstraints).value
         algorithm = certificate.signature_hash_algorithm
     except (InvalidSignature, x509.ExtensionNotFound, *MALFORMED):
         return False
-    usages = [extension.value for extension in issuer.extensions if isinstance(extension.value, x509.KeyUsage)]
+    usages = [extension.value for extension in extensions_of(issuer) if isinstance(extension.value, x509.KeyUsage)]
     return (
         constraints.ca
         and (constraints.path_length is None or intermediates <= constraints.path_length)
