@@ -119,7 +119,8 @@ async def test_a_message_that_was_altered_or_repeated_ends_the_connection(locked
 async def test_the_acknowledge_crosses_the_buffer_sizes_over(start, tcp):
     served = await start()
     assert (await (await tcp(served)).hello(receive=8192, send=20_000))[:2] == (20_000, 8192)
-    assert await (await tcp(served)).hello(receive=2**20, send=2**20) == (65535, 65535, 16 * 2**20)
+    assert await (await tcp(served)).hello(receive=2**20, send=2**20) == (65520, 65520, 16 * 2**20)
+    assert (await (await tcp(served)).hello(receive=8207, send=20_001))[:2] == (20_000, 8192)
     small = await tcp(served)
     small.say_hello(receive=1024)
     assert await small.error() == "BadTcpNotEnoughResources"

@@ -98,7 +98,7 @@ async def test_whatever_is_left_unfinished_times_out(locked, wire, tcp, skipping
         foreign.writer.write(b"GET / HTTP/1.1\r\n\r\n")
         assert await foreign.error() == "BadTcpMessageTypeInvalid"
         sessionless, not_activated = await wire(served), await wire(served)
-        await not_activated.create()
+        await not_activated.create(RequestedSessionTimeout=90_000)
         cut_short, idle, unrenewed = [await (await wire(served)).login() for _ in range(3)]
         await idle.login(RequestedSessionTimeout=90_000)
         cut_short.protocol.transport.write(b"MSGF\x00\x01\x00\x00half")

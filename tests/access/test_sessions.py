@@ -6,7 +6,6 @@ import time
 
 from asyncua import ua
 
-from opcua_onnx.ua.stack.limits import Limits
 from tests.access.wire import outcome
 from tests.support.clients import node_id
 from tests.support.secured import PASSWORD, party, trust
@@ -183,15 +182,25 @@ async def test_repeated_wrong_passwords_are_slowed_down_while_others_are_served(
 
 
 async def test_sessions_that_nobody_logs_in_to_are_bounded_and_time_out(start, wire, skipping):
-    served = await start(clock=skipping.clock, limits=Limits(handshake_timeout=100))
+    served = await start(clock=skipping.clock)
     client = await wire(served)
-    answers = await asyncio.gather(*(outcome(client.create()) for _ in range(50)))
+    answers = await asyncio.gather(*(outcome(client.create(RequestedSessionTimeout=100_000)) for _ in range(50)))
     assert answers == ["Good"] * 10 + ["BadTooManySessions"] * 40
 
     skipping.skipped += 101
     await until(lambda: not served.app.server.sessions)
     assert await outcome(client.activate()) == "BadSessionIdInvalid"
     await client.login()
+
+
+async def test_a_session_waits_for_its_activation_as_long_as_was_granted(locked, wire, skipping):
+    served = await locked(clock=skipping.clock)
+    patient, hasty = await wire(served), await wire(served)
+    await patient.create(RequestedSessionTimeout=600_000)
+    await hasty.create(RequestedSessionTimeout=500_000)
+    skipping.skipped += 550  # somebody reads a certificate dialog
+    await until(lambda: len(served.app.server.sessions) < 2)
+    assert await outcome(patient.activate()) == "Good"
 
 
 async def test_the_old_connection_does_not_take_a_moved_session_with_it(start, wire):

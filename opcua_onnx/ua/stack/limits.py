@@ -16,6 +16,7 @@ class Limits:
     subscriptions_per_session: int = 250
     monitored_items: int = 200_000
     monitored_items_per_session: int = 50_000
+    triggering_links_per_session: int = 10_000
     data_queue: int = 1000
     event_queue: int = 10_000
     queued_bytes_per_session: int = 16 * MiB  # once for notifications that wait, and once for those not acknowledged
@@ -44,6 +45,6 @@ class Limits:
     max_interval: float = 3600
     min_session_timeout: float = 1
     max_session_timeout: float = 3600
-    handshake_timeout: float = 10  # to open a channel, to finish a chunk, and to activate a new session
+    handshake_timeout: float = 10  # to open a channel, and to finish a chunk
     sessionless_timeout: float = 120  # an operator may be reading a certificate dialog
     stalled_timeout: float = 30  # for a client that does not read what it is sent

@@ -10,12 +10,13 @@ from asyncua.ua.status_codes import StatusCodes
 
 from opcua_onnx.access.trust import UntrustedError
 from opcua_onnx.core.tag import Clock
+from opcua_onnx.system.off_loop import off_loop
 from opcua_onnx.system.timers import Ticker
 from opcua_onnx.ua.stack import audit
 from opcua_onnx.ua.stack.encoding.binary import NodeId, Reader, node_id, to_asyncua
 from opcua_onnx.ua.stack.errors import ServiceError
 from opcua_onnx.ua.stack.limits import Limits
-from opcua_onnx.ua.stack.server_object import fill_server_object
+from opcua_onnx.ua.stack.server_object import fill_server_object, set_stopping
 from opcua_onnx.ua.stack.services import attributes, discovery, methods, monitored_items, sessions, subscriptions, view
 from opcua_onnx.ua.stack.services.request import Request
 from opcua_onnx.ua.stack.space.standard import load_standard_nodes
@@ -48,6 +49,7 @@ _HANDLERS: dict[str, tuple[int, Callable[[Request], bytes | None]]] = {
     "CreateMonitoredItems": (_USER, monitored_items.create_monitored_items),
     "ModifyMonitoredItems": (_USER, monitored_items.modify_monitored_items),
     "SetMonitoringMode": (_USER, monitored_items.set_monitoring_mode),
+    "SetTriggering": (_USER, monitored_items.set_triggering),
     "DeleteMonitoredItems": (_USER, monitored_items.delete_monitored_items),
     "CreateSubscription": (_USER, subscriptions.create_subscription),
     "ModifySubscription": (_USER, subscriptions.modify_subscription),
@@ -100,6 +102,8 @@ class Server(ServerState):
         fill_server_object(self)
 
     async def start(self, sockets: list[socket.socket]) -> None:
+        await off_loop(lambda: self.offered_certificate)  # making a key must not hold up a client's request
+        set_stopping(self, False)
         loop = asyncio.get_running_loop()
         self._listeners = [await loop.create_server(lambda: Channel(self), sock=sock, backlog=256) for sock in sockets]
         self._checks = Ticker(0.5, self._check_periodically, self.clock, self.clock.monotonic())
@@ -109,11 +113,14 @@ class Server(ServerState):
             self._checks.cancel()
         for listener in self._listeners:
             listener.close()
+        set_stopping(self, True)
         for subscription in list(self.subscriptions.values()):
             subscription.flush()  # the last changes say that the server is going
         for session in list(self.sessions.values()):
             if session.activation:
                 session.activation.cancel()
+            # Told BadSessionClosed, open62541's client would reconnect without its subscriptions.
+            session.publishing.refuse_requests(StatusCodes.BadShutdown)
             session.close()
         for subscription in list(self.subscriptions.values()):
             subscription.delete()
@@ -190,6 +197,6 @@ class Server(ServerState):
             self._trust_seen = stamp
             for channel in [channel for channel in self.channels if channel.certificates]:
                 try:
-                    trust.validate(channel.certificates)
+                    trust.validate(channel.certificates, self.security.accept_expired)
                 except UntrustedError as error:
                     channel.refuse(StatusCodes.BadSecurityChecksFailed, f"its certificate {error}", tell=False)

@@ -44,6 +44,18 @@ def fill_server_object(server: ServerState) -> None:
         space.remove(space.standard(number))
 
 
+def set_stopping(server: ServerState, stopping: bool) -> None:
+    """Show it in ServerStatus, where a client tells a planned stop from a fault."""
+    server.is_stopping = stopping
+    state = _find(server.space.standard(ObjectIds.Server), "ServerStatus/State")
+    assert isinstance(state, Variable)
+    _bind(server, state, ua.Variant(int(_state(server)), _Type.Int32))
+
+
+def _state(server: ServerState) -> Any:
+    return ua.ServerState.Shutdown if server.is_stopping else ua.ServerState.Running
+
+
 def _find(node: Node, path: str) -> Node:
     for name in path.split("/"):
         child = node.child(name)
@@ -90,7 +102,7 @@ def _status(server: ServerState) -> dict[str, Any]:
         "NamespaceArray": ["http://opcfoundation.org/UA/", product.application_uri, *product.namespaces],
         "ServiceLevel": 255,
         "Auditing": False,
-        "ServerStatus": lambda: ua.ServerStatusDataType(started, now(), ua.ServerState.Running, build),
+        "ServerStatus": lambda: ua.ServerStatusDataType(started, now(), _state(server), build),
         "ServerStatus/StartTime": started,
         "ServerStatus/CurrentTime": now,
         "ServerStatus/State": ua.Variant(0, _Type.Int32),

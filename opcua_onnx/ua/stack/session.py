@@ -70,8 +70,8 @@ class Session:
                 release()
 
     def has_timed_out(self, now: float) -> bool:
-        timeout = self.timeout if self.user else self.limits.handshake_timeout
-        return now > self.last_seen + timeout and not self.activation
+        """The timeout holds before activation too, when a person may be reading a certificate dialog."""
+        return now > self.last_seen + self.timeout and not self.activation
 
     def _note_activity(self, now: float) -> None:
         self.last_seen = now

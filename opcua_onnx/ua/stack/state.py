@@ -3,7 +3,9 @@
 import secrets
 from collections import Counter
 from dataclasses import dataclass
+from urllib.parse import urlsplit
 
+from opcua_onnx.access.certificates import temporary_certificate
 from opcua_onnx.core.tag import Clock
 from opcua_onnx.ua.stack.encoding.binary import NodeId
 from opcua_onnx.ua.stack.limits import Limits
@@ -30,11 +32,18 @@ class ServerState:
 
     def __init__(self, url: str, product: Product, security: Security, limits: Limits, clock: Clock) -> None:
         self.url, self.product, self.security, self.limits, self.clock = url, product, security, limits, clock
+        self.is_stopping = False
         self.space = AddressSpace(clock)
         self.sessions: dict[NodeId, Session] = {}  # by authentication token
         self.subscriptions: dict[int, Subscription] = {}
         self.owners: dict[int, Session] = {}  # by subscription id; a session stays the owner after it has closed
         self.counts: Counter[str] = Counter()  # by their names in ServerDiagnosticsSummary
+
+    @property
+    def offered_certificate(self) -> bytes:
+        """An open server offers one too, since WinCC is reported to refuse an endpoint that has none."""
+        host = urlsplit(self.url).hostname or "localhost"
+        return self.security.certificate or temporary_certificate(self.product.application_uri, host)
 
     @property
     def item_count(self) -> int:

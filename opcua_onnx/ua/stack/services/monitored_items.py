@@ -10,7 +10,7 @@ from asyncua.ua.status_codes import StatusCodes
 from opcua_onnx.core.tag import Tag
 from opcua_onnx.ua.stack import audit
 from opcua_onnx.ua.stack.encoding import binary
-from opcua_onnx.ua.stack.encoding.binary import EMPTY, NodeId, encode_array, uint32
+from opcua_onnx.ua.stack.encoding.binary import EMPTY, NodeId, Reader, encode_array, encode_numbers, uint32
 from opcua_onnx.ua.stack.encoding.index_range import parse_range
 from opcua_onnx.ua.stack.errors import ServiceError
 from opcua_onnx.ua.stack.services.attributes import attribute_of, check_encoding, read_value_id
@@ -116,6 +116,42 @@ def set_monitoring_mode(request: Request) -> bytes:
     if mode > REPORTING:
         raise ServiceError(StatusCodes.BadMonitoringModeInvalid)
     return for_each_id(request, lambda identifier: _item(subscription, identifier).set_mode(mode))
+
+
+def _link_ids(reader: Reader) -> list[int]:
+    """Unlike other lists of operations, one of the two may be empty."""
+    if (count := reader.count()) > (limit := reader.limits.nodes_per_request):
+        raise ServiceError(StatusCodes.BadTooManyOperations, f"{count} links in one request; the limit is {limit}")
+    return [reader.uint32() for _ in range(count)]
+
+
+def set_triggering(request: Request) -> bytes:
+    reader, publishing, limits = request.reader, request.session.publishing, request.server.limits
+    subscription, triggering_id = publishing.own(reader.uint32()), reader.uint32()
+    to_add, to_remove = _link_ids(reader), _link_ids(reader)
+    if not to_add and not to_remove:
+        raise ServiceError(StatusCodes.BadNothingToDo)
+    source, links = _item(subscription, triggering_id), subscription.links
+    request.require_room(4 * (len(to_add) + len(to_remove)) + 16)
+    most = limits.triggering_links_per_session - publishing.link_count + links.count
+
+    def remove(target: Item | None) -> int:
+        if target is None or not links.has(source, target):
+            return int(StatusCodes.BadMonitoredItemIdInvalid)
+        links.remove(source, target)
+        return 0
+
+    def add(target: Item | None) -> int:
+        if target is None:
+            return int(StatusCodes.BadMonitoredItemIdInvalid)
+        if links.count >= most and not links.has(source, target):
+            return int(StatusCodes.BadResourceUnavailable)
+        links.add(source, target)
+        return 0
+
+    removed = [remove(subscription.items.get(identifier)) for identifier in to_remove]  # first (Part 4, 5.13.5.2)
+    added = [add(subscription.items.get(identifier)) for identifier in to_add]
+    return encode_numbers(added) + EMPTY + encode_numbers(removed) + EMPTY
 
 
 def delete_monitored_items(request: Request) -> bytes:

@@ -38,8 +38,9 @@ def create_session(request: Request) -> bytes:
         AuthenticationToken=to_asyncua(session.token),
         RevisedSessionTimeout=session.timeout * 1000,
         ServerNonce=session.nonce,
+        # Not an open server's temporary one: asyncua's client would refuse the next one, after a restart.
         ServerCertificate=server.security.certificate,
-        ServerEndpoints=endpoints_for(server, parameters.EndpointUrl),
+        ServerEndpoints=endpoints_for(request, parameters.EndpointUrl),
         ServerSignature=signature,
         MaxRequestMessageSize=server.limits.message_size,
     )

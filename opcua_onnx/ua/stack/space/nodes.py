@@ -10,6 +10,7 @@ from asyncua.ua.status_codes import StatusCodes
 from opcua_onnx.access.users import Role
 from opcua_onnx.core.tag import Clock, Tag
 from opcua_onnx.ua.stack.encoding.binary import VARIANT, NodeId, node_id, to_asyncua
+from opcua_onnx.ua.stack.space.comparing import ArrayComparisons
 from opcua_onnx.ua.stack.space.handlers import Call, WriteBatch
 
 OBJECT, VARIABLE, METHOD, OBJECT_TYPE, VARIABLE_TYPE, REFERENCE_TYPE, DATA_TYPE = (1 << bit for bit in range(7))
@@ -105,6 +106,7 @@ class Variable(Node):
     refresh: Callable[[], None] | None = None  # brings the tag up to date before it is read
     polled: bool = False  # it changes only when refreshed
     eu_range: tuple[float, float] | None = None
+    comparisons: ArrayComparisons | None = None  # shared by its monitored items, once one has seen two arrays
     _watchers: dict[Callable[[], None], None] = field(default_factory=dict, init=False)
 
     def watch(self, changed: Callable[[], None]) -> None:
@@ -114,6 +116,8 @@ class Variable(Node):
     def unwatch(self, changed: Callable[[], None]) -> None:
         self._watchers.pop(changed, None)
         self.tag.watchers.pop(changed, None)
+        if not self._watchers:
+            self.comparisons = None
 
     def show(self, tag: Tag) -> None:
         """Become a view of another tag, of the same type. Subscribers follow, and the old tag is left as it is."""

@@ -9,11 +9,11 @@ import numpy as np
 from asyncua import ua
 from asyncua.ua.status_codes import StatusCodes
 
-from opcua_onnx.core.tag import same
 from opcua_onnx.ua.stack.encoding import binary
 from opcua_onnx.ua.stack.encoding.index_range import select
 from opcua_onnx.ua.stack.errors import ServiceError
 from opcua_onnx.ua.stack.limits import Limits
+from opcua_onnx.ua.stack.space.comparing import ArrayComparisons, Change, compare
 from opcua_onnx.ua.stack.space.events import Event
 from opcua_onnx.ua.stack.space.nodes import POLLED_INTERVAL, AddressSpace, EventData, Node, Variable
 from opcua_onnx.ua.stack.subscriptions.event_filter import EventFilter
@@ -40,6 +40,7 @@ class ItemOwner(Protocol):
     @property
     def is_over_budget(self) -> bool: ...
     def note(self, item: "Item") -> None: ...
+    def note_added(self, item: "Item") -> None: ...
     def sample_later(self, item: "DataItem") -> None: ...
     def cancel_sample(self, item: "DataItem") -> bool: ...
 
@@ -94,7 +95,7 @@ class Item(abc.ABC):
     def add(self, entry: Any) -> None:
         self.queue.append(entry)
         self.subscription.queued_bytes += self.cost(entry)
-        self.subscription.note(self)
+        self.subscription.note_added(self)
 
 
 class DataItem(Item):
@@ -103,7 +104,7 @@ class DataItem(Item):
     def __init__(self, subscription: ItemOwner, variable: Variable, part: slice | None, is_value: bool) -> None:
         super().__init__(subscription)
         self.variable, self._part, self._is_value = variable, part, is_value
-        self._last: _Sample | None = None
+        self._last: _Sample | None = None  # the last one reported, with the whole value whatever the range
 
     def configure(self, parameters: Any, stamps: int) -> None:
         limits, asked = self.subscription.limits, parameters.SamplingInterval / 1000
@@ -151,10 +152,10 @@ class DataItem(Item):
                 value = select(value, self._part)
             except ServiceError as error:
                 value, status = None, error.status
-        sample = value, status, tag.source_time, tag.server_time
-        if self._last is None or self._differs(sample, self._last):
-            self._last = sample
-            self._enqueue(sample)
+        whole = None if value is None else tag.value, status, tag.source_time, tag.server_time
+        if self._last is None or self._differs(whole, self._last):
+            self._last = whole
+            self._enqueue((value, *whole[1:]) if self._part else whole)
 
     def encode(self, entry: _Sample, room: int) -> bytes:
         encoded = binary.encode_data_value(self.variable.kind, *entry, self._stamps)
@@ -180,20 +181,19 @@ class DataItem(Item):
             return True
         if self._trigger == _STATUS:
             return False
-        new, old = sample[0], last[0]
-        if same(new, old):
-            return self._trigger == _STATUS_VALUE_TIMESTAMP and not self._deadband and sample[2] != last[2]
-        if not self._deadband or new is None or old is None:
-            return True
-        if not isinstance(new, np.ndarray):
-            return not abs(new - old) <= self._deadband
-        if new.shape != old.shape:
-            return True
-        with np.errstate(invalid="ignore", over="ignore"):
-            within = (
-                (np.abs(new.astype(np.float64) - old) <= self._deadband) | (new == old) | (new != new) & (old != old)
-            )
-        return not within.all()
+        change = self._compare(sample[0], last[0])
+        if change is not Change.NONE:
+            return change is Change.TO_REPORT
+        self._last = sample[0], *last[1:]  # so that items made at different times come to hold one array
+        return self._trigger == _STATUS_VALUE_TIMESTAMP and not self._deadband and sample[2] != last[2]
+
+    def _compare(self, new: Any, old: Any) -> Change:
+        if isinstance(new, np.ndarray) and isinstance(old, np.ndarray):
+            shared = self.variable.comparisons = self.variable.comparisons or ArrayComparisons()
+            return shared.compare(new, old, self._part, self._deadband)
+        if self._part and new is not None and old is not None:
+            new, old = select(new, self._part), select(old, self._part)
+        return compare(new, old, self._deadband)
 
     def _enqueue(self, sample: _Sample) -> None:
         if not self.queue or (len(self.queue) < self.queue_size and not self.subscription.is_over_budget):

@@ -51,6 +51,10 @@ class Publishing:
     def item_count(self) -> int:
         return sum(len(subscription.items) for subscription in self.subscriptions.values())
 
+    @property
+    def link_count(self) -> int:
+        return sum(subscription.links.count for subscription in self.subscriptions.values())
+
     def own(self, identifier: int) -> Subscription:
         """A subscription of this session. Another session's counts as unknown."""
         if identifier not in self.subscriptions:
@@ -83,10 +87,10 @@ class Publishing:
         del self.subscriptions[subscription.id]
         self.waiting.pop(subscription, None)
         if not self.subscriptions:
-            self._refuse_requests(StatusCodes.BadNoSubscription)
+            self.refuse_requests(StatusCodes.BadNoSubscription)
 
     def close(self, delete_subscriptions: bool) -> None:
-        self._refuse_requests(StatusCodes.BadSessionClosed)
+        self.refuse_requests(StatusCodes.BadSessionClosed)
         for subscription in list(self.subscriptions.values()) if delete_subscriptions else ():
             subscription.delete()
 
@@ -110,6 +114,6 @@ class Publishing:
                     self.waiting[subscription] = None
             request.respond(uint32(identifier) + available + bytes([more]) + message + results + EMPTY)
 
-    def _refuse_requests(self, status: int) -> None:
+    def refuse_requests(self, status: int) -> None:
         while self.requests:
             self.requests.popleft().request.fault(status)

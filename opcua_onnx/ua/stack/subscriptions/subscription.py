@@ -14,7 +14,8 @@ from opcua_onnx.core.tag import Clock
 from opcua_onnx.system.timers import Ticker
 from opcua_onnx.ua.stack.encoding.binary import EMPTY, encode_array, encode_bytes, node_id, ticks, uint32
 from opcua_onnx.ua.stack.limits import Limits
-from opcua_onnx.ua.stack.subscriptions.items import DISABLED, REPORTING, DataItem, Item
+from opcua_onnx.ua.stack.subscriptions.items import DISABLED, REPORTING, SAMPLING, DataItem, Item
+from opcua_onnx.ua.stack.subscriptions.triggering import TriggeringLinks
 
 USUAL_MESSAGE_BYTES = 256 * 1024  # more is cut into further messages, so that other clients get their turn
 MAX_NOTIFICATIONS = 5000
@@ -46,6 +47,7 @@ class Subscription:
         self.id, self.publishing, self.limits = identifier, publishing, limits
         self._clock, self._on_delete = clock, on_delete
         self.items: dict[int, Item] = {}
+        self.links = TriggeringLinks()
         self.last_item_id = 0
         self.enabled = True
         self.queued_bytes = 0
@@ -53,6 +55,7 @@ class Subscription:
         self.unacknowledged: dict[int, bytes] = {}
         self._unacknowledged_bytes = 0
         self._reportable: dict[Item, None] = {}  # in the order of their last change
+        self._triggered: set[Item] = set()  # they only sample, but go into the next message
         self._outgoing: deque[tuple[Item, Any]] = deque()  # what did not fit into the last message
         self._sampling: dict[float, tuple[float, asyncio.TimerHandle, dict[DataItem, None]]] = {}  # by interval
         self._sequence = 1
@@ -90,7 +93,9 @@ class Subscription:
         return self.last_item_id
 
     def delete_item(self, identifier: int) -> None:
-        self.items.pop(identifier).set_mode(DISABLED)
+        item = self.items.pop(identifier)
+        item.set_mode(DISABLED)
+        self.links.forget(item)
 
     def delete(self) -> None:
         assert self._ticker
@@ -109,8 +114,18 @@ class Subscription:
     def note(self, item: Item) -> None:
         """An item's queue or mode has changed."""
         self._reportable.pop(item, None)
-        if item.queue and item.mode == REPORTING:
+        if item.mode == DISABLED:
+            self._triggered.discard(item)
+        elif item.queue and (item.mode == REPORTING or item in self._triggered):
             self._reportable[item] = None
+
+    def note_added(self, item: Item) -> None:
+        """An item has queued a notification. Those that it triggers come before it, as outputs before their Ack."""
+        for target in self.links.targets(item):
+            if target.mode == SAMPLING:
+                self._triggered.add(target)
+                self.note(target)
+        self.note(item)
 
     def sample_later(self, item: DataItem) -> None:
         """Items with one interval are sampled in one step, so that they never show parts of two runs."""
@@ -156,6 +171,7 @@ class Subscription:
             for item in self._reportable:
                 outgoing += item.take_all()
             self._reportable.clear()
+            self._triggered.clear()
         for count in range(min(len(outgoing), self._max_notifications)):
             item, entry = outgoing[0]
             encoded = item.encode(entry, room - 4)
@@ -202,6 +218,8 @@ class Subscription:
         soon = self._clock.monotonic() + 0.002  # sampling that is due with this cycle goes into it
         for interval in [interval for interval, (due, _, _) in self._sampling.items() if due <= soon]:
             self._sample(interval)
+        if self._triggered:  # a trigger that found nothing to report does not wait for a later change
+            self._triggered.intersection_update(self._reportable)
         publishing = self.publishing
         self.unserved_cycles = 0 if publishing.can_send else self.unserved_cycles + 1
         self._silent_cycles += 1

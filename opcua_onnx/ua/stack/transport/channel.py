@@ -26,6 +26,8 @@ from opcua_onnx.ua.stack.transport.secure_connection import FastSecureConnection
 from opcua_onnx.ua.stack.transport.security import Security
 
 MIN_BUFFER = 8192
+BLOCK = 16  # of AES, in bytes
+MAX_URL = 4096  # bytes (Part 6, 7.1.2.3)
 CHUNKS_PER_TURN = 16  # then other connections get theirs
 TOKEN_LIFETIMES = (1_000, 3_600_000)  # milliseconds
 LINGER, MAX_LINGERING = 2.0, 32  # seconds, and connections
@@ -67,6 +69,7 @@ class Channel(asyncio.Protocol):
         self.sessions: dict[AttachedSession, None] = {}
         self.certificates: list[x509.Certificate] = []  # the client's, then its issuers, on a secured channel
         self.max_response = self._limits.message_size
+        self.hello_url = ""
         self.pending_calls = 0
         self.closed = False
         self.stalled_since: float | None = None
@@ -268,12 +271,17 @@ class Channel(asyncio.Protocol):
             raise ServiceError(StatusCodes.BadTcpNotEnoughResources, f"buffers must hold at least {MIN_BUFFER} bytes")
         sizes, limits = self._sizes, self._limits
         # What the client sends is what we receive, and its limits are on our responses (Part 6, 7.1.2.4).
-        sizes.max_recv_buffer, sizes.max_send_buffer = min(send, limits.chunk_size), min(receive, limits.chunk_size)
-        sizes.max_chunk_count = limits.message_size // (sizes.max_recv_buffer - 128) + 1
+        # Both are announced in whole cipher blocks, or gopcua 0.8 overshoots. The odd bytes are still accepted.
+        sizes.max_recv_buffer = min(send, limits.chunk_size)
+        sizes.max_send_buffer = min(receive, limits.chunk_size) // BLOCK * BLOCK
+        announced = sizes.max_recv_buffer // BLOCK * BLOCK
+        sizes.max_chunk_count = limits.message_size // (announced - 128) + 1
+        url_length = min(int.from_bytes(chunk[28:32], "little"), MAX_URL)
+        self.hello_url = chunk[32 : 32 + url_length].decode(errors="replace")
         self._max_chunks = chunk_count
         self.max_response = min(self.max_response, message_size or self.max_response)
         self._has_hello = True
-        body = _HELLO.pack(0, sizes.max_recv_buffer, sizes.max_send_buffer, limits.message_size, sizes.max_chunk_count)
+        body = _HELLO.pack(0, announced, sizes.max_send_buffer, limits.message_size, sizes.max_chunk_count)
         self._transport.write(_HEADER.pack(b"ACK", b"F", len(body) + 8) + body)
 
     def _open(self, chunk: bytes) -> None:

@@ -47,6 +47,7 @@ class Security:
     modes: Collection[int] = (NONE,)
     anonymous: Role | None = Role.ENGINEER
     credentials: Credentials | None = None
+    accept_expired: bool = False
 
     @property
     def certificate(self) -> bytes | None:
@@ -58,7 +59,7 @@ class Security:
             return []
         if uri not in POLICIES or not self.credentials or set(self.modes) == {NONE}:
             raise ServiceError(StatusCodes.BadSecurityPolicyRejected, "that security policy is not offered")
-        return self.credentials.trust.admit(sent)
+        return self.credentials.trust.admit(sent, self.accept_expired)
 
     def check_before_decrypting(self, receiver: bytes, size: int) -> None:
         """Before OpenSecureChannel is decrypted. Anyone can send a trusted certificate, since it is public."""
@@ -81,14 +82,14 @@ class Security:
         chosen = ua.MessageSecurityMode(mode or SIGN_AND_ENCRYPT)
         return POLICIES[uri](certificates[0], own.certificate, own.key, chosen, host_cert_chain=own.issuers)
 
-    def endpoints(self, url: str, application: Any) -> list[Any]:
+    def endpoints(self, url: str, application: Any, certificate: bytes) -> list[Any]:
         offered = [(NO_POLICY, NONE)] if NONE in self.modes else []
         offered += [(policy, mode) for mode in sorted(set(self.modes) - {NONE}) for policy in POLICIES.values()]
         return [
             ua.EndpointDescription(
                 EndpointUrl=url,
                 Server=application,
-                ServerCertificate=self.certificate,
+                ServerCertificate=certificate,
                 SecurityMode=ua.MessageSecurityMode(mode),
                 SecurityPolicyUri=policy.URI,
                 UserIdentityTokens=self._token_policies(policy),
