@@ -1,6 +1,7 @@
 """A model that follows another's output."""
 
 from tests.simulation.feature import Feature
+from tests.simulation.features.timing import ComputeDelay
 from tests.simulation.oracle import GOOD, UNCERTAIN_RESULT, Sample
 
 _USABLE = GOOD, UNCERTAIN_RESULT
@@ -17,6 +18,9 @@ class Follower(Feature):
         self._source = source = self.random.choice(list(self.world.models.values()))
         model.points["a"]["source"] = f"{source.name}.Outputs.Y"
         kind = model.choose("afterRun", "afterRun", "afterRun", "a follower's onChange", "a source alone")
+        # Delayed runs that fall due together give one collect, so such a follower would always miss some.
+        if kind == "afterRun" and source.feature(ComputeDelay) and "everyCollects" not in source.run:
+            kind = model.kinds[-1] = "a follower's onChange"
         if kind != "a source alone":
             model.settings["collect"] = {"afterRun": source.name} if kind == "afterRun" else {"onChange": "a"}
         model.collect_period = max(source.run_period, source.collect_period)
