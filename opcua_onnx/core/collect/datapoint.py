@@ -114,6 +114,8 @@ class Datapoint(Tag):
         self._parts = None
         before = self.deadline if self.on_deadline else 0
         self.arrived = arrived
+        if self.plan.length is not None and value is not None and len(value) > self.plan.length:
+            value = value[: self.plan.length].copy()  # no input uses the rest, and a view would keep it in memory
         if status_code >= BAD or why:
             value = None if status_code >= BAD else value
             status = self._unusable(status_code, why)
@@ -125,7 +127,7 @@ class Datapoint(Tag):
             except CastError as error:
                 status = Status(ErrorCode.BAD_INPUT, f"{self.plan.name} {error}")
             if self._judged and status is OK:
-                status = judge(self.plan, value if self.plan.length is None else value[: self.plan.length])
+                status = judge(self.plan, value)
             if status_code >= UNCERTAIN:
                 state = "still has its initial value" if status_code == UNCERTAIN_INITIAL_VALUE else "is Uncertain"
                 status = worse(status, Status(ErrorCode.UNCERTAIN_INPUT, f"{self.plan.name} {state}"))

@@ -1,7 +1,8 @@
-"""What an array costs does not grow with the number of its monitored items."""
+"""What an array costs grows neither with what is written past its size, nor with its monitored items."""
 
 from asyncua import ua
 
+from opcua_onnx.ua.stack.encoding.binary import node_id
 from opcua_onnx.ua.stack.space import comparing
 from tests.support.wire import item, value_id
 
@@ -25,3 +26,12 @@ async def test_an_array_is_compared_once_for_all_items_with_one_range_and_deadba
         await client.write(WAVE, [float(first), *[0.0] * 2046, float(last)])
         assert sorted(handle for handle, _ in await client.drain()) == sorted(handles * 4)
         assert len(compared) == len(kinds)
+
+
+async def test_a_datapoint_keeps_only_the_elements_that_count(own):
+    client = await own.connect()
+    counted = [float(number) for number in range(2048)]
+    assert await client.write(WAVE, counted + [-1.0] * 20_000) == "Good"
+    assert await client.values(WAVE) == [counted]
+    held = own.server.space.nodes[node_id(WAVE, 3)].tag.value
+    assert held.base is None
