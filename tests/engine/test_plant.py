@@ -23,7 +23,7 @@ def census(app):
         "listeners": (len(app.plant.heartbeat.watchers), len(stays.publisher.on_publish), len(stays.on_load)),
         "deadlines": len(app.plant.deadlines),
         "linked tags": len(app.links[0].tags),
-        "threads": threading.active_count(),
+        "threads": sum(thread.name != "Stays" for thread in threading.enumerate()),  # under load it gets one too
     }
 
 
