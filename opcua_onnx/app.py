@@ -9,7 +9,7 @@ import ssl
 from collections.abc import AsyncIterator
 from dataclasses import dataclass
 
-from opcua_onnx.access.certificates import own_identity
+from opcua_onnx.access.certificates import own_identity, start_making_temporary_key
 from opcua_onnx.access.logins import Logins
 from opcua_onnx.access.trust import TrustList
 from opcua_onnx.access.users import Users
@@ -67,7 +67,7 @@ def _unwritable(config: Config, error: OSError) -> Fault:
 def needed_credentials(config: Config) -> Credentials | None:
     """None where nothing is secured, so that an open server writes no files. A fault goes into the report."""
     security = config.server.security
-    if not security and not any(plc.security.mode != "None" or plc.security.user for plc in config.plcs.values()):
+    if not security and not any(plc.security.needs_certificate for plc in config.plcs.values()):
         return None
     try:
         if security and not Users(config.data_dir).read() and security.anonymous == "none":
@@ -129,7 +129,8 @@ def _web_server(
     settings = app.config.server
     links = [LinkView(k.name, k.settings.endpoint.url, k.connected, k.error, k.reconnect_count) for k in app.links]
     gate = Gate(settings, credentials.logins if credentials else None, app.plant.clock)
-    return serving_web(sockets, tls, gate, app.plant, ServerView(settings.endpoint.url, links, clients))
+    view = ServerView(settings.endpoint.url, links, clients, credentials.trust if credentials else None)
+    return serving_web(sockets, tls, gate, app.plant, view)
 
 
 def assemble(
@@ -169,6 +170,8 @@ async def serving(
                 web_sockets = [stack.enter_context(bound) for bound in listen(settings.web.listen, place, report)]
             credentials = needed_credentials(config)
             tls = _needed_tls(config, credentials)
+        if not settings.security:
+            start_making_temporary_key()
         swapper = Swapper(config)
         stack.callback(swapper.close)
         loaded = await off_loop(swapper.load_models)  # Python hears no signal while this thread is in ONNX Runtime
@@ -204,8 +207,7 @@ async def _stop_models(app: App, swapper: Swapper) -> None:
 
 def _watch_expiry(credentials: Credentials, clock: Clock) -> Ticker:
     def warn(missed: int) -> None:
-        if warning := credentials.identity.expiry_warning():
-            log.warning("%s", warning)
+        credentials.trust.log_expiries()
 
     warn(0)
     return Ticker(DAY, warn, clock, clock.monotonic() + DAY)

@@ -9,6 +9,7 @@ import re
 import socket
 import struct
 import sys
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -122,10 +123,6 @@ class Identity:
     def application_uri(self) -> str:
         return application_uris(self.certificate)[0]
 
-    def expiry_warning(self) -> str:
-        notice, remedy = expiry_notice(self.certificate), "replace it, or delete it to have a new one made, and restart"
-        return notice and f"the certificate {self.certificate_file} {notice}: {remedy}"
-
 
 def read_identity(data_dir: Path) -> Identity | None:
     """None if there is no certificate yet. A plant's own may be in PEM form, with its issuers."""
@@ -176,15 +173,18 @@ def own_identity(data_dir: Path, hosts: list[str]) -> Identity:
 
 
 @functools.cache
-def temporary_key() -> rsa.RSAPrivateKey:
-    """One for the process, and never stored. Making it takes a tenth of a second, during which other threads run."""
-    return rsa.generate_private_key(65537, 2048)
+def start_making_temporary_key() -> Future[rsa.RSAPrivateKey]:
+    """One for the process, and never stored. It takes a tenth of a second, which can pass while the models load."""
+    pool = ThreadPoolExecutor(1)
+    key = pool.submit(rsa.generate_private_key, 65537, 2048)
+    pool.shutdown(wait=False)
+    return key
 
 
 @functools.lru_cache(8)
 def temporary_certificate(application_uri: str, host: str) -> bytes:
     """What an open server offers, in DER form. It secures nothing."""
-    return der(_self_signed(temporary_key(), application_uri, [host]))
+    return der(_self_signed(start_making_temporary_key().result(), application_uri, [host]))
 
 
 def _interface_addresses() -> list[str]:

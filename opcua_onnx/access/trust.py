@@ -116,12 +116,12 @@ class TrustList:
         return chain
 
     def relied_on(self) -> list[x509.Certificate]:
-        """The trusted, the issuers, and those that have been admitted through a CA. The one that ends first is first.
+        """Our own, the trusted, the issuers, and those admitted through a CA. The one that ends first is first.
 
         Of those with one subject and key only the latest counts, since a renewed CA may lie beside its old certificate.
         """
         self.refresh()
-        known = sorted({*self._trusted, *self._issuers, *self._issued.values()}, key=_end)
+        known = sorted({*self._trusted, *self._issuers, *self._issued.values(), *filter(None, [self._own])}, key=_end)
         latest = {_holder(each): each for each in known}
         return sorted(latest.values(), key=_end)
 
@@ -181,7 +181,9 @@ class TrustList:
 
     def _expiry(self, certificate: x509.Certificate) -> Expiry:
         remedy = "Have its CA issue a new one."
-        if certificate in self._trusted or certificate in self._issuers:
+        if certificate == self._own:
+            remedy = f"It is this server's: replace it in {self.root / 'own'}, or empty that folder, and restart."
+        elif certificate in self._trusted or certificate in self._issuers:
             folder = self.root / ("trusted" if certificate in self._trusted else "issuers")
             remedy = f"Have it renewed, put the new one in {folder}, and delete the old one there."
             if certificate in self._trusted and application_uris(certificate):

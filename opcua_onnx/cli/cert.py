@@ -24,7 +24,8 @@ def cert() -> None:
 def list_certificates(path: Path, as_json: bool) -> None:
     """List the certificates. They are this server's own, the trusted, the issuers' and the rejected."""
     data_dir = server_config(path).data_dir
-    own, trust_list = read_identity(data_dir), TrustList(data_dir)
+    own = read_identity(data_dir)
+    trust_list = TrustList(data_dir, own.certificate if own else None)
     found = [("own", own.certificate)] if own else []
     found += [(folder, certificate) for folder in FOLDERS for _, certificate in trust_list.certificates(folder)]
     rows = [
@@ -44,6 +45,8 @@ def list_certificates(path: Path, as_json: bool) -> None:
         console().print(
             table(headers, [list(row.values()) for row in rows]) if rows else "There are no certificates yet."
         )
+        for expiry in trust_list.expiries():
+            click.echo(f"warning: {expiry}")
 
 
 @cert.command()

@@ -9,6 +9,7 @@ from typing import Any
 import click
 
 from opcua_onnx.access.certificates import read_identity
+from opcua_onnx.access.trust import TrustList
 from opcua_onnx.access.users import Users
 from opcua_onnx.backends.remote.client import UnreachableError
 from opcua_onnx.cli.options import config_option, console, json_option, print_json, table
@@ -93,17 +94,27 @@ async def _try_links(config: Config, loaded: dict[str, Loaded]) -> dict[str, dic
     credentials = needed_credentials(config)
     links = assemble(config, loaded, credentials).links
     valid = await asyncio.gather(*(try_link(link, config, credentials) for link in links))
+    if credentials:  # a certificate that is trusted through its CA is known only now
+        _warn_of_expiries(config, credentials.trust)
     return {link.name: {"sound": count, "linked": len(link.tags)} for link, count in zip(links, valid, strict=True)}
 
 
 def _check_access(config: Config) -> None:
-    if config.server.security:
-        try:
+    try:
+        if config.server.security:
             Users(config.data_dir).read()
-            if (identity := read_identity(config.data_dir)) and (warning := identity.expiry_warning()):
-                config.report.warn(config.server.place("security"), warning, "Clients refuse an expired certificate.")
-        except FaultError as error:
-            config.report.faults += error.faults
+        if config.server.security or any(plc.security.needs_certificate for plc in config.plcs.values()):
+            identity = read_identity(config.data_dir)
+            _warn_of_expiries(config, TrustList(config.data_dir, identity.certificate if identity else None))
+    except FaultError as error:
+        config.report.faults += error.faults
+
+
+def _warn_of_expiries(config: Config, trust: TrustList) -> None:
+    said = {warning.cause for warning in config.report.warnings}
+    for _, cause, remedy in trust.expiries():
+        if cause not in said:
+            config.report.warn(config.server.place("security"), cause, remedy)
 
 
 def _describe(loaded: Loaded) -> dict[str, Any]:

@@ -16,6 +16,7 @@ from prometheus_client.core import (
 from prometheus_client.registry import Collector
 
 from opcua_onnx import __version__
+from opcua_onnx.access.certificates import thumbprint
 from opcua_onnx.web.activity import BOUNDS, ModelActivity, RecentActivity
 from opcua_onnx.web.views import ServerView
 
@@ -89,5 +90,12 @@ def _of_server(history: RecentActivity, server: ServerView) -> Iterator[Metric]:
         reconnects.add_metric([each.link.name], each.reconnects.read())
     yield from (connected, reconnects)
     yield GaugeMetricFamily("opcua_onnx_clients", "Connected OPC UA sessions.", len(server.clients()))
+    if server.trust:
+        name, text = "opcua_onnx_certificate_expiry_timestamp_seconds", "When a certificate that is relied on ends."
+        ends = GaugeMetricFamily(name, text, labels=["subject", "thumbprint"])
+        for certificate in server.trust.relied_on():
+            labels = [certificate.subject.rfc4514_string()[:200], thumbprint(certificate)]
+            ends.add_metric(labels, certificate.not_valid_after_utc.timestamp())
+        yield ends
     yield InfoMetricFamily("opcua_onnx_build", "The server's version.", {"version": __version__})
     yield from ProcessCollector(registry=None).collect()  # empty but on Linux

@@ -63,6 +63,9 @@ async def report(history: RecentActivity, server: ServerView, wanted: Iterable[s
             client._asdict() | {"since": client.since // 10**6, "user": client.user if with_users else ""}
             for client in server.clients()
         ],
+        "certificates": [
+            {"cause": cause, "remedy": remedy} for _, cause, remedy in (server.trust.expiries() if server.trust else ())
+        ],
         "events": [
             {
                 "time": entry.time // 10**6,

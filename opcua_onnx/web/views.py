@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
+from opcua_onnx.access.trust import TrustList
 from opcua_onnx.core.tag import Tag
 
 
@@ -28,8 +29,9 @@ class ClientView(NamedTuple):
 
 
 class ServerView(NamedTuple):
-    """The OPC UA server's endpoint, links and sessions."""
+    """The OPC UA server's endpoint, links, sessions and certificates."""
 
     endpoint: str
     links: list[LinkView]
     clients: Callable[[], list[ClientView]]
+    trust: TrustList | None = None

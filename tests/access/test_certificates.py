@@ -67,7 +67,7 @@ async def test_the_plants_own_certificate_may_have_4096_bits_and_a_chain(serve, 
 def test_the_warning_begins_30_days_before_the_end(data_dir, days, word):
     own = party("plant", days=(-9, days))
     put(data_dir, "own/certificate.der", own.der), put(data_dir, "own/key.pem", own.key_pem)
-    warning = read_identity(data_dir).expiry_warning()
+    warning = "".join(map(str, TrustList(data_dir, read_identity(data_dir).certificate).expiries()))
     assert word in warning if word else warning == ""
 
 

@@ -18,6 +18,11 @@ class PlcSecurity(Section):
     password_env: Name | None = None
     """The environment variable that holds the password."""
 
+    @property
+    def needs_certificate(self) -> bool:
+        """A password is encrypted with the PLC's, even on a channel without security."""
+        return self.mode != Mode.NONE or bool(self.user)
+
 
 class Heartbeat(Section):
     """How a stopped PLC program is noticed."""

@@ -73,7 +73,14 @@ export function summary(status) {
     troubled.length ? `${good} of ${models.length} models Good` : "The results can be used",
     links.length && `${connected} of ${links.length} PLC ${links.length === 1 ? "link" : "links"} up`,
   ];
-  return banner(...headline(status), aside.filter(Boolean).join(" · "), problems, linkProblems);
+  return banner(...headline(status), aside.filter(Boolean).join(" · "), problems, linkProblems, expiries(status));
+}
+
+function expiries({ certificates }) {
+  return grouped(certificates, (each) => each.remedy).map((group) => {
+    const lines = group.slice(0, MAX_REASONS).map(({ cause }) => h("p", cause[0].toUpperCase() + cause.slice(1)));
+    return problem("Uncertain", "A certificate needs renewing", [lines, more(group.length - MAX_REASONS)], group[0].remedy);
+  });
 }
 
 const more = (number) => number > 0 && h("p.more", `and ${number} more`);
