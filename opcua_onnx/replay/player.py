@@ -27,6 +27,7 @@ from opcua_onnx.core.tensors.operand import Tensors
 from opcua_onnx.loading.models import Loaded
 from opcua_onnx.loading.planning import make_policy
 from opcua_onnx.replay.csv.reading import Bad, Sample
+from opcua_onnx.replay.shortcut import Shortcut, has_shortcut
 
 _LOGGED = {
     0: Status(ErrorCode.BAD_INPUT, "the log marks this row as bad"),
@@ -57,6 +58,8 @@ class Player:
         self.model = Model(policy, Clock(lambda: self._now, lambda: 0), _Blocking(loaded, settings.timeout), _no_log)
         self.model.adopt(loaded.plan)
         self._points = self.model.inputs.datapoints
+        plain = collects_per_run == 1 and has_shortcut(settings, loaded)
+        self._shortcut = Shortcut(loaded, self.model.publisher.outputs) if plain else None
 
     def reset(self) -> None:
         self._collects = 0
@@ -64,6 +67,8 @@ class Player:
 
     def play(self, sample: Sample) -> Outcome | None:
         """None where the row only collects."""
+        if self._shortcut and (found := self._shortcut.run(sample)):
+            return Outcome(found[1], found[0])
         model = self.model
         if self._snapshots:
             self._fill(sample)

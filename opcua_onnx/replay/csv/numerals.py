@@ -37,7 +37,8 @@ _NAMES = {".": "point", ",": "comma"}
 def plain(cell: str, mark: str) -> str | None:
     """The number as Python writes it. None if the cell holds none under this decimal mark."""
     if not _NUMBER[mark].fullmatch(cell):
-        if any(unicodedata.category(c) == "No" for c in cell):  # NFKC would make 102 of ten squared
+        # NFKC would make 102 of ten squared.
+        if not cell.isascii() and any(unicodedata.category(c) == "No" for c in cell):
             return None
         cell = unicodedata.normalize("NFKC", cell).translate(_SIGNS).strip().removeprefix("'")
         if cell.lower() in _WORDS:

@@ -13,6 +13,8 @@ from opcua_onnx.replay.csv.table import Table
 from opcua_onnx.replay.csv.times import ORDERS
 from opcua_onnx.storage.log_format import file_labels
 
+_CELLS_AT_ONCE = 1024
+
 
 def _signals(inputs: Sequence[InputPlan], form: Form) -> list[Signal]:
     """A datapoint is read once, at its longest; twice only if it feeds both a window and something else."""
@@ -94,7 +96,10 @@ class Recording:
         return tables
 
     def __iter__(self) -> Iterator[Sample]:
-        return iter(self._samples[0]) if len(self._samples) == 1 else self._side_by_side()
+        samples = iter(self._samples[0]) if len(self._samples) == 1 else self._side_by_side()
+        # Reading and running in turns, row by row, would keep driving each other out of the processor's caches.
+        count = 1 + _CELLS_AT_ONCE // max(sum(len(table.names) for table in self.tables), 16)
+        return itertools.chain.from_iterable(iter(lambda: list(itertools.islice(samples, count)), []))
 
     def _side_by_side(self) -> Iterator[Sample]:
         rows = itertools.zip_longest(*self._samples)
