@@ -5,6 +5,7 @@ from typing import Any
 
 from opcua_onnx.core.collect.sources import Sources
 from opcua_onnx.core.model import Model
+from opcua_onnx.core.pauses.gaps import Gaps
 from opcua_onnx.core.quality import OK, Status, worse
 from opcua_onnx.core.run import Request
 
@@ -17,6 +18,8 @@ class Control:
     def __init__(self, model: Model) -> None:
         self.sources = Sources()
         self._model, self._policy = model, model.policy
+        self.gaps = Gaps(model) if model.policy.max_gap else None
+        self._resumed: float | None = None  # when the newest row was due, if the buffers are an earlier model's
         self._has_ticked = self._fetching_tick = False
         self._collects_since_run = 0
 
@@ -72,13 +75,28 @@ class Control:
         self._collects_since_run = 0
         self._model.reset()
 
+    def resume(self, ticked: float, missed: int) -> None:
+        """The buffers hold what an earlier model had collected up to this time. The ticks since then were missed."""
+        self._resumed = ticked
+        if self.gaps:
+            self.gaps.ticked, self.gaps.missed = ticked, missed
+
+    def miss(self, ticks: int) -> None:
+        """These collects did not take place."""
+        if self.gaps:
+            self.gaps.fill(ticks)
+        else:
+            self._model.miss(ticks)
+
     def collect_tick(self, missed: int, fault: Status = OK) -> None:
         """The collect timer has ticked, or the model of `afterRun` has run, after this many times that were missed."""
         if not self._has_ticked:  # the time axis begins here, however long the start took
-            self._has_ticked, missed = True, 0
+            self._has_ticked, missed, period = True, 0, self._policy.collect_every
+            if period and self._resumed is not None:
+                missed = max(0, round((self._model.clock.monotonic() - self._resumed) / period) - 1)
         missed += self._fetching_tick  # a PLC's answer that is still out will serve for this tick instead
         if missed:
-            self._model.miss(missed)
+            self.miss(missed)
         if not self.sources.fetches:
             self._collect(fault, None, True)
         elif not self._fetching_tick:
@@ -97,7 +115,7 @@ class Control:
     def _collect(self, fault: Status, then: Callable[[bool], None] | None, windows: bool) -> None:
         model = self._model
         try:
-            stored = model.collect(windows, fault)
+            stored = (not self.gaps or not windows or self.gaps.admit(fault)) and model.collect(windows, fault)
         except Exception as error:  # a timer or a handshake waits for `then`, and must not run on the collect before
             stored = False
             model.inputs.invalidate(model.publisher.on_defect(error))

@@ -1,12 +1,13 @@
 """The collect/run state machine of one model. It hands inferences out, and is told how they ended."""
 
+import functools
 import math
 from collections import deque
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Protocol
 
 from opcua_onnx.core.collect.inputs import Inputs, Snapshot
+from opcua_onnx.core.collect.state import SavedState
 from opcua_onnx.core.handshake import Handshake
 from opcua_onnx.core.listeners import Listeners
 from opcua_onnx.core.logger import Logger, OpenLog
@@ -14,13 +15,14 @@ from opcua_onnx.core.outputs import Output, evaluate
 from opcua_onnx.core.plan import Plan, Policy
 from opcua_onnx.core.publisher import Publisher
 from opcua_onnx.core.quality import OK, ErrorCode, RefusedError, Status, worse
-from opcua_onnx.core.run import Failure, Request, Run
+from opcua_onnx.core.run import Failure, Request, Run, Span
 from opcua_onnx.core.tag import Clock
 from opcua_onnx.core.tensors.operand import Tensors
 from opcua_onnx.core.warning import Warnings
 
 SPARE_DELAYED_RUNS = 1000  # beyond one for each collect of the compute delay
 
+_RESET = Status(ErrorCode.INTERRUPTED, "a Reset met the pending run")
 _LOGGING = Status(ErrorCode.LOGGING, "the model is not run while the data logger records")
 
 
@@ -40,22 +42,6 @@ def _columns(plan: Plan) -> list[list[str]]:
 
 def _reraise(error: Exception) -> Status:
     raise error
-
-
-@dataclass(slots=True)
-class _Span:
-    """What has happened since the last snapshot."""
-
-    collects: int = 0  # the missed ones included
-    missed: int = 0
-    skipped_runs: int = 0
-    odd_ticks: int = 0  # missed ones that do not make up a whole run yet
-    unasked_runs: int = 0  # since the last request. Under a compute delay, they are missing only when they fall due
-
-    def hand_to(self, request: Request) -> None:
-        request.collects, request.skipped_collects = self.collects or 1, self.missed
-        request.skipped_runs = max(self.skipped_runs, request.skipped_runs)
-        self.collects = self.missed = self.skipped_runs = 0
 
 
 class Model:
@@ -84,7 +70,7 @@ class Model:
         self._executor = executor
         self._delayed: deque[Request] = deque()
         self._waiting: Request | None = None
-        self._outages: dict[str, Status] = {}
+        self._holds: dict[str, Status] = {}
         self._between_runs: list[Callable[[], None]] = []
         self.doubted_since = math.inf  # in an outage: from when its sources' values may have been stale
         self._shown: Snapshot | None = None  # behind the outputs, while they can still turn Overdue
@@ -92,7 +78,7 @@ class Model:
             ErrorCode.OVERDUE, f"the newest collect is older than maxAge ({policy.max_age or 0:g} s)"
         )
         self._collects = 0
-        self._next = _Span()
+        self._next = Span()
         self._last_run_id = 0
         self._last_code = ErrorCode.NONE
 
@@ -112,7 +98,7 @@ class Model:
                 output.replan(output_plan)
         self.plan, self.version = plan, version
         if rescaled:  # a request that waits has a snapshot in the old scaling
-            self._start_over("another version has emptied the buffers")
+            self._start_over(Status(ErrorCode.INTERRUPTED, "another version has emptied the buffers"))
         self.explain_wait()
 
     def release(self) -> None:
@@ -145,7 +131,7 @@ class Model:
     @property
     def obstacle(self) -> Status:
         """Why a collect stored nothing."""
-        return self._blocker() if self._outages else Status(ErrorCode.NO_DATA, self.inputs.lack())
+        return self._blocker() if self._holds else Status(ErrorCode.NO_DATA, self.inputs.lack())
 
     def collect(self, windows: bool = True, fault: Status = OK) -> bool:
         """Copy the datapoints into the buffers. False, with nothing stored, while one has never had a value."""
@@ -155,10 +141,10 @@ class Model:
             self.publisher.collect_count.increment(now)
             self._collects += 1
             self._next.collects += 1
-            if self._outages:
+            if self._holds:
                 self.inputs.state.reset()
             if not self.publisher.ready.value:
-                self.publisher.ready.update(self.inputs.full and not self._outages, now)
+                self.publisher.ready.update(self.inputs.full and not self._holds, now)
             if self._delayed:
                 self._release_due()
         self.explain_wait()
@@ -188,7 +174,7 @@ class Model:
         span.collects = max(span.collects, span.missed + 1)
 
     def run(self, request: Request) -> None:
-        if not self.inputs.full and not self._outages:
+        if not self.inputs.full and not self._holds:
             reason = self.inputs.lack() + (f" ({request.fault.reason})" if request.fault.reason else "")
             self._conclude(request, worse(self._blocker(), Status(ErrorCode.NO_DATA, reason)))
             return
@@ -197,7 +183,7 @@ class Model:
             self._supersede(self._delayed.pop())
             self.miss_runs(1)
         self._last_run_id = request.run_id = self._last_run_id % 0xFFFF_FFFF + 1
-        if self._outages:
+        if self._holds:
             self._next.hand_to(request)
             self._conclude(request, self._blocker())
         elif delay:
@@ -250,22 +236,27 @@ class Model:
         if request is self.executing:
             self._end_executing(request, worse(self._blocker(), status))
 
-    def reset(self) -> None:
+    def reset(self, status: Status = _RESET) -> None:
+        """Empty the buffers and the state. Pending requests end with this status."""
         self.inputs.clear()
         for output in self.publisher.outputs:
             output.forget()
-        self._start_over("a Reset met the pending run")
+        self._start_over(status)
 
-    def _start_over(self, reason: str) -> None:
+    def _start_over(self, status: Status) -> None:
         """The buffers have been emptied."""
         self.publisher.ready.update(False, self.clock.wall())
-        idle = Status(ErrorCode.NO_DATA, self.inputs.lack())
-        self.interrupt(Status(ErrorCode.INTERRUPTED, reason) if self.pending else idle)
+        self.interrupt(status if self.pending else Status(ErrorCode.NO_DATA, self.inputs.lack()))
+
+    def saved_state(self) -> SavedState | None:
+        """The collects that no run has yet brought into it count as skipped."""
+        pending = sum(request.collects for request in self.pending if request.snapshot)
+        return self.inputs.state.save(pending + self._next.collects)
 
     def shut_down(self, status: Status) -> None:
         """End the log, and answer every request with this status from now on."""
         self.logger.set_count(0)
-        self._outages = {"": status}
+        self._holds = {"": status}
         self.is_shut_down = True
         self.publisher.ready.update(False, self.clock.wall())
         self.interrupt(status)
@@ -284,30 +275,40 @@ class Model:
             self._conclude(None, status)
         self._proceed()
 
+    def hold(self, key: str, status: Status) -> None:
+        """Until it is called again with OK, the outputs show this status and every run ends in it."""
+        known = self._holds.get(key, OK)
+        if status == known or self.is_shut_down:
+            return
+        self._holds[key] = status
+        if status is OK:
+            del self._holds[key]
+        self.publisher.ready.update(self.inputs.full and not self._holds, self.clock.wall())
+        if not self._holds:
+            self.interrupt(Status(ErrorCode.NO_DATA, self.inputs.lack()))
+        elif known is OK or self._blocker().code is not self.publisher.status.code:
+            self.interrupt(self._blocker())
+        else:
+            self.publisher.explain(self._blocker())
+
     def set_outage(self, source: str, reason: str, feeds: bool = True, since: float = math.inf) -> None:
         """Something that the model depends on is unreachable or, with no reason, is back.
 
         Unless it `feeds` the inputs, the samples in the buffers stay valid. They do under a collect timer too, whose
         next tick shows whether a row is lost, unless one was collected `since` the source was last known to work.
         """
-        if self.is_shut_down:
-            return
-        known = self._outages.pop(source, None)
-        if reason:
-            self._outages[source] = Status(ErrorCode.NO_CONNECTION, reason)
-        self.publisher.ready.update(self.inputs.full and not self._outages, self.clock.wall())
-        self.doubted_since = min(self.doubted_since, since) if self._outages else math.inf
-        if reason and (not self.policy.collect_every or self.inputs.collected >= since):
+        period, known = self.policy.collect_every, source in self._holds
+        if reason and period and self.policy.max_gap:
+            if self.inputs.collected >= since and since < self.doubted_since:  # those rows repeat the last good one
+                self.inputs.count_as_missed(int((self.clock.monotonic() - since) / period) + 1)
+        elif reason and (not period or self.inputs.collected >= since):
             self.inputs.state.reset()
             if feeds and (not known or since != math.inf):
                 old = f"the buffers hold samples from before {source} was lost"
                 self.inputs.invalidate(Status(ErrorCode.BAD_INPUT, old))
-        if reason and not known:
-            self.interrupt(self._outages[source])
-        elif self._outages:
-            self.publisher.explain(self._blocker())
-        elif known:
-            self.interrupt(Status(ErrorCode.NO_DATA, self.inputs.lack()))
+        others = any(key != source and held.code is ErrorCode.NO_CONNECTION for key, held in self._holds.items())
+        self.doubted_since = min(self.doubted_since, since) if reason or others else math.inf
+        self.hold(source, Status(ErrorCode.NO_CONNECTION, reason) if reason else OK)
 
     def set_sample_count(self, count: int) -> None:
         count = 0 if self.is_shut_down else count
@@ -323,9 +324,8 @@ class Model:
 
     def _blocker(self) -> Status:
         """What keeps any run from giving values now."""
-        if self._outages:
-            return next(iter(self._outages.values()))
-        return _LOGGING if self.logger.pending and not self.policy.keep_running else OK
+        blocker = _LOGGING if self.logger.pending and not self.policy.keep_running else OK
+        return functools.reduce(worse, self._holds.values(), OK) if self._holds else blocker
 
     def _deadline(self, snapshot: Snapshot) -> float:
         """When what comes of this snapshot is Overdue, as far as is known by now."""

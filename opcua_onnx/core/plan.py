@@ -149,6 +149,7 @@ class Policy:
     collects_itself: bool = False  # in one of those two ways, or after another model's runs
     run_every: float | None = None
     collects_per_run: int | None = None
+    max_gap: float | None = None
 
     @property
     def is_timed(self) -> bool:

@@ -31,6 +31,22 @@ class Request:
     feeds: Tensors | None = None
 
 
+@dataclass(slots=True)
+class Span:
+    """What has happened since the last snapshot."""
+
+    collects: int = 0  # the missed ones included
+    missed: int = 0
+    skipped_runs: int = 0
+    odd_ticks: int = 0  # missed ones that do not make up a whole run yet
+    unasked_runs: int = 0  # since the last request. Under a compute delay, they are missing only when they fall due
+
+    def hand_to(self, request: Request) -> None:
+        request.collects, request.skipped_collects = self.collects or 1, self.missed
+        request.skipped_runs = max(self.skipped_runs, request.skipped_runs)
+        self.collects = self.missed = self.skipped_runs = 0
+
+
 class Run(NamedTuple):
     """How one run ended, with or without values. Nothing in it changes, so a listener may keep it."""
 

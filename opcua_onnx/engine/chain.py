@@ -141,7 +141,7 @@ class _Follower:
                 self._awaited.discard(upstream)
         else:
             if missed := run.skipped_runs + (self._awaited is not None):  # the collect that is due serves for this run
-                model.miss(missed)
+                self.runner.control.miss(missed)
             if self._awaited is None:
                 self._awaited = set(self._beside)
 

@@ -1,6 +1,7 @@
 """A model's timers: those that collect and run it, and the one at which its samples or results grow too old."""
 
 import contextlib
+import functools
 import zlib
 from collections.abc import Iterator
 
@@ -23,10 +24,11 @@ def scheduled(name: str, model: Model, control: Control, deadlines: Deadlines) -
     """The timers run for the length of the block."""
     policy, clock = model.policy, model.clock
     with contextlib.ExitStack() as stack:
-        expiry = DeadlineTimer(lambda: model.deadline, model.expire, deadlines)
-        stack.callback(expiry.cancel)
-        stack.callback(model.on_deadline.subscribe(expiry.arm))
-        expiry.arm()
+        for aging in filter(None, (model, control.gaps)):
+            expiry = DeadlineTimer(functools.partial(getattr, aging, "deadline"), aging.expire, deadlines)
+            stack.callback(expiry.cancel)
+            stack.callback(model.on_deadline.subscribe(expiry.arm))
+            expiry.arm()
         first, lag = clock.monotonic(), 0.0
         if policy.collect_every:
             first = _staggered(first, policy.collect_every, name)

@@ -1,18 +1,31 @@
 """What Collect fills and Run reads: a latch for scalar, array and tensor inputs, a window for a time series."""
 
+import itertools
 from collections import deque
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from opcua_onnx.core.collect.datapoint import Datapoint
+from opcua_onnx.core.collect.datapoint import Datapoint, judge
 from opcua_onnx.core.plan import InputKind, InputPlan
 from opcua_onnx.core.quality import OK, ErrorCode, Status, worse
 from opcua_onnx.core.tensors.casts import Conversion
 from opcua_onnx.core.tensors.operand import Array
 
 Columns = list[Any]  # for each datapoint, its own values in the buffer: a sequence, or None for a bad array
+
+
+class Rows(NamedTuple):
+    """The newest rows of a window, as the datapoints had them, so that any scaling can be applied anew."""
+
+    names: tuple[str, ...]
+    size: int
+    newest: int  # the number of the newest row
+    fill: int  # how many of the window's rows are usable, of which `columns` may hold only the newest
+    columns: list[Array]
+    repeated: Array  # for each row, whether it stands in for a missed collect
+    uncertain: tuple[int, str] | None  # the number of the newest Uncertain row, and why it is
 
 
 def _first(conversion: Conversion, count: int) -> Callable[[Array], Array]:
@@ -76,17 +89,17 @@ class Window:
         self._tolerated = round(tolerate_missed * self.size, 6)  # in floats, 0.29 x 100 is below 29
         self.staging = _stage(plan, points)
         self._ring = np.zeros((self.size, len(points)), self.staging.dtype)
-        kind = plan.formed.data_type
+        self._kind = kind = plan.formed.data_type
         unconverted = kind.is_float and all(
             p.plan.data_type is kind and not p.plan.conversion(kind).scales for p in points
         )
         # The log needs the datapoints' own values. They are kept apart only where the ring does not hold them.
         self._own: deque[list[Any]] | None = None if unconverted else deque(maxlen=self.size)
+        self._count = self._saved = 0  # the numbers of the newest row, and of the newest that needs no saving
         self.clear()
 
     def clear(self) -> None:
         self.fill = 0
-        self._count = 0
         self._faults: dict[ErrorCode, tuple[int, Status]] = {}  # of each kind, the newest and its row
         self._repeated: deque[int] = deque(maxlen=self.size)
 
@@ -134,6 +147,58 @@ class Window:
 
     def columns(self) -> Columns:
         return list(self.values().T if self._own is None else zip(*self._own, strict=True))
+
+    def count_as_missed(self, rows: int) -> None:
+        """The newest rows turn out to hold no new samples."""
+        last_real = self._count - min(rows, self.fill)
+        while self._repeated and self._repeated[-1] > last_real:
+            self._repeated.pop()
+        self._repeated += range(last_real + 1, self._count + 1)
+        self._saved = min(self._saved, last_real)
+
+    def rows(self, unsaved: bool) -> Rows:
+        """Those after the newest bad one; with `unsaved`, only those that this has not given before."""
+        bad = [row for code, (row, _) in self._faults.items() if not code.quality]
+        fill = count = min([self.fill, *(self._count - row for row in bad)])
+        if unsaved:
+            count, self._saved = min(fill, self._count - self._saved), self._count
+        first = self._count - count
+        if self._own is None:
+            columns = list(self._ring.take(np.arange(first, self._count), axis=0, mode="wrap").T)
+        else:
+            own = list(itertools.islice(reversed(self._own), count))[::-1]
+            columns = [
+                np.array([row[n] for row in own], p.plan.data_type.tag_type.dtype) for n, p in enumerate(self.points)
+            ]
+        repeated = np.zeros(count, bool)
+        repeated[
+            [row - first - 1 for row in itertools.takewhile(lambda row: row > first, reversed(self._repeated))]
+        ] = True
+        row, status = self._faults.get(ErrorCode.UNCERTAIN_INPUT, (0, OK))
+        uncertain = (row, status.reason) if row > self._count - fill else None
+        return Rows(tuple(p.plan.name for p in self.points), self.size, self._count, fill, columns, repeated, uncertain)
+
+    def restore(self, rows: Rows) -> None:
+        """Take the place of an earlier window of the same datapoints. CastError if a row does not fit this one."""
+        count, kind = min(len(rows.repeated), self.size), self._kind
+        columns = [column[len(column) - count :] for column in rows.columns]
+        converted = [p.plan.conversion(kind).array(column) for p, column in zip(self.points, columns, strict=True)]
+        self.clear()
+        numbers = np.arange(rows.newest - count, rows.newest)
+        self._ring[numbers % self.size] = np.stack(converted, axis=1)
+        self._count, self._saved, self.fill = rows.newest, 0, count
+        if self._own is not None:
+            self._own += map(list, zip(*(column.tolist() for column in columns), strict=True))
+        self._repeated += (numbers[rows.repeated[len(rows.repeated) - count :]] + 1).tolist()
+        if rows.uncertain:
+            self._faults[ErrorCode.UNCERTAIN_INPUT] = (
+                rows.uncertain[0],
+                Status(ErrorCode.UNCERTAIN_INPUT, rows.uncertain[1]),
+            )
+        if any(judge(p.plan, column) is not OK for p, column in zip(self.points, columns, strict=True) if count):
+            self.invalidate(
+                Status(ErrorCode.UNCERTAIN_INPUT, f"the window of {self._name} holds values outside a range")
+            )
 
     def _push(self, row: Array) -> None:
         self._ring[self._count % self.size] = row

@@ -1,17 +1,20 @@
 """A model's input side: its datapoints, their buffers, its constants and its recurrent state."""
 
+import contextlib
+import functools
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
-from opcua_onnx.core.collect.buffers import Columns, Latch, Window, make_buffer, unstage
+from opcua_onnx.core.collect.buffers import Columns, Latch, Rows, Window, make_buffer, unstage
 from opcua_onnx.core.collect.datapoint import Datapoint
 from opcua_onnx.core.collect.state import State
 from opcua_onnx.core.plan import InputPlan, Policy
 from opcua_onnx.core.quality import GOOD, OK, ErrorCode, Status, worse
 from opcua_onnx.core.tag import Clock, Tag
+from opcua_onnx.core.tensors.casts import CastError
 from opcua_onnx.core.tensors.operand import Array, Tensors
 
 
@@ -94,6 +97,29 @@ class Inputs:
             self.fill_tags[position].update(0, self._clock.wall())
         self.full = False
         self.state.reset()
+
+    def restore(self, saved: list[Rows], doubt: Status) -> bool:
+        """Give each window the rows of one with the same datapoints, if there are any. Whether any got some."""
+        for buffer, position in self._buffers:
+            names = tuple(point.plan.name for point in buffer.points)
+            rows = max((rows for rows in saved if rows.names == names), key=lambda rows: rows.fill, default=None)
+            if rows and isinstance(buffer, Window):
+                with contextlib.suppress(CastError):  # the scaling has changed, and the window starts empty
+                    buffer.restore(rows)
+                    self.fill_tags[position].update(buffer.fill, self._clock.wall())
+                    if doubt is not OK:
+                        buffer.invalidate(doubt)
+        return any(window.fill for window in self.windows)
+
+    def count_as_missed(self, collects: int) -> None:
+        for window in self.windows:
+            window.count_as_missed(collects)
+        self.state.skip(collects)
+
+    def samples(self) -> Status:
+        """The worst of the datapoints' present values."""
+        self.expire()
+        return functools.reduce(worse, (point.status for point in self._faulty), OK)
 
     def release(self) -> None:
         """Part the datapoints from all that refers back to them, so that they are freed at once."""

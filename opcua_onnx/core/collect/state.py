@@ -1,11 +1,23 @@
 """A model's recurrent state, and what it remembers of skipped collects and Uncertain inputs."""
 
 from collections import deque
+from typing import NamedTuple
 
 from opcua_onnx.core.plan import InputPlan
 from opcua_onnx.core.quality import OK, ErrorCode, RefusedError, Status
 from opcua_onnx.core.tensors.casts import CastError, require_finite
 from opcua_onnx.core.tensors.operand import Tensors
+
+MAX_SAVED_GAPS = 16  # older ones are joined, which keeps them in memory a little longer
+
+
+class SavedState(NamedTuple):
+    """A state, with its collects counted back from its newest."""
+
+    tensors: Tensors
+    gaps: list[tuple[int, int]]  # how many collects ago each ended, and its length; the oldest first
+    uncertain_for: int
+    pending: int  # collects since its newest
 
 
 class State:
@@ -64,6 +76,22 @@ class State:
         self._collects += collects
         self._note_gap(collects)
         self._forget()
+
+    def save(self, pending: int) -> SavedState | None:
+        if not self._has_begun:
+            return None
+        gaps = [(self._collects - end, length) for end, length in self._gaps]
+        if older := gaps[:-MAX_SAVED_GAPS]:
+            gaps[:-MAX_SAVED_GAPS] = [(older[-1][0], sum(length for _, length in older))]
+        return SavedState(self.tensors, gaps, max(0, self._uncertain_until - self._collects), pending)
+
+    def restore(self, saved: SavedState, doubt: Status) -> None:
+        self.reset()
+        self.tensors, self._has_begun = saved.tensors, True
+        self._gaps += [(-ago, length) for ago, length in saved.gaps]
+        self._skipped = sum(length for _, length in saved.gaps)
+        self._uncertain_until = saved.uncertain_for if doubt is OK else self._memory + saved.pending + 1
+        self.skip(saved.pending)
 
     def _note_gap(self, length: int) -> None:
         if length and self._has_begun:  # zeros are as good a beginning now as they were before

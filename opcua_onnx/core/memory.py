@@ -1,0 +1,39 @@
+"""What a model remembers of its past collects, as a value that can outlast a restart or a change of its settings."""
+
+from typing import NamedTuple
+
+from opcua_onnx.core.collect.buffers import Rows
+from opcua_onnx.core.collect.state import SavedState
+from opcua_onnx.core.control import Control
+from opcua_onnx.core.model import Model
+from opcua_onnx.core.quality import OK, Status
+
+
+class Memory(NamedTuple):
+    """The windows and the state of one model at one moment."""
+
+    version: str  # a state means nothing to another one
+    windows: list[Rows]
+    state: SavedState | None
+    missed: int  # ticks since the last good row
+    age: float  # seconds since the newest row was due
+
+
+def remember(model: Model, control: Control, unsaved: bool = False) -> Memory:
+    """With `unsaved`, a window gives only the rows that have changed since that was last asked."""
+    gaps = control.gaps
+    ticked = gaps.ticked if gaps else model.inputs.collected
+    windows = [window.rows(unsaved) for window in model.inputs.windows]
+    missed, age = (gaps.missed or 0) if gaps else 0, model.clock.monotonic() - ticked
+    return Memory(model.version, windows, model.saved_state(), missed, age)
+
+
+def recall(model: Model, control: Control, memory: Memory, doubt: Status = OK) -> None:
+    """Before the model's first collect. Its signals must be the same. `doubt` lasts as long as any of this does."""
+    restored = model.inputs.restore(memory.windows, doubt)
+    if memory.state and memory.version == model.version:
+        model.inputs.state.restore(memory.state, doubt)
+        restored = True
+    if restored:
+        control.resume(model.clock.monotonic() - memory.age, memory.missed)
+        model.explain_wait()
