@@ -21,6 +21,7 @@ _COMMANDS = (
     "status",
     "export-nodeset",
     "replay",
+    "history",
     "user",
     "cert",
     "browse",

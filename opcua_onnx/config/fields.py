@@ -27,8 +27,8 @@ from opcua_onnx.config.document import Block, Text
 from opcua_onnx.config.faults import Place, suggest
 from opcua_onnx.core.tensors.operand import DataType
 
-_DURATION = r"^(\d+\.?\d*(?:[eE][-+]?\d+)?|\.\d+) ?(ns|us|µs|μs|ms|s|m|h)$"
-_SECONDS = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "\u03bcs": 1e-6, "ms": 1e-3, "s": 1, "m": 60, "h": 3600}
+_DURATION = r"^(\d+\.?\d*(?:[eE][-+]?\d+)?|\.\d+) ?(ns|us|µs|μs|ms|s|m|h|d)$"
+_SECONDS = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "\u03bcs": 1e-6, "ms": 1e-3, "s": 1, "m": 60, "h": 3600, "d": 86400}
 _YEAR = 366 * 24 * 3600
 _SPELLINGS = {"datapoints": "dataPoints"}
 
@@ -55,7 +55,7 @@ def _duration(value: Any) -> float:
     match = re.match(_DURATION, _text(value).strip())
     if not match:
         raise wrong(
-            f"is `{value}`, which is not a duration", "Give a number with ns, us, ms, s, m or h, such as 100ms."
+            f"is `{value}`, which is not a duration", "Give a number with ns, us, ms, s, m, h or d, such as 100ms."
         )
     seconds = float(f"{float(match[1]) * _SECONDS[match[2]]:.15g}")  # rounded, so that 700ms equals 0.7s
     if not 0 < seconds <= _YEAR:

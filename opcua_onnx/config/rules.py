@@ -120,6 +120,9 @@ def _check_input(block: schema.Input, report: Report) -> None:
         _check_range(point, report)
         _one_of(point, ("constant", "initial", "source"), report, required=False)
         _one_of(point, ("constant", "maxAge"), report, required=False)
+        if point.history and block.type in (InputKind.ARRAY, InputKind.TENSOR):
+            cause = f"`{point.name}` is an array, and history holds only scalars"
+            report.fault(point.place("history"), cause, "Remove `history`. The data logger records arrays.")
 
 
 def _check_range(signal: schema.Signal, report: Report) -> None:

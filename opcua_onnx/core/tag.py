@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from opcua_onnx.core.history import TagHistory
 from opcua_onnx.core.listeners import Undo
 from opcua_onnx.core.quality import BAD_WAITING_FOR_INITIAL_DATA, GOOD
 
@@ -17,13 +18,14 @@ class Clock(NamedTuple):
 class Tag:
     """The value is a Python scalar, None, or an array that nobody changes afterwards."""
 
-    __slots__ = ("server_time", "source_time", "status_code", "value", "watchers")
+    __slots__ = ("history", "server_time", "source_time", "status_code", "value", "watchers")
 
     def __init__(self, value: Any, now: int) -> None:
         self.value = value
         self.status_code = BAD_WAITING_FOR_INITIAL_DATA if value is None else GOOD
         self.source_time = self.server_time = now
         self.watchers: dict[Callable[[], None], None] = {}  # an ordered set
+        self.history: TagHistory | None = None  # while it is being recorded
 
     def watch(self, watcher: Callable[[], None]) -> Undo:
         """Call back after each `set`. A watcher must not add or undo one on the same tag."""

@@ -1,6 +1,7 @@
 """All the served models. They come and go while it runs, and are stopped in the reverse order of their start."""
 
 import asyncio
+import functools
 import logging
 import time
 from collections.abc import Callable
@@ -11,10 +12,13 @@ from opcua_onnx.core.listeners import Listeners, Undo
 from opcua_onnx.core.quality import ErrorCode, Status
 from opcua_onnx.core.tag import Clock, Tag
 from opcua_onnx.engine.chain import Chains
+from opcua_onnx.engine.history.attachment import attach_history
+from opcua_onnx.engine.history.recorder import Recorder
 from opcua_onnx.engine.remote_watch import Watch
 from opcua_onnx.engine.runner import Runner
 from opcua_onnx.engine.worker import InferenceWorker
 from opcua_onnx.loading.models import Loaded
+from opcua_onnx.storage.history.database import history_file
 from opcua_onnx.storage.log_files import LogWriter
 from opcua_onnx.system.timers import Deadlines, Ticker
 
@@ -41,6 +45,10 @@ class Plant:
         self._workers: list[InferenceWorker] = []
         self._writers: list[LogWriter] = []
         self.attach(self._chains.attach)
+        self.recorder: Recorder | None = None
+        if kept := config.server.history:
+            self.recorder = Recorder(history_file(config.data_dir), kept.keep, kept.max_bytes, kept.every, clock)
+            self.attach(functools.partial(attach_history, self.recorder))
         for name, settings in config.models.items():
             self.add(name, settings, loaded.get(name))
 
@@ -81,6 +89,8 @@ class Plant:
     def start(self) -> None:
         clock = self.clock
         self._pulse = Ticker(1, lambda _: self.heartbeat.increment(clock.wall()), clock, clock.monotonic() + 1)
+        if self.recorder:
+            self.recorder.start()
         self._chains.connect()
         for runner in self.runners.values():
             self._start(runner)
@@ -95,6 +105,8 @@ class Plant:
 
     async def settle(self) -> bool:
         """Wait for the logs to be completed and the threads to end. False if an inference would not stop."""
+        if self.recorder:
+            await self.recorder.stop()
         deadline = time.monotonic() + STOP_SECONDS
 
         def join() -> bool:

@@ -15,6 +15,7 @@ from opcua_onnx.core.model import Model
 from opcua_onnx.core.quality import ErrorCode, Status
 from opcua_onnx.core.run import Event, Failure, ModelChanged
 from opcua_onnx.core.tag import Clock, Tag
+from opcua_onnx.engine.history.model_history import ModelHistory
 from opcua_onnx.engine.inference import BusyError, Inference
 from opcua_onnx.engine.schedule import scheduled
 from opcua_onnx.engine.tags import Info, status_tags
@@ -41,6 +42,7 @@ class Runner:
         self.model = Model(make_policy(settings), clock, self.inference, self.logs.open, on_defect)
         self.publisher, self.warnings = self.model.publisher, self.model.warnings
         self.control = Control(self.model)
+        self.history = ModelHistory(name)
         self.info = Info(clock.wall())
         self.tags = status_tags(self.model, self.info, heartbeat)
         self.on_load: Listeners[()] = Listeners(on_defect)

@@ -75,6 +75,8 @@ def _element(node: Node) -> Element:
             element.set("ArrayDimensions", ",".join(map(str, node.dimensions or [0])))
         for attribute in ("AccessLevel", "UserAccessLevel"):
             element.set(attribute, str(access_level(node, Role.ENGINEER)))
+        if node.tag.history is not None:
+            element.set("Historizing", "true")
         if isinstance(node.tag.value, ua.Variant):  # the fixed values: arguments, units and ranges
             _add_value(SubElement(element, "Value"), node.tag.value)
     return element

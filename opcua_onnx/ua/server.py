@@ -53,7 +53,15 @@ def build_server(
         application_uri=credentials.identity.application_uri if credentials else default_application_uri(),
         namespaces=(TYPES_URI, MODELS_URI),
     )
-    server = Server(settings.endpoint.url, product, security, limits, plant.clock, plant.deadlines.catch_up)
+    server = Server(
+        settings.endpoint.url,
+        product,
+        security,
+        limits,
+        plant.clock,
+        plant.deadlines.catch_up,
+        has_history=bool(settings.history),
+    )
     space = server.space
     types, builder = load_types(space), Builder(space, MODELS)
     objects, folder_type = space.standard(ObjectIds.ObjectsFolder), space.standard(ObjectIds.FolderType)

@@ -17,6 +17,7 @@ from prometheus_client.registry import Collector
 
 from opcua_onnx import __version__
 from opcua_onnx.access.certificates import thumbprint
+from opcua_onnx.core.quality import BAD, ErrorCode
 from opcua_onnx.web.activity import BOUNDS, ModelActivity, RecentActivity
 from opcua_onnx.web.views import ServerView
 
@@ -64,11 +65,15 @@ def _of_models(models: Sequence[ModelActivity]) -> list[Metric]:
     superseded = counter("superseded_runs", "Waiting runs that a newer one replaced.")
     times = HistogramMetricFamily("opcua_onnx_run_duration_seconds", "The time of an inference.", labels=["model"])
     versions = InfoMetricFamily("opcua_onnx_model", "The version being served.", labels=["model"])
+    outputs = GaugeMetricFamily("opcua_onnx_output", "A scalar output, unless it is bad.", labels=["model", "output"])
     for model in models:
         runner, labels = model.runner, [model.runner.name]
         quality.add_metric(labels, runner.publisher.quality.value)
         error_code.add_metric(labels, runner.publisher.error_code.value)
         warning.add_metric(labels, bool(runner.warnings.tag.value))
+        for output in runner.publisher.outputs:
+            if isinstance(output.value, int | float) and _is_usable(output.status_code):
+                outputs.add_metric([runner.name, output.plan.name], float(output.value))
         runs.add_metric(labels, model.runs)
         errors.add_metric(labels, model.errors)
         collects.add_metric(labels, model.collects.read())
@@ -79,7 +84,12 @@ def _of_models(models: Sequence[ModelActivity]) -> list[Metric]:
         )
         tags = {"digest": runner.info.digest, "version": runner.info.version, "provider": runner.info.provider}
         versions.add_metric(labels, {label: tag.value for label, tag in tags.items()})
-    return [quality, error_code, warning, runs, errors, collects, missed, superseded, times, versions]
+    return [outputs, quality, error_code, warning, runs, errors, collects, missed, superseded, times, versions]
+
+
+def _is_usable(status_code: int) -> bool:
+    """An Overdue output keeps its value with an Uncertain status, but its Quality is bad."""
+    return status_code < BAD and status_code != ErrorCode.OVERDUE.status_code
 
 
 def _of_server(history: RecentActivity, server: ServerView) -> Iterator[Metric]:

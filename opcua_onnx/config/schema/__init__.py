@@ -9,7 +9,7 @@ from opcua_onnx.config.schema.model import Logger, Model
 from opcua_onnx.config.schema.outputs import Output
 from opcua_onnx.config.schema.plcs import Heartbeat, Link, Plc, PlcSecurity
 from opcua_onnx.config.schema.root import Document
-from opcua_onnx.config.schema.server import Anonymous, Mode, Security, Server, Web
+from opcua_onnx.config.schema.server import Anonymous, History, Mode, Security, Server, Web
 from opcua_onnx.config.schema.signals import Overflow, Signal
 from opcua_onnx.config.schema.timing import Collect, Run
 
@@ -19,6 +19,7 @@ __all__ = [
     "Datapoint",
     "Document",
     "Heartbeat",
+    "History",
     "Input",
     "Layout",
     "Link",

@@ -37,6 +37,8 @@ class Datapoint(Signal):
     """A fixed value. The variable is then read-only."""
     source: Name | None = None
     """Another model's output to follow, as Other.Outputs.X."""
+    history: bool = False
+    """Record it too, where `server.history` is on. For scalars only."""
 
 
 class Input(Section):

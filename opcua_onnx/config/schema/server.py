@@ -9,7 +9,9 @@ from pydantic import Field, PlainValidator
 from opcua_onnx.config.fields import (
     AS_TEXT,
     Address,
+    Duration,
     Endpoint,
+    Period,
     Section,
     address,
     choice,
@@ -47,6 +49,17 @@ class Web(Section):
     listen: Annotated[Address, PlainValidator(address("127.0.0.1:8080")), AS_TEXT] = Address("127.0.0.1", 8080, "")
 
 
+class History(Section):
+    """What is kept of the outputs' past, in dataDir."""
+
+    keep: Duration = 30 * 24 * 3600
+    """Anything older is dropped."""
+    max_bytes: Annotated[int, Field(ge=200_000, le=2**60)] = 2_000_000_000
+    """The oldest is dropped to keep the store below this size."""
+    every: Period = 1
+    """A changing number is stored at most once in this time. Every other change is stored."""
+
+
 class Server(Section):
     """The OPC UA server itself."""
 
@@ -57,4 +70,6 @@ class Server(Section):
     """Required on any address but loopback."""
     web: Web | None = None
     """The status page and /metrics. Absent: no web server."""
+    history: History | None = None
+    """HistoryRead, trends and `opcua-onnx history`. Absent: no history."""
     max_tensor_bytes: Annotated[int, Field(gt=0)] = 256 * 2**20

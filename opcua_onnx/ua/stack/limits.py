@@ -22,8 +22,8 @@ class Limits:
     queued_bytes_per_session: int = 16 * MiB  # once for notifications that wait, and once for those not acknowledged
     unacknowledged_messages: int = 100
     publish_requests: int = 50
-    pending_calls: int = 100  # Call requests on one connection that have no answer yet
-    continuation_points: int = 100
+    pending_calls: int = 100  # Call and HistoryRead requests on one connection that have no answer yet
+    continuation_points: int = 100  # once for Browse and once for HistoryRead, which takes as many nodes
     open_files: int = 16
 
     nodes_per_request: int = 10_000  # Read, Write, RegisterNodes, and monitored items
@@ -31,6 +31,9 @@ class Limits:
     methods_per_request: int = 500
     references_per_node: int = 1000
     references_per_response: int = 20_000
+    history_values_per_node: int = 10_000  # in one response, as are the next two
+    history_values: int = 50_000
+    history_bytes: int = 2 * MiB
     select_clauses: int = 200
     where_clauses: int = 100
 

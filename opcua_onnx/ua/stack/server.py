@@ -17,7 +17,16 @@ from opcua_onnx.ua.stack.encoding.binary import NodeId, Reader, node_id, to_asyn
 from opcua_onnx.ua.stack.errors import ServiceError
 from opcua_onnx.ua.stack.limits import Limits
 from opcua_onnx.ua.stack.server_object import fill_server_object, set_stopping
-from opcua_onnx.ua.stack.services import attributes, discovery, methods, monitored_items, sessions, subscriptions, view
+from opcua_onnx.ua.stack.services import (
+    attributes,
+    discovery,
+    history,
+    methods,
+    monitored_items,
+    sessions,
+    subscriptions,
+    view,
+)
 from opcua_onnx.ua.stack.services.request import Request
 from opcua_onnx.ua.stack.space.standard import load_standard_nodes
 from opcua_onnx.ua.stack.state import Product, ServerState
@@ -44,6 +53,7 @@ _HANDLERS: dict[str, tuple[int, Callable[[Request], bytes | None]]] = {
     "RegisterNodes": (_USER, view.register_nodes),
     "UnregisterNodes": (_USER, view.unregister_nodes),
     "Read": (_USER, attributes.read),
+    "HistoryRead": (_USER, history.history_read),
     "Write": (_USER, attributes.write),
     "Call": (_USER, methods.call),
     "CreateMonitoredItems": (_USER, monitored_items.create_monitored_items),
@@ -88,10 +98,11 @@ class Server(ServerState):
         limits: Limits,
         clock: Clock,
         catch_up: Callable[[], None] | None = None,
+        has_history: bool = False,
     ) -> None:
         """`catch_up` is called before each request, which may come just ahead of a timer that marks a value as old."""
         super().__init__(url, product, security, limits, clock)
-        self._catch_up = catch_up
+        self._catch_up, self.has_history = catch_up, has_history
         self.channels: dict[Channel, None] = {}
         self.lingering: dict[Channel, None] = {}  # refused, and given a moment to read why
         self._channel_ids = itertools.count()

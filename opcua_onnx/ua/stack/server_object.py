@@ -33,6 +33,8 @@ def fill_server_object(server: ServerState) -> None:
     root.event_sinks = {}
     kept = {_find(root, path) for path in _EMPTY_BUT_MANDATORY}
     kept.update(_find(root, "ServerCapabilities/ModellingRules").targets(*AGGREGATING))
+    if server.has_history:
+        kept.add(_find(root, "ServerCapabilities/HistoryServerCapabilities/AggregateFunctions"))
     for path, value in (_status(server) | _capabilities(server) | _diagnostics(server)).items():
         kept.add(variable := _find(root, path))
         assert isinstance(variable, Variable)
@@ -147,7 +149,25 @@ def _capabilities(server: ServerState) -> dict[str, Any]:
         "OperationLimits/MaxNodesPerBrowse": limits.nodes_per_browse,
         "OperationLimits/MaxNodesPerTranslateBrowsePathsToNodeIds": limits.nodes_per_browse,
     }
+    if server.has_history:
+        capabilities |= _history_capabilities(server)
     return {f"ServerCapabilities/{path}": value for path, value in capabilities.items()}
+
+
+def _history_capabilities(server: ServerState) -> dict[str, Any]:
+    """Part 11, 5.7.2: raw values can be read, and nothing else."""
+    changes = [f"{verb}{what}" for verb in ("Insert", "Replace", "Update") for what in ("Data", "Event")]
+    lacking = [*changes, "DeleteRaw", "DeleteAtTime", "DeleteEvent", "InsertAnnotation", "AccessHistoryEvents"]
+    history = {f"{name}Capability": False for name in lacking} | {
+        "AccessHistoryDataCapability": True,
+        "MaxReturnDataValues": server.limits.history_values_per_node,
+        "MaxReturnEventValues": 0,
+        "ServerTimestampSupported": True,
+    }
+    return {f"HistoryServerCapabilities/{name}": value for name, value in history.items()} | {
+        "MaxHistoryContinuationPoints": server.limits.continuation_points,
+        "OperationLimits/MaxNodesPerHistoryReadData": server.limits.continuation_points,
+    }
 
 
 def _diagnostics(server: ServerState) -> dict[str, Any]:

@@ -37,6 +37,7 @@ class Session:
         self.last_seen = self._clock.monotonic()
         self.publishing = Publishing(limits, clock, self._note_activity)
         self.continuations: dict[bytes, Any] = {}
+        self.history_points: dict[bytes, object] = {}  # the continuation points of HistoryRead
         self.on_close: dict[Callable[[], None], None] = {}  # releases what it holds elsewhere: open files
         self.activation: asyncio.Task[None] | None = None
         self.channel: Channel | None = None

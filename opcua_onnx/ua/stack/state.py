@@ -34,6 +34,7 @@ class ServerState:
         self.url, self.product, self.security, self.limits, self.clock = url, product, security, limits, clock
         self.is_stopping = False
         self.space = AddressSpace(clock)
+        self.has_history = False
         self.sessions: dict[NodeId, Session] = {}  # by authentication token
         self.subscriptions: dict[int, Subscription] = {}
         self.owners: dict[int, Session] = {}  # by subscription id; a session stays the owner after it has closed

@@ -73,7 +73,7 @@ def ticks(nanoseconds: int) -> int:
     return nanoseconds // 100 + TICKS_AT_1970
 
 
-def _nanoseconds(ticks: int) -> int | None:
+def nanoseconds(ticks: int) -> int | None:
     return (min(ticks, _LAST_TICK) - TICKS_AT_1970) * 100 if ticks > 0 else None
 
 
@@ -244,7 +244,7 @@ class Reader:
             self.position += (8 if mask & 8 else 0) + (2 if mask & 0x10 else 0) + (2 if mask & 0x20 else 0)
             if self.position > len(self.data):
                 raise ServiceError(StatusCodes.BadDecodingError, "a value is cut short")
-        return variant, status, _nanoseconds(source)
+        return variant, status, nanoseconds(source)
 
     def plain_write(self) -> tuple[Variant, int, int | None] | None:
         """In one step, the rest of the usual WriteValue: a whole Value, one number. Gives what `data_value` would."""
@@ -254,7 +254,7 @@ class Reader:
         kind, form = plain
         value, status, source = form.unpack_from(self.data, start)
         self.position = start + form.size
-        return (kind, value, None), status or 0, _nanoseconds(source) if source else None
+        return (kind, value, None), status or 0, nanoseconds(source) if source else None
 
     def structure(self, kind: Any) -> Any:
         return self.by_asyncua(lambda buffer: ua_binary.struct_from_binary(kind, buffer))

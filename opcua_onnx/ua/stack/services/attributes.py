@@ -21,7 +21,7 @@ from opcua_onnx.ua.stack.space.nodes import OBJECT, POLLED_INTERVAL, VALUE, VARI
 
 LOGGED_REFUSALS = 20  # of one Write request
 
-_READ, _WRITE, _STATUS_AND_TIMESTAMP_WRITE = 0x01, 0x02, 0x60
+_READ, _WRITE, _HISTORY_READ, _STATUS_AND_TIMESTAMP_WRITE = 0x01, 0x02, 0x04, 0x60
 _READ_PARAMETERS = struct.Struct("<dI")
 _WHOLE_VALUE_AS_IT_IS = binary.WHOLE_VALUE + b"\0\0" + NULL_LENGTH
 
@@ -120,16 +120,17 @@ def attribute_of(node: Node, attribute: int, role: int) -> tuple[int, Any]:
             case ids.MinimumSamplingInterval:
                 return binary.DOUBLE, POLLED_INTERVAL * 1000 if node.polled else 0.0
             case ids.Historizing:
-                return binary.BOOLEAN, False
+                return binary.BOOLEAN, node.tag.history is not None
     if node.attributes and attribute in node.attributes:
         return binary.VARIANT, node.attributes[attribute]
     raise ServiceError(StatusCodes.BadAttributeIdInvalid)
 
 
 def access_level(variable: Variable, role: int) -> int:
+    reading = _READ if variable.tag.history is None else _READ | _HISTORY_READ
     if variable.writable is None or role < variable.writable.role:
-        return _READ
-    return _READ | _WRITE | (_STATUS_AND_TIMESTAMP_WRITE if variable.writable.keeps_status else 0)
+        return reading
+    return reading | _WRITE | (_STATUS_AND_TIMESTAMP_WRITE if variable.writable.keeps_status else 0)
 
 
 _Write = tuple[NodeId, int, str, Variant, int, int | None]
