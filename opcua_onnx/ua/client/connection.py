@@ -13,7 +13,7 @@ from asyncua import Client, ua
 from asyncua.ua.status_codes import StatusCodes
 from cryptography import x509
 
-from opcua_onnx.access.certificates import default_application_uri
+from opcua_onnx.access.certificates import default_application_uri, extensions_of
 from opcua_onnx.access.trust import UntrustedError
 from opcua_onnx.config.fields import Address
 from opcua_onnx.config.wiring import NodeAddress
@@ -53,6 +53,7 @@ class Target:
     user: str | None = None
     password: str | None = field(default=None, repr=False)
     timeout: float = 5
+    accept_expired: bool = False
 
 
 @contextlib.contextmanager
@@ -291,7 +292,7 @@ def _choose(target: Target, endpoints: list[Any]) -> Any:
 def _policy(target: Target, endpoint: Any, credentials: Credentials | None) -> Any:
     if credentials is None:
         raise PeerError("needs a certificate: give a configuration with -c, whose dataDir holds it", True)
-    certificate = credentials.trust.admit(endpoint.ServerCertificate or b"")[0]
+    certificate = credentials.trust.admit(endpoint.ServerCertificate or b"", target.accept_expired)[0]
     pinned = [credentials.identity.certificate, *(known for _, known in credentials.trust.certificates("trusted"))]
     if certificate not in pinned and not _names_host(certificate, target.endpoint.host):
         raise UntrustedError(f"its certificate is from a trusted CA, but not for {target.endpoint.host}")
@@ -306,7 +307,7 @@ def _policy(target: Target, endpoint: Any, credentials: Credentials | None) -> A
 def _names_host(certificate: x509.Certificate, host: str) -> bool:
     names = [
         name.value
-        for each in certificate.extensions
+        for each in extensions_of(certificate)
         if isinstance(each.value, x509.SubjectAlternativeName)
         for name in each.value
     ]
