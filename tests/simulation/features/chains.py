@@ -43,7 +43,8 @@ class Follower(Feature):
             return 0
         missed = runs[1].run_id - runs[0].run_id - 1
         indices = [source.oracle.by_stamp.get(run.collected_at) for run in runs]
-        if "everyCollects" in source.run and None not in indices:
+        # A delayed run may fall due at a missed tick, and its stamp then does not tell its position.
+        if "everyCollects" in source.run and None not in indices and not source.feature(ComputeDelay):
             before, now = (source.oracle.rows[index].position for index in indices)
             missed = max(missed, (now - before) // source.run["everyCollects"] - 1)
         return max(0, missed)
