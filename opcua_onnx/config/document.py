@@ -11,10 +11,11 @@ import chardet
 import yaml
 
 from opcua_onnx.config.faults import FaultKind, Place, Report, UnusableError
-from opcua_onnx.config.limits import MAX_DEPTH, SPLIT, Budget, TooLargeError, read_limited
+from opcua_onnx.config.limits import MAX_DEPTH, MAX_ENTRIES, SPLIT, Budget, TooLargeError, read_limited
 from opcua_onnx.config.syntax import HALF_A_CHARACTER, QUOTE_THE_FORMULA, Node, NotYamlError, parse
 
 ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
+_DUMPER = getattr(yaml, "CBaseDumper", yaml.BaseDumper)
 
 
 class Text(str):
@@ -97,6 +98,8 @@ def _block(items: list[Node], block: Block, report: Report, depth: int) -> Block
         if blank and is_split:  # {above: max(a, b)} is, to YAML, `above: max(a` and a key `b)`
             report.fault(place, "a comma ends the value here, in the middle of its brackets", QUOTE_THE_FORMULA)
             continue
+        if key in ("models", "plcs", "forEach"):
+            _limit_entries(key, node, line)
         value = None if blank else _build(node, block.place if key == "<<" else place, report, depth)
         is_split = type(value) is Text and "(" in value and node[2] and value.count("(") > value.count(")")
         if key == "<<" and all(isinstance(base, Block) for base in _as_list(value)):
@@ -111,6 +114,12 @@ def _block(items: list[Node], block: Block, report: Report, depth: int) -> Block
     return block
 
 
+def _limit_entries(key: str, node: Node, line: int) -> None:
+    """Before they are built. Those that `forEach` adds are counted when its lists are read."""
+    if isinstance(node[0], list) and len(node[0]) // (2 if node[2] else 1) > MAX_ENTRIES:
+        raise NotYamlError(line, f"`{key}` has more than {MAX_ENTRIES:,} entries", SPLIT)
+
+
 def _as_list(value: Any) -> list[Any]:
     return value if isinstance(value, list) else [value]
 
@@ -119,7 +128,7 @@ def as_yaml(document: Block) -> str:
     """Text that reads back as this document."""
     start = yaml.StreamStartEvent(), yaml.DocumentStartEvent()
     events = (*start, *_events(document), yaml.DocumentEndEvent(), yaml.StreamEndEvent())
-    return str(yaml.emit(events, getattr(yaml, "CBaseDumper", yaml.BaseDumper), allow_unicode=True, width=10_000))
+    return str(yaml.emit(events, Dumper=_DUMPER, allow_unicode=True, width=10_000))
 
 
 def _events(value: Any) -> Iterator[yaml.Event]:

@@ -4,7 +4,7 @@ import difflib
 import enum
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -123,6 +123,7 @@ class Report:
         self.file = str(file)
         self.faults: list[Fault] = []
         self.warnings: list[Fault] = []
+        self.models: Container[str] = ()  # those that the file has, with `forEach` written out
 
     def fault(self, place: Place | None, cause: str, remedy: str, kind: FaultKind = FaultKind.SETTING) -> None:
         self.faults.append(Fault(self.file, place, cause, remedy, kind))
@@ -131,9 +132,12 @@ class Report:
         self.warnings.append(Fault(self.file, place, cause, remedy, kind))
 
     def of_model(self, name: str) -> "Report":
-        """A new report, with only the faults in this model's entry."""
+        """A new report, with the faults in this model's entry or, if it is missing, in the `forEach` that made it."""
         report = Report(Path(self.file))
         report.faults += [fault for fault in self.faults if fault.model == name]
+        if name not in self.models:
+            patterns = (fault for fault in self.faults if fault.model and "$" in fault.model)
+            report.faults += [fault for fault in patterns if name.startswith(str(fault.model).partition("$")[0])]
         return report
 
     def error(self) -> FaultError:

@@ -6,8 +6,10 @@ from opcua_onnx.config.faults import UnusableError
 
 MAX_FILE_BYTES = 20_000_000  # of the YAML file, and of each `forEach` file
 MAX_DEPTH = 50
+MAX_ANCHORS = 100_000
 MAX_ENTRIES = 10_000  # under `models`, and under `plcs`
-MAX_VALUES = 1_500_000  # keys, values, lists and mappings, with aliases and `forEach` written out
+MAX_COLUMNS = 1_000  # that one entry uses
+MAX_VALUES = 1_500_000  # keys and values, with aliases and `forEach` written out; a list or a mapping adds two
 MAX_CHARACTERS = 50_000_000  # in all of those
 
 SPLIT = "Check for aliases or lists that multiply, or spread the models over several servers."

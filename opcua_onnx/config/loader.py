@@ -99,6 +99,7 @@ def load_config(path: Path) -> Config:
         report.fault(place, "there are no `models`", "Add one, or run `opcua-onnx init`.")
     models, plcs = expand([_entries(document, key, report) for key in ("models", "plcs")], report, budget)
     document.update({key: entries for key, entries in (("models", models), ("plcs", plcs)) if entries})
+    report.models = set(models)
     _check_names(models, report)
     _check_names(plcs, report)
     _merge_links(models, plcs, report)

@@ -9,7 +9,7 @@ from typing import Any
 import yaml
 
 from opcua_onnx.config.faults import Place, UnusableError
-from opcua_onnx.config.limits import MAX_DEPTH, Budget, TooLargeError
+from opcua_onnx.config.limits import MAX_ANCHORS, MAX_CHARACTERS, MAX_DEPTH, MAX_VALUES, Budget, TooLargeError
 
 # The content, its line, and a flag. For text, that says it has no quotes. For a list, that it holds the keys and
 # values of a mapping in turn. An alias is its anchor's own tuple.
@@ -23,7 +23,7 @@ QUOTE_THE_FORMULA = "Inside { } or [ ], put a formula in quotes, as in {above: '
 _LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)  # PyYAML's wheels have it, but a build from source may not
 _PASTED = re.compile("^```|^[ -]*\xa0|^[^#\n]*:\xa0", re.MULTILINE)  # what comes along from a web page
 _QUOTED = re.compile(r"""(?<![^\s\[{,])('[^']*'|"[^"]*")""")
-_TOO_DEEP = "the file is nested too deeply"
+_TOO_DEEP = "the file is nested too deeply", "Check the indentation and brackets."
 
 
 class NotYamlError(UnusableError):
@@ -49,41 +49,50 @@ def _tree(parser: Any, budget: Budget) -> Node | None:
     items: list[Node] = []
     around: list[tuple[list[Node], str | None, int, int]] = []  # of each open collection
     anchors: dict[str, tuple[Node, int, int] | None] = {}  # with its values and characters; None while it is open
+    line = values = characters = 0
     for event in iter(parser.get_event, None):
         kind, line = type(event), event.start_mark.line + 1
-        try:
-            if kind is yaml.ScalarEvent:
-                budget.spend(1, len(event.value))
-                items.append((event.value, line, not event.style))
-                if event.anchor:
-                    anchors[_new_anchor(event.anchor, anchors, line)] = items[-1], 1, len(event.value)
-            elif kind is yaml.MappingStartEvent or kind is yaml.SequenceStartEvent:
-                if len(around) >= MAX_DEPTH:
-                    raise NotYamlError(line, _TOO_DEEP, "Check the indentation and brackets.")
-                if event.anchor:
-                    anchors[_new_anchor(event.anchor, anchors, line)] = None
-                around.append((items, event.anchor, budget.values, budget.characters))
-                budget.spend(1, 0)
-                items.append(([], line, kind is yaml.MappingStartEvent))
-                items = items[-1][0]
-            elif kind is yaml.MappingEndEvent or kind is yaml.SequenceEndEvent:
-                items, anchor, values, characters = around.pop()
-                if anchor:
-                    anchors[anchor] = items[-1], budget.values - values, budget.characters - characters
-            elif kind is yaml.AliasEvent:
-                node, values, characters = _anchored(event.anchor, anchors, line)
-                budget.spend(values, characters)
-                items.append(node)
-            elif kind is yaml.DocumentStartEvent and items:
-                raise NotYamlError(line, "not valid YAML: another document begins here", "Remove this `---`.")
-        except TooLargeError as error:
-            raise NotYamlError(line, error.cause, error.remedy) from None
+        if kind is yaml.ScalarEvent:
+            text = event.value
+            values += 1
+            characters += len(text)
+            items.append((text, line, not event.style))
+            if event.anchor:
+                anchors[_new_anchor(event.anchor, anchors, line)] = items[-1], 1, len(text)
+        elif kind is yaml.MappingStartEvent or kind is yaml.SequenceStartEvent:
+            if len(around) >= MAX_DEPTH:
+                raise NotYamlError(line, *_TOO_DEEP)
+            if event.anchor:
+                anchors[_new_anchor(event.anchor, anchors, line)] = None
+            around.append((items, event.anchor, values, characters))
+            values += 2  # its start and its end
+            items.append(([], line, kind is yaml.MappingStartEvent))
+            items = items[-1][0]
+        elif kind is yaml.MappingEndEvent or kind is yaml.SequenceEndEvent:
+            items, anchor, values_before, characters_before = around.pop()
+            if anchor:
+                anchors[anchor] = items[-1], values - values_before, characters - characters_before
+        elif kind is yaml.AliasEvent:
+            node, its_values, its_characters = _anchored(event.anchor, anchors, line)
+            values += its_values
+            characters += its_characters
+            items.append(node)
+        elif kind is yaml.DocumentStartEvent and items:
+            raise NotYamlError(line, "not valid YAML: another document begins here", "Remove this `---`.")
+        if values > MAX_VALUES or characters > MAX_CHARACTERS:
+            break
+    try:
+        budget.spend(values, characters)
+    except TooLargeError as error:
+        raise NotYamlError(line, error.cause, error.remedy) from None
     return items[0] if items else None
 
 
 def _new_anchor(name: str, anchors: dict[str, Any], line: int) -> str:
     if name in anchors:
         raise NotYamlError(line, f"not valid YAML: the anchor &{name} is given twice", "Rename one of them.")
+    if len(anchors) >= MAX_ANCHORS:
+        raise NotYamlError(line, f"the file has more than {MAX_ANCHORS:,} anchors", "Remove those that no alias uses.")
     return name
 
 
@@ -92,7 +101,8 @@ def _anchored(name: str, anchors: dict[str, tuple[Node, int, int] | None], line:
         remedy = f"Write &{name} before its first use, or quote a value that begins with *."
         raise NotYamlError(line, f"not valid YAML: there is no anchor for *{name}", remedy)
     if (found := anchors[name]) is None:
-        raise NotYamlError(line, f"{_TOO_DEEP}: *{name} is inside its own anchor", "Remove the self-referring anchor.")
+        cause = f"the file is nested too deeply: *{name} is inside its own anchor"
+        raise NotYamlError(line, cause, "Remove the self-referring anchor.")
     return found
 
 
@@ -101,12 +111,15 @@ def _explain(error: yaml.MarkedYAMLError, text: str) -> NotYamlError:
     said = f"{error.context} {error.problem}"
     if "Unicode character escape" in said:
         return NotYamlError(line, *HALF_A_CHARACTER)
+    if "nesting depth" in said:
+        return NotYamlError(line, *_TOO_DEEP)
     content = "".join(text.splitlines()[line - 1 : line])
     unquoted = _QUOTED.sub("''", content[:10_000])
     remedy = "Check the indentation and brackets. Quote a value that holds `: ` or ` #`, or begins with one of %@*&[{."
-    if "flow" in said and (found := re.search(r"\$\{\w+\}", unquoted)):
+    in_flow = "flow" in said or re.search(r"[:-] +[\[{]", unquoted)
+    if in_flow and (found := re.search(r"\$\{\w+\}", unquoted)):
         remedy = f"Inside {{ }} or [ ], put a value with {found[0]} in quotes, as in {{name: '{found[0]}'}}."
-    elif "flow" in said and re.search(r"[\w)\]]\[|\(\[|\] *[-+*/%<>]|[-+*/%<>] *\[", unquoted):
+    elif in_flow and re.search(r"[\w)\]]\[|\(\[|\] *[-+*/%<>]|[-+*/%<>] *\[", unquoted):
         remedy = QUOTE_THE_FORMULA
     elif "\t" in content:
         remedy = "Replace the tab with spaces."

@@ -1,6 +1,7 @@
 """Rules that span sections: models that follow other models, and variables that are linked to PLCs."""
 
 import base64
+import functools
 import graphlib
 import os
 import re
@@ -76,7 +77,10 @@ def check_wiring(config: Config) -> None:
 
 def _known_model(name: str, place: Place, config: Config) -> schema.Model | None:
     if name not in config.models and name not in config.invalid:
-        config.report.fault(place, f"there is no model `{name}`", suggest(name, [*config.models, *config.invalid]))
+        remedy = "Check its name under `models`."
+        if len(config.report.faults) * len(config.models) < 20_000:  # a suggestion compares it with every model
+            remedy = suggest(name, [*config.models, *config.invalid])
+        config.report.fault(place, f"there is no model `{name}`", remedy)
     return config.models.get(name)
 
 
@@ -138,13 +142,16 @@ def _check_plc(name: str, plc: schema.Plc, config: Config) -> None:
 
 
 def _check_reads(name: str, plc: schema.Plc, config: Config, followed: dict[str, str]) -> None:
-    report = config.report
+    report, places = config.report, plc.places("read")
+    inputs_of = functools.cache(
+        lambda name: {f"Inputs.{key}": point for key, point in datapoints(config.models[name]).items()}
+    )
     for path, address in plc.read.items():
-        place, (model_name, _, member) = plc.places("read")[path], path.partition(".")
+        place, (model_name, _, member) = places[path], path.partition(".")
         _check_address(address, place, config)
         if (model := _known_model(model_name, place, config)) is None:
             continue
-        points = {f"Inputs.{point.name}": point for point in datapoints(model).values()}
+        points = inputs_of(model_name)
         timed_window = model.collect and model.collect.every and any(b.type == "timeSeries" for b in model.inputs)
         if member not in points and member not in READABLE:
             choices = [f"{model_name}.{each}" for each in (*points, *READABLE)]

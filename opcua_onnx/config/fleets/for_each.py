@@ -11,7 +11,7 @@ from typing import Any
 from opcua_onnx.config.document import Block, Text
 from opcua_onnx.config.faults import Place, Report, UnusableError, suggest
 from opcua_onnx.config.fleets.rows import Row, Table, read_table
-from opcua_onnx.config.limits import MAX_ENTRIES, SPLIT, Budget, TooLargeError
+from opcua_onnx.config.limits import MAX_COLUMNS, MAX_ENTRIES, SPLIT, Budget, TooLargeError
 
 KEY = "forEach"
 
@@ -74,6 +74,8 @@ class _Pattern:
                 if name := match["named"] or match["braced"]:
                     uses[name] += 1
                     first_use.setdefault(name, place)
+                    if len(uses) > MAX_COLUMNS:
+                        raise TooLargeError(f"`{self._name}` uses more than {MAX_COLUMNS:,} columns", SPLIT)
                 elif match["invalid"] is not None:
                     remedy = "Write $$ for a dollar sign. A column's name has only A to Z, digits and _."
                     self._report.fault(place, f"a $ in `{text[:200]}` is not followed by a name", remedy)
@@ -114,8 +116,8 @@ def _substitute(text: str, row: Row) -> str:
 
 
 def _texts(value: Any, place: Place) -> Iterator[tuple[str, Place]]:
-    """Every key and value. A list or a mapping counts as one empty text."""
-    yield (value, value.place) if isinstance(value, Text) else ("", place)
+    """Every key and value. A list or a mapping counts as two empty texts, as it does in the limits."""
+    yield from [(value, value.place)] if isinstance(value, Text) else [("", place)] * 2
     if isinstance(value, Block):
         for key, item in value.items():
             yield key, value.places[key]
@@ -129,7 +131,7 @@ def _advice(unknown: str, table: Table) -> str:
     start = max((column for column in table.columns if unknown.startswith(column)), key=len, default="")
     if start:
         return f"If {start} is meant, write ${{{start}}}{unknown.removeprefix(start)}."
-    return f"{suggest(unknown, table.columns[:1000])} For a dollar sign, write $$."
+    return f"{suggest(unknown, table.columns[:MAX_COLUMNS])} For a dollar sign, write $$."
 
 
 def _written_out(entries: Block, patterns: dict[str, _Pattern], report: Report) -> Block:

@@ -81,7 +81,7 @@ def _records(text: str, delimiter: str, strict: bool) -> Iterator[list[str]]:
         stream = io.StringIO(text, newline="")
         while line := stream.readline(_MAX_LINE):
             if len(line) == _MAX_LINE:
-                raise csv.Error(f"it is longer than {_MAX_LINE:,} characters")
+                raise UnusableError(f"the list has a line longer than {_MAX_LINE:,} characters", "Check the file.")
             yield line
 
     return csv.reader(lines(), delimiter=delimiter, skipinitialspace=True, strict=strict)
