@@ -7,6 +7,7 @@
 server:
   endpoint: opc.tcp://127.0.0.1:4840    # any address but loopback needs a `security` section
   web: {listen: "127.0.0.1:8080"}       # the status page, /metrics and /healthz
+  history: {keep: 30d}                  # for HistoryRead, trends and `opcua-onnx history`
 
 models:
   # Scalar input: five values form one tensor, in this order.

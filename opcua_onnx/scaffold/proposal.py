@@ -23,6 +23,7 @@ def propose(survey: Survey, name: str, file: str) -> str:
         "# then run `opcua-onnx check` and `opcua-onnx serve`. The keys are explained in docs/models.md.",
         "server:",
         "  endpoint: opc.tcp://127.0.0.1:4840  # any address but loopback needs a `security` section",
+        "  history: {keep: 30d}  # of outputs and faults, in at most 2 GB: see docs/history.md",
         "",
         "models:",
         f"  {_text(name)}:",

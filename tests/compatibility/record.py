@@ -36,6 +36,7 @@ def configure(folder, remote):
     url = f"opc.tcp://127.0.0.1:{free_port()}"
     security = {"modes": ["None", "SignAndEncrypt"], "anonymous": "observer"}
     server = {"endpoint": url, "security": security, "web": {"listen": f"127.0.0.1:{free_port()}"}}
+    server["history"] = {"keep": "366d"}
     # The server stands in for its own PLC.
     line = {"endpoint": url, "security": {"mode": "None"}, "read": {"Linked.Inputs.A": "ns=3;s=Pump.RunCount"}}
     write_config(folder, models, server, plcs={"Line": line})
@@ -59,7 +60,7 @@ async def add_users_and_certificates(site):
 
 
 async def operate(site):
-    """Leaves a refused certificate and a log of three rows. Pump multiplies by 2, 3, 4 and, rolled back, by 3."""
+    """Leaves a refused certificate, a log and a history. Pump multiplies by 2, 3, 4 and, rolled back, 3."""
     async with serving(load_config(site.config)), login(site.url) as engineer:
         with contextlib.suppress(ua.UaError, ConnectionError):
             async with login(site.url, who=party("unknown", days=DAYS)):

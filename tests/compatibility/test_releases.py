@@ -3,6 +3,7 @@
 import csv
 import hashlib
 import logging
+import shutil
 
 import pytest
 from asyncua import ua
@@ -84,6 +85,15 @@ async def test_a_remote_model_has_its_nodes_while_its_server_is_down(site):
     async with login(site.url) as engineer:
         assert await engineer.write({"Remote.Inputs.A": 1.0}) == ["Good"]
         assert await engineer.status("Remote.Outputs.X") == "BadNoCommunication"
+
+
+async def test_the_history_exports(release, tmp_path):
+    if not (release / "data/history").exists():
+        pytest.skip("that release kept no history")
+    folder, out = shutil.copytree(release, tmp_path / "site"), tmp_path / "journal.csv"  # a server would drop it as old
+    options = "--since", "2020-01-01", "--journal", "--out", out, "-c", folder / "config.yaml"
+    assert (await command("history", "Pump", *options)).exit_code == 0
+    assert [row["kind"] for row in csv.DictReader(out.read_text("utf-8-sig").splitlines())].count("swap") == 3
 
 
 def test_no_private_key_is_committed(release):

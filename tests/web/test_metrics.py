@@ -2,6 +2,7 @@ import math
 
 from prometheus_client.parser import text_string_to_metric_families
 
+from opcua_onnx.core.quality import ErrorCode, Status
 from opcua_onnx.web.metrics import MODELS_AT_ONCE
 from tests.support import graphs
 
@@ -39,6 +40,20 @@ async def test_runs_errors_quality_and_run_times_are_counted_for_each_model(site
     assert math.isclose(found["run_duration_seconds_sum", last], sum(seconds))
     digest, version = await served.values("M0.Info.Digest", "M0.Info.Version")
     assert found["model_info", digest, "M0", "CPUExecutionProvider", version] == 1
+
+
+async def test_an_output_is_absent_while_it_is_bad_or_overdue(site, doubler):
+    outputs = [{"name": 'X "1"', "index": 0}, {"name": "High", "index": 1, "above": 1}, {"name": "All"}]
+    served = await site({"M": doubler(outputs=outputs)})
+
+    async def shown():
+        return {key[2]: value for key, value in (await scrape(served)).items() if key[0] == "output"}
+
+    assert await shown() == {}
+    await served.cycle("M", A=1.5, B=2.0)
+    assert await shown() == {'X "1"': 3, "High": 1}
+    served.app.plant.runners["M"].publisher.show_overdue(Status(ErrorCode.OVERDUE, "too old"))
+    assert await shown() == {}
 
 
 async def test_a_counter_goes_on_where_its_tag_wraps(site, tmp_path):
