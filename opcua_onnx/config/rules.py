@@ -47,10 +47,12 @@ def check_model(model: schema.Model, report: Report) -> bool:
     """Report what is wrong, and say whether the model is valid enough to be checked against its model file."""
     _one_of(model, ("file", "remote"), report)
     if model.remote:
-        for key in {"providers", "sessionOptions", "threads"}.intersection(model.given()):
+        for key in {"providers", "sessionOptions", "threads", "isolate", "maxMemory"}.intersection(model.given()):
             report.fault(
                 model.place(key), f"`{key}` has no effect on a remote model", "Set it on the inference server."
             )
+    elif model.max_memory and not model.isolate:
+        report.fault(model.place("maxMemory"), "`maxMemory` limits only an isolated model", "Add `isolate: true`.")
     _check_timing(model, report)
     for output in model.outputs:
         _check_output(output, report)

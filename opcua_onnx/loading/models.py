@@ -7,6 +7,7 @@ from pathlib import Path
 
 from opcua_onnx.backends import providers
 from opcua_onnx.backends.backend import Backend
+from opcua_onnx.backends.isolated import IsolatedBackend
 from opcua_onnx.backends.local import LocalBackend
 from opcua_onnx.backends.remote.backend import RemoteBackend
 from opcua_onnx.backends.remote.cache import RecordedTrial, cache_path, read_entry
@@ -103,7 +104,7 @@ def load_file(
         key = "providers"
         providers.available(settings.providers)
         key = "file"
-        backend = LocalBackend(file, settings, str(settings.file))
+        backend: Backend = (IsolatedBackend if settings.isolate else LocalBackend)(file, settings, str(settings.file))
     except UnusableError as error:
         kind = FaultKind.MODEL_FILE if key == "file" else FaultKind.ENVIRONMENT
         report.fault(settings.place(key), error.cause, error.remedy, kind)

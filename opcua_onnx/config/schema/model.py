@@ -37,6 +37,10 @@ class Model(Entry):
     threads: Annotated[int, Field(gt=0, le=1024)] = 1
     timeout: Duration = 10
     """For one inference."""
+    isolate: bool = False
+    """Whether inference runs in a child process, where a crash or a hang harms no other model."""
+    max_memory: Annotated[int, Field(ge=100_000_000, le=2**50)] | None = None
+    """In bytes, for the whole process of an isolated model."""
     max_age: Duration | None = None
     """A result whose newest collect is older than this is Overdue."""
     collect: Collect | None = None

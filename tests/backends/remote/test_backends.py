@@ -1,4 +1,4 @@
-"""What holds wherever a model runs: each test runs on the local back end, and on a real inference server."""
+"""What holds wherever a model runs: in the server, in a child process, and on a real inference server."""
 
 import numpy as np
 import pytest
@@ -54,12 +54,13 @@ def inference_server(files, tmp_path_factory):
         server.kill()
 
 
-@pytest.fixture(params=["local", "remote"])
+@pytest.fixture(params=["local", "isolated", "remote"])
 def serve_graph(request, serve, files):
     server = request.getfixturevalue("inference_server") if request.param == "remote" else None
 
     async def start(graph, **settings):
         place = {"remote": server.remote(graph)} if server else {"file": files[graph]}
+        place |= {"isolate": True} if request.param == "isolated" else {}
         pair = {
             "inputs": [{"dataPoints": ["A", "B"]}],
             "outputs": [{"name": "X", "index": 0}, {"name": "Y", "index": 1}],
