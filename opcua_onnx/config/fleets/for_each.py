@@ -83,11 +83,16 @@ class _Pattern:
         return uses, first_use
 
     def entries(self) -> Iterator[tuple[str, Block, Place]]:
+        in_name = Template(self._name).get_identifiers()
         for row in self.table.rows:
             name = Template(self._name).safe_substitute(row.cells)
             place = self._place._replace(entry=name, table=self.table.name, row=row.number)
             if row.flaw:
                 self._report.fault(place, *row.flaw)
+            elif in_name and not any(row.cells[column] for column in in_name):  # such as a row of totals
+                self._report.fault(
+                    place, f"this row has no `{in_name[0]}` to be named by", "Fill it in, or remove the row."
+                )
             else:
                 yield name, self._fill(self._body, row, place), place
 

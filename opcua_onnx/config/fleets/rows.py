@@ -106,16 +106,17 @@ def _from_csv(name: str, text: str, used: Set[str], budget: Budget) -> Table:
     columns: list[str] = []
 
     def rows() -> Iterator[Row]:
-        number, positions = 0, {}
+        number, header, positions = 0, [], {}
         try:
             for number, record in enumerate(_records(text, delimiter, strict=True), 1):
                 if number < header_number or not "".join(record).strip():
                     continue
                 record = [cell.strip() for cell in record]
                 if number == header_number:
-                    columns.extend(record)
+                    header = record
+                    columns.extend(_as_used(header, used))
                     positions = _positions(name, columns, used)
-                elif record != columns:  # two lists that were joined repeat the header
+                elif record != header:  # two lists that were joined repeat the header
                     yield _from_record(number, record, positions, len(columns), delimiter)
         except csv.Error as error:
             remedy = 'Put a cell that holds quotes in quotes, with its own doubled: """DB1"".""Run""".'
@@ -126,6 +127,12 @@ def _from_csv(name: str, text: str, used: Set[str], budget: Budget) -> Table:
         for column in used:
             _read_decimal_commas(name, column, found, is_sure=delimiter == ";")
     return Table(name, [column for column in columns if column], found)
+
+
+def _as_used(header: list[str], used: Set[str]) -> list[str]:
+    """`$id` finds the column `ID`, unless there is an `id` too."""
+    spellings = {name.lower(): name for name in sorted(used - set(header))}
+    return [column if column in used else spellings.get(column.lower(), column) for column in header]
 
 
 def _positions(name: str, columns: list[str], used: Set[str]) -> dict[str, int]:

@@ -39,6 +39,7 @@ SEMICOLONS = 'id;k;wait;place\r\n1;0,5;2;Süd\r\n007;-2;3;"a, b; c"\r\n'
     [
         TABLE,
         TABLE.encode("utf-8-sig"),
+        TABLE.replace("id,k,wait", "ID,K,Wait"),
         TABLE.replace("\n", "\r"),
         SEMICOLONS.encode("cp1252"),
         "sep=;\r\n" + SEMICOLONS + ";;;\r\n\x1a",
@@ -77,7 +78,8 @@ def test_an_anchor_is_filled_in_only_where_an_entry_has_for_each(load):
         ("2,Süd", "x,Süd", ":5: `timeout` is `xs`, which is not a duration (row 2 of pumps.csv)"),
         ("timeout", "timout", ":5: unknown key `timout` (row 2 of pumps.csv; also row 3)"),
         ("${wait}s", "$waits", ":5: pumps.csv has no column `waits`\n    If wait is meant, write ${wait}s."),
-        ("id,k,", "ID,k,", ":2: pumps.csv has no column `id`\n    Did you mean ID?"),
+        ("id,k,", "ids,k,", ":2: pumps.csv has no column `id`\n    Did you mean ids?"),
+        ("007", "", ":2: this row has no `id` to be named by (row 3 of pumps.csv)"),
         ("5 $$", "5 $", ":7: a $ in `${place}: 5 $` is not followed by a name\n    Write $$"),
         ("Pump$id", "Pump", ":2: every row of pumps.csv would make an entry named `Pump`"),
         ("007", "1", ":2: `Pump1` is also the name that row 2 of pumps.csv gives (row 3 of pumps.csv)"),
