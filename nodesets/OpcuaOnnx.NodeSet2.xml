@@ -636,6 +636,15 @@
       <Reference ReferenceType="HasModellingRule">i=78</Reference>
     </References>
   </UAVariable>
+  <UAVariable NodeId="ns=1;i=6075" BrowseName="1:Names" ParentNodeId="ns=1;i=1003" DataType="String" ValueRank="1" ArrayDimensions="0">
+    <DisplayName>Names</DisplayName>
+    <Description>The name of each column, in an input that has features or a scaler.</Description>
+    <References>
+      <Reference ReferenceType="HasComponent" IsForward="false">ns=1;i=1003</Reference>
+      <Reference ReferenceType="HasTypeDefinition">i=63</Reference>
+      <Reference ReferenceType="HasModellingRule">i=80</Reference>
+    </References>
+  </UAVariable>
   <UAObjectType NodeId="ns=1;i=1004" BrowseName="1:PlcLinkType">
     <DisplayName>PlcLinkType</DisplayName>
     <Description>A connection to a PLC's own OPC UA server.</Description>

@@ -16,6 +16,8 @@ from opcua_onnx.cli.options import config_option, console, json_option, print_js
 from opcua_onnx.config.document import as_yaml
 from opcua_onnx.config.faults import Fault, FaultError, FaultKind, Report, messages
 from opcua_onnx.config.loader import Config, load_config
+from opcua_onnx.core.formulas.features import Features
+from opcua_onnx.core.formulas.scope import Formula
 from opcua_onnx.core.quality import RefusedError
 from opcua_onnx.core.tensors.operand import show_shape
 from opcua_onnx.loading.models import UNREACHABLE_REMEDY, Loaded, ask_remote, load_models
@@ -130,10 +132,11 @@ def _describe(loaded: Loaded) -> dict[str, Any]:
                 "name": block.name,
                 "type": block.kind,
                 "dataType": block.fed.data_type.name,
-                "formed": block.formed.shape,
+                "formed": (block.features.result if block.features else block.formed).shape,
                 "shape": block.fed.shape,
                 "declared": str(info.inputs[block.name]),
                 "dataPoints": [point.name for point in block.datapoints],
+                **(_describe_formulas(block.features) if block.features else {}),
             }
             for block in plan.inputs
         ],
@@ -151,17 +154,28 @@ def _describe(loaded: Loaded) -> dict[str, Any]:
     }
 
 
+def _describe_formulas(features: Features) -> dict[str, Any]:
+    def listed(formulas: tuple[tuple[str, Formula], ...]) -> list[dict[str, Any]]:
+        return [
+            {"name": name, "formula": " ".join(each.text.split()), "shape": each.form.shape, "form": str(each.form)}
+            for name, each in formulas
+        ]
+
+    scaler = features.scaler and ("min and max" if features.scaler.to else "mean and std")
+    return {"let": listed(features.steps), "features": listed(features.features), "scaler": scaler}
+
+
+def _input_rows(block: dict[str, Any]) -> list[tuple[str, ...]]:
+    shapes = f"{block['type']} {show_shape(block['formed'])}, fed as {show_shape(block['shape'])}"
+    rows: list[tuple[str, ...]] = [("  input", block["name"], shapes, f"to {block['declared']}")]
+    for key, label in (("let", "    let"), ("features", "    feature")):
+        rows += [(label, each["name"], each["form"], each["formula"]) for each in block.get(key, ())]
+    return rows + [("    scaler", "", block.get("scaler") or "", "")] * bool(block.get("scaler"))
+
+
 def _print_model(name: str, model: dict[str, Any]) -> None:
     click.echo(f"{name}: {model['file']} on {model['provider']}, {model['secondsPerRun'] * 1000:.3f} ms a run")
-    rows = [
-        (
-            "  input",
-            i["name"],
-            f"{i['type']} {show_shape(i['formed'])}, fed as {show_shape(i['shape'])}",
-            f"to {i['declared']}",
-        )
-        for i in model["inputs"]
-    ]
+    rows = [row for block in model["inputs"] for row in _input_rows(block)]
     for o in model["outputs"]:
         part = "" if o["index"] is None else f"element {o['index']} of "
         rows.append(

@@ -1,6 +1,5 @@
 """What is wrong with a file that a user gave us, gathered so that all of it is reported at once."""
 
-import difflib
 import enum
 import re
 from collections import Counter
@@ -8,6 +7,8 @@ from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
+
+from opcua_onnx.core.suggestions import suggest as suggest  # formulas need it too
 
 
 class Place(NamedTuple):
@@ -21,6 +22,7 @@ class Place(NamedTuple):
     entry: str = ""  # the key below that, such as a model's name
     table: str = ""  # the `forEach` list that the entry was made from
     row: int = 0  # in that list, from 1
+    column: int = 0  # from 1; known only inside a formula
 
     def at(self, line: int) -> "Place":
         """Another line of the same entry."""
@@ -67,11 +69,13 @@ class Fault:
 
     def as_json(self) -> dict[str, str | int | None]:
         described = {key: getattr(self, key) for key in ("file", "line", "cause", "remedy", "model", "kind")}
+        described |= {"column": self.place.column} if self.place and self.place.column else {}
         return described | {"row": self.place.row} if self.place and self.place.row else described
 
     def heading(self, other_rows: Sequence[int] = ()) -> str:
         """The file, the line, the cause, and the row of a `forEach`."""
         where = self.file if self.line is None else f"{self.file}:{self.line}"
+        where += f":{self.place.column}" if self.place and self.place.column else ""
         if not self.place or not self.place.row:
             return f"{where}: {self.cause}"
         more = f" and {len(other_rows) - 5} more" if len(other_rows) > 5 else ""
@@ -146,12 +150,3 @@ class Report:
     def raise_faults(self) -> None:
         if self.faults:
             raise self.error()
-
-
-def suggest(wrong: str, choices: Iterable[str]) -> str:
-    """A remedy for a name that is not among the choices."""
-    by_lower = {choice.lower(): choice for choice in choices}
-    if close := difflib.get_close_matches(wrong.lower(), by_lower, n=1):
-        return f"Did you mean {by_lower[close[0]]}?"
-    names = list(by_lower.values())
-    return f"Use one of: {', '.join(names[:24])}{', ...' if len(names) > 24 else ''}." if names else "Remove it."

@@ -9,7 +9,7 @@ from opcua_onnx.config.faults import Report, suggest
 from opcua_onnx.config.fields import Section
 from opcua_onnx.core.plan import InputKind, Transform
 
-_FORMED = {"dataPoints", "computeDelay", "layout", "reshape"}
+_FORMED = {"dataPoints", "computeDelay", "layout", "reshape", "let", "features", "scaler"}
 # The keys that each type of input needs, and those that it may have besides name, type and dataType.
 _INPUT_KEYS = {
     InputKind.SCALAR: ({"dataPoints"}, _FORMED | {"size"}),
@@ -60,17 +60,28 @@ def check_model(model: schema.Model, report: Report) -> bool:
     before = len(report.faults)
     for block in model.inputs:
         _check_input(block, report)
+        _check_formulas(block, report)
+    for name, uses in Counter(point.name for point in model.data_points).items():
+        if uses > 1:
+            report.fault(model.place("dataPoints"), f"`{name}` is listed {uses} times", "Keep one of them.")
+    for point in _mentions(model):
+        _check_range(point, report)
+        _one_of(point, ("constant", "initial", "source"), report, required=False)
+        _one_of(point, ("constant", "maxAge"), report, required=False)
     return len(report.faults) == before and (model.file is None) != (model.remote is None)
 
 
 def datapoints(model: schema.Model) -> dict[str, schema.Datapoint]:
     """Each datapoint once, by the mention that has its settings."""
     found: dict[str, schema.Datapoint] = {}
-    for block in model.inputs:
-        for point in block.data_points:
-            if point.name not in found or len(found[point.name].given()) == 1:
-                found[point.name] = point
+    for point in _mentions(model):
+        if point.name not in found or len(found[point.name].given()) == 1:
+            found[point.name] = point
     return found
+
+
+def _mentions(model: schema.Model) -> list[schema.Datapoint]:
+    return [*(point for block in model.inputs for point in block.data_points), *model.data_points]
 
 
 def _one_of(section: Section, keys: tuple[str, ...], report: Report, required: bool = True) -> None:
@@ -119,12 +130,24 @@ def _check_input(block: schema.Input, report: Report) -> None:
         if uses > 1:
             report.warn(place, f"`{name}` feeds {uses} places of one input", "Check that no other datapoint was meant.")
     for point in block.data_points:
-        _check_range(point, report)
-        _one_of(point, ("constant", "initial", "source"), report, required=False)
-        _one_of(point, ("constant", "maxAge"), report, required=False)
         if point.history and block.type in (InputKind.ARRAY, InputKind.TENSOR):
             cause = f"`{point.name}` is an array, and history holds only scalars"
             report.fault(point.place("history"), cause, "Remove `history`. The data logger records arrays.")
+
+
+def _check_formulas(block: schema.Input, report: Report) -> None:
+    if "features" in block.given() and not block.features:
+        report.fault(block.place("features"), "`features` is empty", "Give at least one, as `Name: formula`.")
+    elif block.let and not block.is_computed:
+        remedy = "Steps are not fed to the model: name what is under `features`."
+        report.fault(block.place("let"), "`let` has no effect without `features`", remedy)
+    if not (scaler := block.scaler):
+        return
+    if set(scaler.given()) not in ({"mean", "std"}, {"min", "max"}, {"min", "max", "to"}):
+        remedy = "Give `mean` and `std`; or `min` and `max`, with `to` if that is not [0, 1]."
+        report.fault(block.place("scaler"), f"the scaler has {' and '.join(scaler.given()) or 'no keys'}", remedy)
+    elif scaler.to and scaler.to[0] >= scaler.to[1]:
+        report.fault(scaler.place("to"), "the scaler's `to` is empty", "Give the low end first.")
 
 
 def _check_range(signal: schema.Signal, report: Report) -> None:
@@ -144,11 +167,10 @@ def _check_output(output: schema.Output, report: Report) -> None:
 
 def _check_node_ids(model: schema.Model, report: Report) -> None:
     points = datapoints(model)
-    for block in model.inputs:
-        for point in block.data_points:
-            if len(point.given()) > 1 and point != points[point.name]:
-                remedy = f"It is one variable: keep the settings on line {points[point.name].line()}, and none here."
-                report.fault(point.place(), f"the datapoint `{point.name}` is described twice, differently", remedy)
+    for point in _mentions(model):
+        if len(point.given()) > 1 and point != points[point.name]:
+            remedy = f"It is one variable: keep the settings on line {points[point.name].line()}, and none here."
+            report.fault(point.place(), f"the datapoint `{point.name}` is described twice, differently", remedy)
     for signals, always in ((tuple(points.values()), []), (model.outputs, ["ChangeTime"])):
         owners: dict[str, schema.Signal] = {}
         for signal in signals:

@@ -121,6 +121,8 @@ def _explain(error: yaml.MarkedYAMLError, text: str) -> NotYamlError:
         remedy = f"Inside {{ }} or [ ], put a value with {found[0]} in quotes, as in {{name: '{found[0]}'}}."
     elif in_flow and re.search(r"[\w)\]]\[|\(\[|\] *[-+*/%<>]|[-+*/%<>] *\[", unquoted):
         remedy = QUOTE_THE_FORMULA
+    elif re.search(r": +(\[.*\]|'') *(\[|[-+*/%<>=!]|if )", unquoted):
+        remedy = "Put a formula that begins with a bracket or a quote in single quotes as a whole."
     elif "\t" in content:
         remedy = "Replace the tab with spaces."
     elif found := _PASTED.search(text):

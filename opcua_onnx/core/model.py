@@ -6,6 +6,7 @@ from collections import deque
 from collections.abc import Callable
 from typing import Protocol
 
+from opcua_onnx.core.collect.feeding import Feeds
 from opcua_onnx.core.collect.inputs import Inputs, Snapshot
 from opcua_onnx.core.collect.state import SavedState
 from opcua_onnx.core.handshake import Handshake
@@ -29,7 +30,7 @@ _LOGGING = Status(ErrorCode.LOGGING, "the model is not run while the data logger
 class Executor(Protocol):
     """Runs a model's inferences, one at a time."""
 
-    def start(self, feeds: Tensors, done: Callable[[Tensors | Status, int], None]) -> None:
+    def start(self, feeds: Feeds, done: Callable[[Tensors | Status, int], None]) -> None:
         """Call back, at once or later, with the results or why there are none, and the nanoseconds taken."""
 
     def abandon(self) -> None:
@@ -37,7 +38,7 @@ class Executor(Protocol):
 
 
 def _columns(plan: Plan) -> list[list[str]]:
-    return [[point.name for point in block.datapoints] for block in plan.inputs]
+    return [[point.name for point in block.datapoints] for block in plan.blocks]
 
 
 def _reraise(error: Exception) -> Status:
@@ -63,7 +64,7 @@ class Model:
         self.on_deadline: Listeners[()] = Listeners()  # `deadline` may have moved closer
         self.logger = Logger(open_log, lambda why: self.publisher.report(Status(ErrorCode.LOG_FAILED, why)), clock)
         self.plan: Plan | None = None
-        self.inputs = Inputs((), policy, clock, self.on_deadline.notify)
+        self.inputs = Inputs(None, policy, clock, self.on_deadline.notify)
         self.executing: Request | None = None
         self.version = ""
         self.is_shut_down = False
@@ -86,14 +87,14 @@ class Model:
         """Take the first plan or, between two runs, another one with the same nodes. Recurrent state is reset."""
         rescaled = False
         if self.plan is None:
-            self.inputs = Inputs(plan.inputs, self.policy, self.clock, self.on_deadline.notify)
+            self.inputs = Inputs(plan, self.policy, self.clock, self.on_deadline.notify)
             self.publisher.outputs = [Output(output, self.clock.wall()) for output in plan.outputs]
             self.publisher.show_failure(self.publisher.status, self.clock.wall())
         else:
             assert self.executing is None
             if _columns(plan) != _columns(self.plan):  # a log has one heading
                 self.logger.set_count(0)
-            rescaled = self.inputs.replan(plan.inputs)
+            rescaled = self.inputs.replan(plan)
             for output, output_plan in zip(self.publisher.outputs, plan.outputs, strict=True):
                 output.replan(output_plan)
         self.plan, self.version = plan, version
@@ -104,7 +105,7 @@ class Model:
     def release(self) -> None:
         """After `shut_down`: let go of the buffers and the values."""
         self.inputs.release()
-        self.inputs = Inputs((), self.policy, self.clock, self.on_deadline.notify)
+        self.inputs = Inputs(None, self.policy, self.clock, self.on_deadline.notify)
         self.plan, self.publisher.outputs = None, []
 
     @property
@@ -160,7 +161,12 @@ class Model:
             span.unasked_runs += runs
         self.publisher.missed_count.increment(self.clock.wall(), ticks)
         longest = max((window.size for window in self.inputs.windows), default=0)
-        for _ in range(min(ticks, max(longest, self.policy.compute_delay))):
+        rows, times = min(ticks, max(longest, self.policy.compute_delay)), self.inputs.times
+        if times:
+            times.skip(ticks - rows)
+        for _ in range(rows):
+            if times:
+                times.repeat()
             for window in self.inputs.windows:
                 window.repeat()
             self._collects += 1
@@ -395,14 +401,20 @@ class Model:
             return
         now = self.clock.wall()
         try:
-            request.feeds = self.inputs.feed(request.snapshot, now)
+            feeds: Feeds
+            if self.inputs.feeder:
+                feeds = request.preparation = self.inputs.prepare(request.snapshot)
+            else:
+                feeds = request.feeds = self.inputs.feed(request.snapshot, now)
             self.publisher.busy.update(True, now)
-            self._executor.start(request.feeds, lambda outcome, duration: self._take(request, outcome, duration))
+            self._executor.start(feeds, lambda outcome, duration: self._take(request, outcome, duration))
         except Exception as error:
             self.fail(request, self.publisher.on_defect(error))
 
     def _take(self, request: Request, outcome: Tensors | Status, duration: int) -> None:
         try:
+            if request.preparation and request.preparation.feeds is not None and request is self.executing:
+                request.feeds = self.inputs.show_fed(request.preparation, self.clock.wall())
             if isinstance(outcome, Status):
                 self.fail(request, outcome)
             else:

@@ -1,11 +1,14 @@
 """What a configuration means for one model file: every type and shape resolved, nothing left to check."""
 
+import datetime
 import enum
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
+from opcua_onnx.core.formulas.features import Features
+from opcua_onnx.core.formulas.scope import LOCAL_TIME
 from opcua_onnx.core.tensors.casts import Conversion
 from opcua_onnx.core.tensors.fitting import channels_first
 from opcua_onnx.core.tensors.operand import Array, DataType, Operand, Shape
@@ -77,12 +80,13 @@ class InputPlan:
 
     name: str
     kind: InputKind
-    formed: Operand  # as the datapoints form it
+    formed: Operand  # as the datapoints form it. For formulas: DOUBLE, or STRING if any is text
     fed: Operand  # as the model gets it
     datapoints: tuple[DatapointPlan, ...] = ()
     channels_first: bool = False
     value: Array | None = None  # of a constant
     state_from: str | None = None
+    features: Features | None = None  # with `features` or `scaler`
     memory: int = 100  # of a state, in collects
 
     @property
@@ -90,10 +94,15 @@ class InputPlan:
         """How many elements each datapoint gives."""
         return self.formed.size // len(self.datapoints)
 
+    def conversion(self, point: DatapointPlan) -> Conversion:
+        """From a datapoint to the buffer. One that holds text for formulas holds their numbers beside it."""
+        beside_text = self.formed.data_type is DataType.STRING and point.data_type is not DataType.STRING
+        return point.conversion(DataType.DOUBLE if beside_text else self.formed.data_type)
+
     def arrange(self, values: Array) -> Array:
-        """Turn rows of datapoints into the tensor fed."""
+        """Turn rows of datapoints, or of features, into the tensor fed."""
         if self.channels_first:
-            shape = self.formed.shape
+            shape = (self.features.result if self.features else self.formed).shape
             values = values.reshape(shape).transpose(channels_first(len(shape))).copy()
         return values.reshape(self.fed.shape)
 
@@ -120,10 +129,32 @@ class Plan:
     inputs: tuple[InputPlan, ...]
     outputs: tuple[OutputPlan, ...]
     results: dict[str, Operand] = field(default_factory=dict)  # the model's output tensors, as the trial run gave them
+    own_points: InputPlan | None = None  # the model's `dataPoints`: collected like an input, and fed to no tensor
+    reads: frozenset[str] = frozenset()  # the names whose values a run's formulas need, besides an input's own
+    time_zone: datetime.tzinfo | None = None
+
+    @property
+    def blocks(self) -> tuple[InputPlan, ...]:
+        """All that is collected, logged and replayed."""
+        return (*self.inputs, self.own_points) if self.own_points else self.inputs
 
     @property
     def datapoints(self) -> dict[str, DatapointPlan]:
-        return {point.name: point for block in self.inputs for point in block.datapoints}
+        return {point.name: point for block in self.blocks for point in block.datapoints}
+
+    @property
+    def has_formulas(self) -> bool:
+        return bool(self.reads or self.own_points or any(block.features for block in self.inputs))
+
+    @property
+    def collect_zone(self) -> datetime.tzinfo | None:
+        """The time zone, if a run's formulas read the time."""
+        return self.time_zone if LOCAL_TIME in self.reads else None
+
+    @property
+    def has_predict(self) -> bool:
+        """A call has neither a history nor a time of collect."""
+        return not self.states and not self.collect_zone
 
     @property
     def states(self) -> list[InputPlan]:

@@ -7,11 +7,13 @@ from typing import Any
 import numpy as np
 
 from opcua_onnx.core.collect.datapoint import judge
+from opcua_onnx.core.collect.feeding import Feeder, Feeds
+from opcua_onnx.core.formulas.scope import Values
 from opcua_onnx.core.outputs import Output
 from opcua_onnx.core.plan import DatapointPlan, InputKind, InputPlan, Plan
 from opcua_onnx.core.quality import OK, ErrorCode, RefusedError, Status, worse
 from opcua_onnx.core.tensors.casts import CastError
-from opcua_onnx.core.tensors.operand import DataType, Tensors
+from opcua_onnx.core.tensors.operand import DataType
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,8 +28,9 @@ class Parameter:
 
 
 def parameters(plan: Plan) -> list[Parameter]:
-    """One for each datapoint that is not constant, at the longest length that any input needs."""
-    lengths = {name: point.length for name, point in plan.datapoints.items() if not point.constant}
+    """One for each datapoint that a run needs and is not constant, at the longest length that any input takes."""
+    needed = plan.reads.union(point.name for block in plan.inputs for point in block.datapoints)
+    lengths = {name: point.length for name, point in plan.datapoints.items() if name in needed and not point.constant}
     for block in plan.inputs:
         if block.kind is InputKind.TIME_SERIES:
             for name in lengths.keys() & {point.name for point in block.datapoints}:
@@ -46,13 +49,14 @@ class Predictor:
         self._constants = {block.name: block.value for block in plan.inputs if block.value is not None}
         self._blocks = [
             (block, [self._column(block, point, positions.get(point.name)) for point in block.datapoints])
-            for block in plan.inputs
+            for block in plan.blocks
             if block.datapoints
         ]
+        self._feeder = Feeder(plan) if plan.has_formulas else None
 
-    def feed(self, arguments: Sequence[Any]) -> tuple[Tensors, Status]:
+    def feed(self, arguments: Sequence[Any], model_parameters: Values | None = None) -> tuple[Feeds, Status]:
         """The tensors for arguments of the parameters' types and lengths. RefusedError for a bad sample."""
-        feeds, status = self._constants.copy(), OK
+        feeds, buffers, status = self._constants.copy(), [], OK
         for block, columns in self._blocks:
             converted = []
             for point, position, part, convert, judged in columns:
@@ -71,14 +75,19 @@ class Predictor:
                 values = np.empty((block.rows, len(columns)), block.formed.data_type.dtype)
                 for column, value in enumerate(converted):
                     values[:, column] = value
-            feeds[block.name] = block.arrange(values)
+            if self._feeder:
+                buffers.append(values)
+            else:
+                feeds[block.name] = block.arrange(values)
         if status.code is ErrorCode.BAD_INPUT:
             raise RefusedError(*status)
-        return feeds, status
+        return self._feeder.prepare(buffers, feeds, model_parameters or {}) if self._feeder else feeds, status
 
     def _column(self, block: InputPlan, point: DatapointPlan, position: int | None) -> tuple[Any, ...]:
         """Where a datapoint's value comes from, the part of it that this input takes, and how it converts."""
-        conversion = point.conversion(block.formed.data_type)
+        if position is None and not point.constant:  # one of the model's own that no formula of a run reads
+            return point, None, None, lambda _: 0, False
+        conversion = block.conversion(point)
         judged = point.range is not None or point.data_type is DataType.STRING
         if point.length is not None:
             return point, position, slice(block.rows), conversion.array, judged

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from opcua_onnx.core.collect.feeding import Preparation
 from opcua_onnx.core.collect.inputs import Snapshot
 from opcua_onnx.core.plan import OutputPlan
 from opcua_onnx.core.quality import OK, Status
@@ -28,6 +29,7 @@ class Request:
     skipped_collects: int = 0  # those of them that were missed, or belonged to a request that it replaced
     skipped_runs: int = 0
     snapshot: Snapshot | None = None
+    preparation: Preparation | None = None  # in a model that has formulas
     feeds: Tensors | None = None
 
 

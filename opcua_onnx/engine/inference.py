@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from opcua_onnx.core.collect.feeding import Feeds, tensors_of
 from opcua_onnx.core.outputs import evaluate
 from opcua_onnx.core.predict import Predictor
 from opcua_onnx.core.quality import OK, ErrorCode, RefusedError, Status, worse
@@ -32,11 +33,11 @@ class Inference:
 
     def adopt(self, loaded: Loaded) -> None:
         self.loaded, self._fetched = loaded, loaded.plan.fetched
-        self.predictor = None if loaded.plan.states else Predictor(loaded.plan)
+        self.predictor = Predictor(loaded.plan) if loaded.plan.has_predict else None
         for worker in self.workers:
             worker.expect(loaded.seconds)
 
-    def start(self, feeds: Tensors, done: Done) -> None:
+    def start(self, feeds: Feeds, done: Done) -> None:
         """The inference of a run."""
         assert self.loaded
         self._run_worker.submit(self.loaded.backend, feeds, self._fetched, done)
@@ -75,7 +76,7 @@ class Inference:
                 answer([], outcome)
                 return
             try:
-                values, out_of_range = evaluate(outputs, outcome, feeds, False)
+                values, out_of_range = evaluate(outputs, outcome, tensors_of(feeds), False)
             except Exception as error:
                 values, out_of_range = [], self._on_defect(error)
             answer(values, worse(status, doubt) if out_of_range is OK else out_of_range)

@@ -226,7 +226,8 @@ def _require_speed(loaded: Loaded) -> None:
 
 def _fitting(runner: Runner, loaded: Loaded | None, report: Report) -> Loaded:
     if loaded is None:
-        raise UnusableError("; ".join(fault.cause for fault in report.faults), report.faults[0].remedy)
+        causes = (fault.heading() if fault.place and fault.place.column else fault.cause for fault in report.faults)
+        raise UnusableError("; ".join(causes), report.faults[0].remedy)
     if served := runner.loaded:
         if change := changed_node(served.plan, loaded.plan):
             raise UnusableError(change, RESTART)

@@ -13,6 +13,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from opcua_onnx.backends.backend import Attempt, Backend
+from opcua_onnx.core.collect.feeding import Feeds, Preparation, tensors_of
 from opcua_onnx.core.quality import ErrorCode, RefusedError, Status
 from opcua_onnx.core.tensors.operand import Tensors
 
@@ -40,7 +41,7 @@ Done = Callable[[Tensors | Status, int], None]  # the results or why there are n
 @dataclass(slots=True)
 class _Job:
     backend: Backend
-    feeds: Tensors
+    feeds: Feeds
     fetched: list[str]
     done: Done
     attempt: Attempt = field(default_factory=Attempt)
@@ -90,9 +91,10 @@ class InferenceWorker:
             job.current = False
         self.renew()
 
-    def submit(self, backend: Backend, feeds: Tensors, fetched: list[str], done: Done) -> None:
+    def submit(self, backend: Backend, feeds: Feeds, fetched: list[str], done: Done) -> None:
         """`done` is called on the loop, perhaps before this returns."""
-        if backend.steady and self._fast_runs >= FAST_RUNS_TO_RETURN and not self.jobs:
+        is_slow = isinstance(feeds, Preparation) and feeds.is_slow
+        if backend.steady and not is_slow and self._fast_runs >= FAST_RUNS_TO_RETURN and not self.jobs:
             outcome, duration = self._infer(backend, feeds, fetched, None)
             if duration >= FAST_NS:
                 self._fast_runs = 0
@@ -157,12 +159,12 @@ class InferenceWorker:
             del job, outcome  # or an idle thread would keep a replaced model in memory
 
     def _infer(
-        self, backend: Backend, feeds: Tensors, fetched: list[str], attempt: Attempt | None
+        self, backend: Backend, feeds: Feeds, fetched: list[str], attempt: Attempt | None
     ) -> tuple[Tensors | Status, int]:
         start = time.perf_counter_ns()
         outcome: Tensors | Status
         try:
-            outcome = backend.run(feeds, fetched, attempt)
+            outcome = backend.run(tensors_of(feeds), fetched, attempt)
         except RefusedError as refusal:
             outcome = refusal.status
         except Exception as error:  # a worker that died would leave its model Busy permanently

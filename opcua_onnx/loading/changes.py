@@ -7,6 +7,7 @@ from opcua_onnx.config.faults import UnusableError
 from opcua_onnx.config.rules import datapoints
 from opcua_onnx.core.plan import DatapointPlan, Plan, Transform
 from opcua_onnx.core.predict import parameters
+from opcua_onnx.core.tensors.operand import Operand
 from opcua_onnx.loading.models import Loaded
 
 RESTART = "Clients rely on that, so it takes a restart."
@@ -28,11 +29,16 @@ def changed_node(old: Plan, new: Plan) -> str:
     """What would differ in the nodes; empty if nothing. The plans have passed `require_same_names`."""
     if len(old.inputs) != len(new.inputs):
         return f"the number of inputs would change from {len(old.inputs)} to {len(new.inputs)}"
-    for before, after in zip(old.inputs, new.inputs, strict=True):
+    if old.has_predict != new.has_predict:
+        return f"Predict would be {'removed' if old.has_predict else 'added'}: a model with state or hour() has none"
+    if len(old.blocks) != len(new.blocks):
+        return "the model would gain or lose `dataPoints` of its own"
+    for before, after in zip(old.blocks, new.blocks, strict=True):
         if before.kind is not after.kind:
             return f"the input {after.name} would change from the type {before.kind} to {after.kind}"
-        if before.fed.data_type is not after.fed.data_type or (before.datapoints and before.formed != after.formed):
-            return f"the input {after.name} would change from {before.formed} to {after.formed}"
+        one, other = (Operand(each.fed.data_type, each.formed.shape) for each in (before, after))
+        if one.data_type is not other.data_type or (before.datapoints and one != other):
+            return f"the input {after.name} would change from {one} to {other}"
     points = new.datapoints
     for name, point in old.datapoints.items():
         if (was := _form(point)) != (becomes := _form(points[name])):
@@ -42,7 +48,7 @@ def changed_node(old: Plan, new: Plan) -> str:
         if was != becomes:
             return f"the output {output.name} would change from {was} to {becomes}"
     # Callers give Predict's arguments by position.
-    if not old.states and (was := _arguments(old)) != (becomes := _arguments(new)):
+    if old.has_predict and (was := _arguments(old)) != (becomes := _arguments(new)):
         return f"the arguments of Predict would change from {was} to {becomes}"
     return ""
 

@@ -1,6 +1,8 @@
 """Checks the configured inputs against the model's, and settles every type and shape."""
 
 import math
+from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -9,10 +11,15 @@ from opcua_onnx.backends.backend import ModelInfo, TensorInfo
 from opcua_onnx.config import schema
 from opcua_onnx.config.faults import FaultKind, Place, Report, suggest
 from opcua_onnx.config.rules import datapoints
+from opcua_onnx.core.formulas.features import Features
 from opcua_onnx.core.plan import DatapointPlan, InputKind, InputPlan
 from opcua_onnx.core.tensors.casts import CastError, can_cast, parse
 from opcua_onnx.core.tensors.fitting import fit, is_batch, smallest, squeezed, transposed, undo_channels_first
 from opcua_onnx.core.tensors.operand import Array, DataType, Operand, Shape, show_shape
+from opcua_onnx.loading.formulas.features import FeaturePlanner
+from opcua_onnx.loading.formulas.names import ModelNames
+
+_OWN_POINTS = schema.Input()  # stands for the model's `dataPoints`, which are taken as a scalar input's are
 
 
 class MismatchError(Exception):
@@ -57,19 +64,25 @@ def require_cast(signal: schema.Signal, source: DataType, target: DataType) -> N
 class InputPlanner:
     """Makes the InputPlans of one model, and reports each input that does not fit it."""
 
-    def __init__(self, settings: schema.Model, info: ModelInfo, max_bytes: int, report: Report) -> None:
+    def __init__(
+        self, settings: schema.Model, info: ModelInfo, side: Mapping[str, Path], max_bytes: int, report: Report
+    ) -> None:
         self._settings, self._info, self._max_bytes, self._report = settings, info, max_bytes, report
-        self._points = datapoints(settings)
+        self._points, self._side = datapoints(settings), side
+        # Once `plan` has succeeded:
+        self.names: ModelNames | None = None
+        self.own_points: InputPlan | None = None
 
     def plan(self) -> tuple[InputPlan, ...] | None:
         """None if a fault was reported."""
         before = len(self._report.faults)
-        formed: dict[str, tuple[schema.Input, Operand, Operand]] = {}
+        formed: dict[str, tuple[schema.Input, Operand, Operand | None]] = {}  # formulas settle what is fed later
         named: set[str] = set()
         for block in self._settings.inputs:
             try:
                 tensor = self._tensor(block, named)
-                formed[tensor.name] = block, *self._operands(block, tensor)
+                operand = self._formed(block, tensor)
+                formed[tensor.name] = block, operand, None if block.is_computed else self._fed(block, tensor, operand)
             except MismatchError as error:
                 error.add_to(self._report)
         if len(named) == len(self._settings.inputs):
@@ -81,15 +94,31 @@ class InputPlanner:
         for block, operand, _ in formed.values():
             for point in block.data_points:
                 uses.setdefault(point.name, []).append((block, operand))
+        for point in self._settings.data_points:
+            uses.setdefault(point.name, []).append((_OWN_POINTS, Operand(DataType.FLOAT, ())))
         points = {}
         for name, used in uses.items():
             try:
                 points[name] = _plan_datapoint(self._points[name], used)
             except MismatchError as error:
                 error.add_to(self._report)
+        if len(points) == len(uses):
+            faults = len(self._report.faults)
+            names = ModelNames(self._settings, points, self._side, self._report)
+            self.names = names if len(self._report.faults) == faults else None  # or each use would be a fault too
+        if self.names and (own := tuple(points[point.name] for point in self._settings.data_points)):
+            held = _held(own, (len(own),))
+            self.own_points = InputPlan(name="dataPoints", kind=InputKind.SCALAR, formed=held, fed=held, datapoints=own)
         plans = []
         for name, (block, operand, fed) in formed.items():
+            members = tuple(plan for point in block.data_points if (plan := points.get(point.name)))
             try:
+                features = None
+                if fed is None:
+                    if not (features := self._features(block, members, operand)):
+                        continue
+                    fed = self._fed(block, self._info.inputs[name], features.result)
+                    operand = _held(members, operand.shape)
                 value = None if block.value is None else _literal(block.value, fed, block.place("value"), "`value`")
             except MismatchError as error:
                 error.add_to(self._report)
@@ -100,7 +129,8 @@ class InputPlanner:
                     kind=block.type,
                     formed=operand,
                     fed=fed,
-                    datapoints=tuple(plan for point in block.data_points if (plan := points.get(point.name))),
+                    datapoints=members,
+                    features=features,
                     channels_first=block.layout is schema.Layout.CHANNELS_FIRST,
                     value=value,
                     state_from=block.state_from,
@@ -123,8 +153,16 @@ class InputPlanner:
         named.add(name)
         return inputs[name]
 
-    def _operands(self, block: schema.Input, tensor: TensorInfo) -> tuple[Operand, Operand]:
-        """The tensor as the datapoints form it, and as the model gets it."""
+    def _features(self, block: schema.Input, points: tuple[DatapointPlan, ...], formed: Operand) -> Features | None:
+        if formed.data_type is DataType.STRING:
+            key = "features" if block.features else "scaler"
+            raise MismatchError(block.place(key), f"`{key}` gives numbers, and this input takes text", "Remove it.")
+        if not self.names:
+            return None
+        return FeaturePlanner(block, points, formed.shape, self.names, self._report).plan(formed.data_type)
+
+    def _formed(self, block: schema.Input, tensor: TensorInfo) -> Operand:
+        """The tensor as the datapoints form it."""
         data_type = require_form(tensor, self._info, block.place())
         if block.data_type not in (None, data_type):
             remedy = f"Write {data_type.name}. For a variable of another type, set `dataType` on the datapoint."
@@ -132,7 +170,10 @@ class InputPlanner:
                 block.place("dataType"), f"the input `{tensor.name}` of {self._info.file} is {tensor}", remedy
             )
         formed = Operand(data_type, _formed_shape(block, tensor))
-        place = block.place("size" if "size" in block.given() else "shape" if block.shape else "dataPoints")
+        self._require_size(tensor, formed, _size_place(block))
+        return formed
+
+    def _require_size(self, tensor: TensorInfo, formed: Operand, place: Place) -> None:
         if not formed.size:
             raise MismatchError(
                 place, f"the input `{tensor.name}` is {tensor}, which is empty", "Dimensions must be positive."
@@ -142,6 +183,11 @@ class InputPlanner:
             raise MismatchError(
                 place, cause, f"Make it smaller, or raise `server.maxTensorBytes` from {self._max_bytes:,}."
             )
+
+    def _fed(self, block: schema.Input, tensor: TensorInfo, formed: Operand) -> Operand:
+        """The tensor as the model gets it, from that which the datapoints or the features form."""
+        place = block.place("features") if block.features else _size_place(block)
+        self._require_size(tensor, formed, place)
         shape = transposed(formed.shape) if block.layout is schema.Layout.CHANNELS_FIRST else formed.shape
         if block.reshape is not None:
             if math.prod(block.reshape) != formed.size:
@@ -150,7 +196,11 @@ class InputPlanner:
             shape, place = tuple(block.reshape), block.place("reshape")
         # A layout can move a leading 1 inward, so a shape that went through one is no longer the user's own.
         moved = block.layout is schema.Layout.CHANNELS_FIRST and len(shape) != 4
-        spelled_out = block.reshape is not None or block.value is not None or (block.shape is not None and not moved)
+        spelled_out = (
+            block.reshape is not None
+            or block.value is not None
+            or (block.shape is not None and not moved and not block.features)
+        )
         fitted = fit(shape, tensor.shape, spelled_out)
         if fitted is None:
             cause = f"this forms {show_shape(shape)}, but the input `{tensor.name}` of {self._info.file} is {tensor}"
@@ -160,8 +210,8 @@ class InputPlanner:
                 cause = f"{self._info.file} has no output `{block.state_from}`"
                 raise MismatchError(block.place("from"), cause, suggest(block.state_from, self._info.outputs))
             require_form(self._info.outputs[block.state_from], self._info, block.place("from"))
-        windowed = block.type in (InputKind.ARRAY, InputKind.TIME_SERIES)
-        if windowed and block.layout is None and block.size == len(block.data_points) > 1:
+        windowed = block.type in (InputKind.ARRAY, InputKind.TIME_SERIES) and len(formed.shape) == 2
+        if windowed and block.layout is None and formed.shape[0] == formed.shape[1] > 1:
             cause = f"the input `{tensor.name}` is square ({show_shape(shape)}), so a transposition would go unnoticed"
             remedy = "Add `layout: channelsLast` if the model wants time first, else `layout: channelsFirst`."
             self._report.warn(place, cause, remedy)
@@ -169,7 +219,16 @@ class InputPlanner:
             cause = f"the input `{tensor.name}` is fed as {show_shape(fitted)}, but its first axis looks like a batch"
             remedy = f"Check `layout`. If that shape is meant, add `reshape: {show_shape(fitted)}`."
             self._report.warn(place, cause, remedy)
-        return formed, Operand(data_type, fitted)
+        return Operand(formed.data_type, fitted)
+
+
+def _size_place(block: schema.Input) -> Place:
+    return block.place("size" if "size" in block.given() else "shape" if block.shape else "dataPoints")
+
+
+def _held(points: tuple[DatapointPlan, ...], shape: Shape) -> Operand:
+    """How a buffer holds datapoints for formulas."""
+    return Operand(DataType.STRING if any(p.data_type is DataType.STRING for p in points) else DataType.DOUBLE, shape)
 
 
 def _lands_on_batch(shape: Shape, fitted: Shape, tensor: TensorInfo) -> bool:
@@ -215,6 +274,9 @@ def _remedy(block: schema.Input, formed: Operand, tensor: TensorInfo) -> str:
     if formed.size == math.prod(wanted):
         return f"Add `reshape: {show_shape(wanted)}`, if the model wants the same elements in the same order."
     sizes = squeezed(wanted) or (1,)
+    if block.features:
+        has = f"{formed.size} feature{'s' * (formed.size > 1)}" if len(formed.shape) == 1 else f"{formed.size} numbers"
+        return f"The model takes {math.prod(wanted)} numbers, and here are {has}. Give those of training, in its order."
     if block.type is InputKind.TENSOR:
         return f"Write `shape: {show_shape(wanted)}`."
     several = ""
@@ -232,9 +294,14 @@ def _remedy(block: schema.Input, formed: Operand, tensor: TensorInfo) -> str:
 
 
 def _plan_datapoint(point: schema.Datapoint, uses: list[tuple[schema.Input, Operand]]) -> DatapointPlan:
-    data_type = point.data_type or uses[0][1].data_type
-    for _, operand in uses:
-        require_cast(point, data_type, operand.data_type)
+    # What formulas take is first held as a DOUBLE, or as the text that it is.
+    for_formulas = [block.is_computed or block is _OWN_POINTS for block, _ in uses]
+    usual = uses[0][1].data_type
+    data_type = point.data_type or (DataType.FLOAT if for_formulas[0] and usual is not DataType.DOUBLE else usual)
+    buffered = data_type if data_type is DataType.STRING else DataType.DOUBLE
+    targets = [buffered if computed else use[1].data_type for computed, use in zip(for_formulas, uses, strict=True)]
+    for target in targets:
+        require_cast(point, data_type, target)
     lengths = [_length(block, operand) for block, operand in uses]
     shapes = [operand.shape for block, operand in uses if block.type is InputKind.TENSOR and operand.shape]
     length = None if None in lengths else max(filter(None, lengths))
@@ -256,9 +323,9 @@ def _plan_datapoint(point: schema.Datapoint, uses: list[tuple[schema.Input, Oper
         constant=point.constant is not None,
         source=point.source,
     )
-    for _, operand in uses if given is not None else ():
+    for target in targets if given is not None else ():
         try:
-            plan.conversion(operand.data_type).array(values)
+            plan.conversion(target).array(values)
         except CastError as error:
             remedy = "Give a value that the model's tensor can hold."
             raise MismatchError(point.place(key), f"`{key}` of `{point.name}` {error}", remedy) from None

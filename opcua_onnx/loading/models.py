@@ -100,13 +100,14 @@ def load_file(
     files = Files(path, configured_side_files(settings, Path(report.file).parent) if side is None else side)
     try:
         file = reader.model(path, original)
+        key = "files" if settings.files else "file"
         version = reader.version(settings, files)
         key = "providers"
         providers.available(settings.providers)
         key = "file"
         backend: Backend = (IsolatedBackend if settings.isolate else LocalBackend)(file, settings, str(settings.file))
     except UnusableError as error:
-        kind = FaultKind.MODEL_FILE if key == "file" else FaultKind.ENVIRONMENT
+        kind = FaultKind.ENVIRONMENT if key == "providers" else FaultKind.MODEL_FILE
         report.fault(settings.place(key), error.cause, error.remedy, kind)
         return None
     wanted = settings.providers[0].name
@@ -114,7 +115,7 @@ def load_file(
         cause, remedy = providers.explain_missing(wanted, has_fallback=True)
         cause += f"; {backend.info.provider} runs the model"
         report.warn(settings.place("providers"), cause, remedy, FaultKind.ENVIRONMENT)
-    return prepare(backend, settings, version, max_bytes, report)
+    return prepare(backend, settings, version, max_bytes, report, files.side)
 
 
 def load_remote(config: Config, name: str, report: Report) -> Loaded | None:
@@ -181,10 +182,15 @@ def _remote_version(config: Config, settings: schema.Model, backend: Backend, re
 
 
 def prepare(
-    backend: Backend, settings: schema.Model, version: Version, max_bytes: int, report: Report
+    backend: Backend,
+    settings: schema.Model,
+    version: Version,
+    max_bytes: int,
+    report: Report,
+    side: Mapping[str, Path] | None = None,
 ) -> Loaded | None:
     start = time.perf_counter()
-    plan = make_plan(settings, backend, max_bytes, report)
+    plan = make_plan(settings, backend, max_bytes, report, side)
     seconds = time.perf_counter() - start
     if plan is None:
         return None

@@ -2,6 +2,9 @@
 
 import contextlib
 import time
+import zoneinfo
+from collections.abc import Mapping
+from pathlib import Path
 
 import numpy as np
 
@@ -16,6 +19,7 @@ from opcua_onnx.core.tensors.casts import CastError, parse
 from opcua_onnx.core.tensors.fitting import alike, smallest, squeezed
 from opcua_onnx.core.tensors.operand import DataType, Operand, Tensors, show_shape
 from opcua_onnx.loading.input_planning import InputPlanner, MismatchError, require_cast, require_form, signal_settings
+from opcua_onnx.loading.versions.version import configured_side_files
 
 TRIAL_SECONDS = 60
 COMPILING_TRIAL_SECONDS = 1800  # TensorRT and its like build their engine in the first run
@@ -38,10 +42,17 @@ def make_policy(settings: schema.Model) -> Policy:
     )
 
 
-def make_plan(settings: schema.Model, backend: Backend, max_bytes: int, report: Report) -> Plan | None:
-    """None if a fault was reported. RefusedError if a remote back end cannot be reached for the trial."""
+def make_plan(
+    settings: schema.Model, backend: Backend, max_bytes: int, report: Report, side: Mapping[str, Path] | None = None
+) -> Plan | None:
+    """None if a fault was reported. RefusedError if a remote back end cannot be reached for the trial.
+
+    `side` says where to read the model's `files`, if not at their configured paths.
+    """
     info, before = backend.info, len(report.faults)
-    inputs = InputPlanner(settings, info, max_bytes, report).plan()
+    side = configured_side_files(settings, Path(report.file).parent) if side is None else side
+    planner = InputPlanner(settings, info, side, max_bytes, report)
+    inputs = planner.plan()
     results = _trial(settings, backend, inputs, report) if inputs is not None else None
     outputs = []
     for output in settings.outputs:
@@ -63,13 +74,22 @@ def make_plan(settings: schema.Model, backend: Backend, max_bytes: int, report: 
             cause = f"the state `{plan.name}` is {plan.fed}, but the output `{plan.state_from}` is {result}"
             remedy = "Name the output that holds this state's next value."
             report.fault(block.place("from"), cause, remedy, FaultKind.MISMATCH)
-    return Plan(inputs=inputs, outputs=tuple(outputs), results=results) if len(report.faults) == before else None
+    if len(report.faults) > before:
+        return None
+    return Plan(
+        inputs=inputs,
+        outputs=tuple(outputs),
+        results=results,
+        own_points=planner.own_points,
+        reads=frozenset[str]().union(*(block.features.reads for block in inputs if block.features)),
+        time_zone=zoneinfo.ZoneInfo(settings.time_zone) if settings.time_zone else None,
+    )
 
 
 def trial_feeds(inputs: tuple[InputPlan, ...], number: int, configured: bool = False) -> Tensors:
     """With `configured`, a datapoint that has an `initial` or a `constant` gives that in place of the number."""
     feeds = {plan.name: plan.fed.filled(number) if plan.value is None else plan.value for plan in inputs}
-    for plan in (plan for plan in inputs if configured and plan.datapoints):
+    for plan in (plan for plan in inputs if configured and plan.datapoints and not plan.features):
         rows = plan.formed.filled(number).reshape(plan.rows, -1)
         for column, point in enumerate(plan.datapoints):
             if point.initial is not None:

@@ -5,7 +5,7 @@ import csv
 import dataclasses
 import importlib.util
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -85,8 +85,11 @@ def run_job(job: Job, config: Config, progress: Progress) -> dict[str, Any]:
     recording = Recording(job.data, plan, list(truths.values()), form, notes, progress)
     kept = [table.file.path for table in recording.tables] + [config.path]
     kept += [config.resolve(each.file) for each in config.models.values() if each.file]
+    kept += [config.resolve(path) for each in config.models.values() for path in each.files.values()]
     kept += [job.compare] if job.compare else []
     results.refuse_overwriting("--out", job.out, kept)
+    if plan.collect_zone:
+        _require_times(name, settings, recording)
     run_every = job.run_every or _collects_per_run(settings, plan, recording, notes)
     players = [Player(settings, loaded, recording.snapshots, run_every) for loaded in models]
     gaps = Gaps(recording, settings, plan, job.max_gap, notes)
@@ -137,6 +140,16 @@ def _misuse(option: str, cause: str, remedy: str) -> FaultError:
     return FaultError(Fault(option, None, cause, remedy))
 
 
+def _require_times(name: str, settings: schema.Model, recording: Recording) -> None:
+    file, reads = recording.main.file, f"the formulas of {name} read the time of each collect"
+    if recording.main.times is None:
+        raise file.fault(None, f"{reads}, and the rows have none", "Name the column of dates and times with --time.")
+    has_windows = recording.snapshots and any(signal.window for signal in recording.signals)
+    if has_windows and not (settings.collect and settings.collect.every):
+        cause = f"{reads}, and a row here has only that of its window's newest"
+        raise file.fault(None, cause, "Give the model `collect.every`, or replay data with a row for each collect.")
+
+
 def _check_plot(path: Path | None) -> None:
     if path and path.suffix[1:].lower() not in _PICTURES:
         raise _misuse("--plot", f"{path} is not the name of a picture", "End it in .png, .svg or .pdf.")
@@ -172,30 +185,22 @@ def _load(job: Job, config: Config, notes: Notes) -> tuple[str, schema.Model, li
 
 def _unchained(settings: schema.Model) -> schema.Model:
     """The model on its own: what would come from another model comes from a column."""
-    inputs = [
-        block.model_copy(
-            update={"data_points": tuple(p.model_copy(update={"source": None}) for p in block.data_points)}
-        )
-        for block in settings.inputs
-    ]
     collect = settings.collect and settings.collect.model_copy(update={"after_run": None})
-    return settings.model_copy(update={"inputs": tuple(inputs), "collect": collect})
+    return _with_datapoints(settings, lambda _: {"source": None}).model_copy(update={"collect": collect})
+
+
+def _with_datapoints(settings: schema.Model, changes: Callable[[str], dict[str, Any]]) -> schema.Model:
+    def changed(owner: schema.Model | schema.Input) -> dict[str, Any]:
+        return {"data_points": tuple(point.model_copy(update=changes(point.name)) for point in owner.data_points)}
+
+    inputs = tuple(block.model_copy(update=changed(block)) for block in settings.inputs)
+    return settings.model_copy(update={"inputs": inputs, **changed(settings)})
 
 
 def _load_other(path: Path, settings: schema.Model, plan: Plan, config: Config) -> Loaded:
     # The variables keep their types, as they would if this file were swapped in.
-    inputs = [
-        block.model_copy(
-            update={
-                "data_points": tuple(
-                    point.model_copy(update={"data_type": plan.datapoints[point.name].data_type})
-                    for point in block.data_points
-                )
-            }
-        )
-        for block in settings.inputs
-    ]
-    settings = settings.model_copy(update={"file": path, "remote": None, "inputs": tuple(inputs)})
+    settings = _with_datapoints(settings, lambda name: {"data_type": plan.datapoints[name].data_type})
+    settings = settings.model_copy(update={"file": path, "remote": None})
     report = Report(config.path)
     loaded = load_file(path, settings, config.server.max_tensor_bytes, report)
     if loaded is None:

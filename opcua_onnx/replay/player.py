@@ -4,10 +4,12 @@ import dataclasses
 import math
 import threading
 from collections.abc import Callable
+from datetime import datetime
 from typing import Any, NamedTuple
 
 from opcua_onnx.backends.backend import Attempt
 from opcua_onnx.config import schema
+from opcua_onnx.core.collect.feeding import Feeds, tensors_of
 from opcua_onnx.core.logger import LogSink
 from opcua_onnx.core.model import Model
 from opcua_onnx.core.quality import (
@@ -20,6 +22,7 @@ from opcua_onnx.core.quality import (
     ErrorCode,
     RefusedError,
     Status,
+    worse,
 )
 from opcua_onnx.core.run import Request
 from opcua_onnx.core.tag import Clock
@@ -53,9 +56,12 @@ class Player:
         """With `snapshots`, each sample holds whole windows."""
         self._snapshots, self._collects_per_run, self._collects = snapshots, collects_per_run, 0
         self._now = 0.0  # it stands still, since a result is read at the moment of its row
+        self._wall, self._zone = 0, loaded.plan.collect_zone  # the rows' times matter only to formulas that read them
         # A compute delay moves the moment of a request, not the window that ends at a row.
         policy = dataclasses.replace(make_policy(settings), compute_delay=0)
-        self.model = Model(policy, Clock(lambda: self._now, lambda: 0), _Blocking(loaded, settings.timeout), _no_log)
+        self.model = Model(
+            policy, Clock(lambda: self._now, lambda: self._wall), _Blocking(loaded, settings.timeout), _no_log
+        )
         self.model.adopt(loaded.plan)
         self._points = self.model.inputs.datapoints
         plain = collects_per_run == 1 and has_shortcut(settings, loaded)
@@ -70,6 +76,7 @@ class Player:
         if self._shortcut and (found := self._shortcut.run(sample)):
             return Outcome(found[1], found[0])
         model = self.model
+        timeless = self._set_time(sample) if self._zone else OK
         if self._snapshots:
             self._fill(sample)
         else:
@@ -78,16 +85,26 @@ class Player:
                     if sample.logged == 0 and value.__class__ is not Bad:
                         value = Bad("is in a row that the log marks as bad", whole_row=True)
                     self._write(signal.name, value, signal in sample.uncertain or sample.logged == 64)
-            model.collect()
+            model.collect(fault=timeless)
         self._collects += 1
         if self._collects_per_run > 1 and (self._collects < self._collects_per_run or not model.inputs.full):
             return None
         self._collects = 0
-        model.run(Request(fault=self._logged_fault(sample.logged)))
+        model.run(Request(fault=worse(timeless, self._logged_fault(sample.logged))))
         self._now = 0
         return Outcome(model.publisher.status, [output.value for output in model.publisher.outputs])
 
+    def _set_time(self, sample: Sample) -> Status:
+        """A time that names no zone is what the plant's clocks showed."""
+        if not sample.moment or "T" not in sample.moment.text:
+            return Status(ErrorCode.BAD_INPUT, "the row has no date and time")
+        time = datetime.fromisoformat(sample.moment.text)
+        offset = None if time.tzinfo else time.replace(tzinfo=self._zone).utcoffset()
+        self._wall = sample.moment.nanoseconds - (int(offset.total_seconds()) * 10**9 if offset else 0)
+        return OK
+
     def _fill(self, sample: Sample) -> None:
+        newest, period = self._wall, round((self.model.policy.collect_every or 0) * 1e9) if self._zone else 0
         windows = [(signal, rows) for signal, rows in sample.values.items() if signal.window]
         others = [(signal, value) for signal, value in sample.values.items() if not (signal.window or signal.is_truth)]
         for signal, value in others if windows else ():  # a collect stores nothing while one has no value
@@ -95,6 +112,7 @@ class Player:
         for age in range(max((window.size for window in self.model.inputs.windows), default=0), 0, -1):
             for signal, rows in windows:  # what a shorter window gets before its first row slides out again
                 self._write(signal.name, rows[max(len(rows) - age, 0)], signal in sample.uncertain)
+            self._wall = newest - (age - 1) * period
             self.model.collect()
         for signal, value in others:  # after a handshake, these are newer than the windows' last row
             self._write(signal.name, value, signal in sample.uncertain)
@@ -122,7 +140,7 @@ class _Blocking:
     def __init__(self, loaded: Loaded, timeout: float) -> None:
         self._backend, self._fetched, self._timeout = loaded.backend, loaded.plan.fetched, timeout
 
-    def start(self, feeds: Tensors, done: Callable[[Tensors | Status, int], None]) -> None:
+    def start(self, feeds: Feeds, done: Callable[[Tensors | Status, int], None]) -> None:
         attempt = watchdog = None
         if not self._backend.steady:  # only a model whose time depends on the data can hang on one row
             attempt = Attempt()
@@ -130,7 +148,7 @@ class _Blocking:
             watchdog.daemon = True
             watchdog.start()
         try:
-            results = self._backend.run(feeds, self._fetched, attempt)
+            results = self._backend.run(tensors_of(feeds), self._fetched, attempt)
         except RefusedError as refusal:
             late = Status(ErrorCode.TIMEOUT, f"the inference took longer than its timeout of {self._timeout:g} s")
             done(late if attempt and attempt.abandoned else refusal.status, 0)

@@ -5,6 +5,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from opcua_onnx.config import schema
+from opcua_onnx.core.collect.feeding import tensors_of
 from opcua_onnx.core.outputs import Output, evaluate
 from opcua_onnx.core.plan import InputKind
 from opcua_onnx.core.predict import Predictor
@@ -51,7 +52,8 @@ class Shortcut:
         if Bad in map(type, arguments):
             return None
         try:
-            feeds, status = self._predictor.feed(arguments)
+            prepared, status = self._predictor.feed(arguments)
+            feeds = tensors_of(prepared)
             if status is not OK:
                 return None
             results = self._backend.run(feeds, self._fetched, None)

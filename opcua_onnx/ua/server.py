@@ -25,7 +25,7 @@ def limits_for(plant: Plant) -> Limits:
     """The usual limits, with messages large enough for all of any one model's inputs or outputs."""
     plans = [runner.loaded.plan for runner in plant.runners.values() if runner.loaded]
     inputs = [
-        sum(block.rows * p.data_type.dtype.itemsize for block in plan.inputs for p in block.datapoints)
+        sum(block.rows * p.data_type.dtype.itemsize for block in plan.blocks for p in block.datapoints)
         for plan in plans
     ]
     outputs = [sum(result.nbytes for result in plan.results.values()) for plan in plans]

@@ -4,6 +4,7 @@ A list is a tuple and a mapping is a Mapping, since a loaded configuration is fr
 """
 
 from opcua_onnx.config.schema.backends import Provider, Remote
+from opcua_onnx.config.schema.formulas import Scaler
 from opcua_onnx.config.schema.inputs import Datapoint, Input, Layout
 from opcua_onnx.config.schema.model import Logger, Model
 from opcua_onnx.config.schema.outputs import Output
@@ -33,6 +34,7 @@ __all__ = [
     "Provider",
     "Remote",
     "Run",
+    "Scaler",
     "Security",
     "Server",
     "Signal",

@@ -15,6 +15,7 @@ from opcua_onnx.config.fields import (
     TypeName,
     choice,
 )
+from opcua_onnx.config.schema.formulas import NamedFormulas, Scaler
 from opcua_onnx.config.schema.signals import Signal
 from opcua_onnx.core.plan import InputKind
 
@@ -70,3 +71,13 @@ class Input(Section):
     """For how many collects a state remembers. A skipped one counts against tolerateMissed for that long."""
     data_points: tuple[Datapoint, ...] = Field(default_factory=tuple)
     """The variables that feed it, in the order that the model was trained on. A bare name is enough."""
+    let: Annotated[NamedFormulas, VERSIONED] = Field(default_factory=dict)
+    """Named formulas for steps on the way. They are not fed to the model."""
+    features: Annotated[NamedFormulas, VERSIONED] = Field(default_factory=dict)
+    """Named formulas that form the tensor, in this order, in place of the datapoints."""
+    scaler: Annotated[Scaler | None, VERSIONED] = None
+    """The scaling from training, applied to the features or, without those, to the datapoints."""
+
+    @property
+    def is_computed(self) -> bool:
+        return bool(self.features or self.scaler)

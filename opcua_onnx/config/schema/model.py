@@ -6,10 +6,11 @@ from typing import Annotated
 
 from pydantic import Field
 
-from opcua_onnx.config.fields import Duration, Section, Setting
+from opcua_onnx.config.fields import SIDE_FILE, VERSIONED, Duration, Name, Section, Setting
 from opcua_onnx.config.schema.backends import Provider, Remote
 from opcua_onnx.config.schema.entries import Entry
-from opcua_onnx.config.schema.inputs import Input
+from opcua_onnx.config.schema.formulas import TimeZone
+from opcua_onnx.config.schema.inputs import Datapoint, Input
 from opcua_onnx.config.schema.outputs import Output
 from opcua_onnx.config.schema.plcs import Link
 from opcua_onnx.config.schema.timing import Collect, Run
@@ -50,5 +51,11 @@ class Model(Entry):
     link: Link | None = None  # the loader moves its lines to `plcs`, so it is None in a loaded model
     """This model's lines of a PLC's `read` and `write`."""
     logger: Logger = Logger()
+    files: Annotated[Mapping[Name, Path], SIDE_FILE] = Field(default_factory=dict)
+    """JSON or .npz files with numbers from training, each under the name by which formulas reach it."""
+    time_zone: Annotated[TimeZone | None, VERSIONED] = None
+    """An IANA name such as Europe/Berlin, for hour() and the other time functions."""
+    data_points: tuple[Datapoint, ...] = Field(default_factory=tuple)
+    """Scalar variables under Inputs that only formulas use. FLOAT by default."""
     inputs: tuple[Input, ...]
     outputs: Annotated[tuple[Output, ...], Field(min_length=1)]

@@ -38,7 +38,7 @@ def _stage(plan: InputPlan, points: list[Datapoint]) -> Array:
     scalars = points[0].plan.length is None
     staging = np.zeros(len(points) if scalars else (plan.rows, len(points)), kind.dtype)
     for column, point in enumerate(points):
-        conversion = point.plan.conversion(kind)
+        conversion = plan.conversion(point.plan)
         if scalars:
             point.slots.append((staging, column, conversion.scalar()))
         else:
@@ -89,7 +89,7 @@ class Window:
         self._tolerated = round(tolerate_missed * self.size, 6)  # in floats, 0.29 x 100 is below 29
         self.staging = _stage(plan, points)
         self._ring = np.zeros((self.size, len(points)), self.staging.dtype)
-        self._kind = kind = plan.formed.data_type
+        self._plan, kind = plan, plan.formed.data_type
         unconverted = kind.is_float and all(
             p.plan.data_type is kind and not p.plan.conversion(kind).scales for p in points
         )
@@ -180,9 +180,11 @@ class Window:
 
     def restore(self, rows: Rows) -> None:
         """Take the place of an earlier window of the same datapoints. CastError if a row does not fit this one."""
-        count, kind = min(len(rows.repeated), self.size), self._kind
+        count = min(len(rows.repeated), self.size)
         columns = [column[len(column) - count :] for column in rows.columns]
-        converted = [p.plan.conversion(kind).array(column) for p, column in zip(self.points, columns, strict=True)]
+        converted = [
+            self._plan.conversion(p.plan).array(column) for p, column in zip(self.points, columns, strict=True)
+        ]
         self.clear()
         numbers = np.arange(rows.newest - count, rows.newest)
         self._ring[numbers % self.size] = np.stack(converted, axis=1)

@@ -5,13 +5,16 @@ import functools
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from opcua_onnx.core.collect.buffers import Columns, Latch, Rows, Window, make_buffer, unstage
 from opcua_onnx.core.collect.datapoint import Datapoint
+from opcua_onnx.core.collect.feeding import Feeder, Preparation
 from opcua_onnx.core.collect.state import State
-from opcua_onnx.core.plan import InputPlan, Policy
+from opcua_onnx.core.collect.times import CollectTimes, LocalTimes
+from opcua_onnx.core.plan import InputKind, InputPlan, Plan, Policy
 from opcua_onnx.core.quality import GOOD, OK, ErrorCode, Status, worse
 from opcua_onnx.core.tag import Clock, Tag
 from opcua_onnx.core.tensors.casts import CastError
@@ -27,11 +30,12 @@ class Snapshot:
     stamp: int  # wall time of the newest collect
     collected: float  # monotonic time from which its age counts
     lapses: int = 0  # how many there had been by then
+    times: LocalTimes | None = None  # if formulas read them
 
 
-def _scaling(plan: InputPlan) -> list[object]:
+def _scaling(plan: InputPlan) -> object:
     """All that decides which numbers a buffer holds for given samples."""
-    return [
+    return plan.formed.data_type, [
         (point.name, point.scale, point.offset, point.clamp, point.constant and np.asarray(point.initial).tolist())
         for point in plan.datapoints
     ]
@@ -40,10 +44,10 @@ def _scaling(plan: InputPlan) -> list[object]:
 class Inputs:
     """All that one model is fed from."""
 
-    def __init__(
-        self, plans: tuple[InputPlan, ...], policy: Policy, clock: Clock, on_deadline: Callable[[], None]
-    ) -> None:
+    def __init__(self, model: Plan | None, policy: Policy, clock: Clock, on_deadline: Callable[[], None]) -> None:
         """`on_deadline` is told when `deadline` may have moved closer."""
+        model = model or Plan(inputs=(), outputs=())
+        plans = model.blocks
         self._clock, self._policy = clock, policy
         self._faulty: dict[Datapoint, None] = {}
         points = {point.name: point for plan in plans for point in plan.datapoints}
@@ -63,17 +67,21 @@ class Inputs:
         self.lapses, self.last_lapse = 0, OK
         self._stamp, self.collected, self._lapses_at_collect = 0, -math.inf, 0
         self.full = False
-        self._take_plans(plans)
+        self.parameters: dict[str, float] = {}  # by name. A run takes them as they are when it starts
+        self._start_times(model)
+        self._take_plans(model)
         for point in self.datapoints.values():
             point.start(clock)
 
-    def replan(self, plans: tuple[InputPlan, ...]) -> bool:
+    def replan(self, model: Plan) -> bool:
         """Feed another version. A buffer whose scaling changes starts empty, and then this is true."""
-        now, rescaled = self._clock.wall(), list[Datapoint]()
+        now, rescaled, plans = self._clock.wall(), list[Datapoint](), model.blocks
+        if rezoned := model.collect_zone != self._zone:
+            self._start_times(model)
         for point_plan in (point for plan in plans for point in plan.datapoints):
             self.datapoints[point_plan.name].plan = point_plan
         for slot, (buffer, position) in enumerate(self._buffers):
-            if _scaling(plan := plans[position]) != _scaling(self.plans[position]):
+            if _scaling(plan := plans[position]) != _scaling(self.plans[position]) or rezoned:
                 unstage(buffer)
                 points = [self.datapoints[point.name] for point in plan.datapoints]
                 self._buffers[slot] = make_buffer(plan, points, self._policy.tolerate_missed), position
@@ -81,13 +89,20 @@ class Inputs:
                 self.full = False
                 rescaled += points
         self.windows = [buffer for buffer, _ in self._buffers if isinstance(buffer, Window)]
-        self._take_plans(plans)
+        self._take_plans(model)
         for point in dict.fromkeys(rescaled):
             point.convert_anew(now)
         return bool(rescaled)
 
-    def _take_plans(self, plans: tuple[InputPlan, ...]) -> None:
-        self.plans = plans
+    def _start_times(self, model: Plan) -> None:
+        rows = max((plan.rows for plan in model.inputs if plan.kind is InputKind.TIME_SERIES), default=0)
+        self._zone = model.collect_zone
+        self.times = CollectTimes(self._zone, rows, self._policy.collect_every or 0) if self._zone else None
+
+    def _take_plans(self, model: Plan) -> None:
+        self.plans = plans = model.blocks
+        self.feeder = Feeder(model) if model.has_formulas else None
+        self.features: dict[str, dict[str, Any]] = {}  # of the last run that was fed: by input, before the scaler
         self._constants = {plan.name: plan.value for plan in plans if plan.value is not None}
         self.state = State(plans, self._policy.tolerate_missed)
 
@@ -164,6 +179,8 @@ class Inputs:
                 self._stamp = now
                 if not self.full:
                     self.fill_tags[position].update(buffer.fill, now)
+        if self.times:
+            self.times.collect(now, windows)
         if windows or not self.windows:  # fresh scalars do not make an old window young
             self._stamp, self.collected, self._lapses_at_collect = now, self._clock.monotonic(), self.lapses
         self.full = self.full or all(buffer.fill == buffer.size for buffer, _ in self._buffers)
@@ -186,7 +203,8 @@ class Inputs:
             values.append(buffer.values())
             if (found := buffer.status) is not OK:
                 status = worse(status, found)
-        return Snapshot(values, status, self._stamp, self.collected, self._lapses_at_collect)
+        times = self.times.values() if self.times else None
+        return Snapshot(values, status, self._stamp, self.collected, self._lapses_at_collect, times)
 
     def columns(self) -> list[Columns]:
         """The datapoints' own values in each buffer, for the log."""
@@ -201,6 +219,19 @@ class Inputs:
         for plan, tag in zip(self.plans, self.fed_tags, strict=True):
             tag.set(feeds[plan.name], GOOD, now, now)
         return feeds
+
+    def prepare(self, snapshot: Snapshot) -> Preparation:
+        """In place of `feed`, in a model that has formulas."""
+        assert self.feeder
+        standing = self._constants | self.state.tensors
+        return self.feeder.prepare(snapshot.values, standing, self.parameters, snapshot.times)
+
+    def show_fed(self, done: Preparation, now: int) -> Tensors:
+        assert done.feeds is not None
+        self.features = done.features
+        for plan, tag in zip(self.feeder.inputs if self.feeder else (), self.fed_tags, strict=False):
+            tag.set(done.feeds[plan.name], GOOD, now, now)
+        return done.feeds
 
     def _unset(self) -> list[Datapoint]:
         return [point for point in self._faulty if point.status.code is ErrorCode.NO_DATA]

@@ -51,7 +51,7 @@ class Recording:
     def __init__(
         self, path: Path, plan: Plan, truths: Sequence[Signal], form: Form, notes: Notes, progress: Progress
     ) -> None:
-        inputs = [block for block in plan.inputs if block.datapoints]
+        inputs = [block for block in plan.blocks if block.datapoints]
         self._notes = notes
         self.main = Table(path, [*_signals(inputs, form), *truths], form, notes, progress)
         self.tables = [self.main]

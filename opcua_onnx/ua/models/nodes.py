@@ -101,9 +101,12 @@ class ModelNodes:
 
     def _add_datapoint(self, point: Datapoint) -> None:
         plan = point.plan
-        fed = " and ".join(block.name for block in self._runner.model.inputs.plans if plan in block.datapoints)
+        assert self._runner.loaded
+        fed = " and ".join(block.name for block in self._runner.loaded.plan.inputs if plan in block.datapoints)
         least = f", in at least {plan.length} elements" if plan.length and plan.shape is None else ""
-        variable = self._add_signal("Inputs", plan, point, f"Feeds the tensor {fed}{least}.")
+        variable = self._add_signal(
+            "Inputs", plan, point, f"Feeds the tensor {fed}{least}." if fed else "Used by formulas."
+        )
         if plan.length:
             variable.rank, variable.dimensions = 1, (plan.length,)
         variable.writable = writes.datapoint_writer(self._runner, point)
@@ -130,12 +133,27 @@ class ModelNodes:
             fed = builder.variable(f"{path}.LastFed")
             fed.tag, fed.kind = inputs.fed_tags[position], KINDS[block.fed.data_type]
             fed.data_type = node_id(fed.kind)
+            self._show_names(builder.find(path), block.features.columns if block.features else None)
         for position, (name, operand) in enumerate(plan.results.items()):
             self._show_tensor(folder, "Output", position, name, operand)
         surplus = len(plan.results) + 1
         while node := folder.child(f"Output{surplus}"):  # the version before had more
             builder.space.remove(node)
             surplus += 1
+
+    def _show_names(self, tensor: Node, columns: tuple[str, ...] | None) -> None:
+        """Only an input with `features` or `scaler` has this member, and a version may bring or drop those."""
+        node = tensor.child("Names")
+        if columns is None:
+            if node:
+                self._builder.space.remove(node)
+            return
+        declaration = self._types["InputTensorType"].child("Names")
+        assert declaration
+        node = node or self._builder.add_member(tensor, HAS_COMPONENT, declaration)
+        assert isinstance(node, Variable)
+        if not same(names := np.array(columns, object), node.tag.value):
+            node.tag.set(names, 0, self._runner.clock.wall(), self._runner.clock.wall())
 
     def _show_tensor(self, folder: Node, side: str, position: int, name: str, operand: Operand) -> str:
         builder, label = self._builder, f"{side}{position + 1}"

@@ -1,0 +1,1 @@
+"""The formula language. `scope.py` is its interface, and `functions.py` has the table of functions."""

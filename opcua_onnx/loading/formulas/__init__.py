@@ -1,0 +1,1 @@
+"""Compiles a model's formulas: its files, its names, and the features of its inputs."""
