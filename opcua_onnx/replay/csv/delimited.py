@@ -9,6 +9,7 @@ from pathlib import Path
 
 import chardet
 
+from opcua_onnx.config.document import ENCODINGS
 from opcua_onnx.config.faults import Fault, FaultError, Place, UnusableError
 from opcua_onnx.replay.csv.reading import Progress
 
@@ -17,7 +18,6 @@ Row = tuple[int, list[str]]  # the line that it starts on, and its cells
 DELIMITERS = {"\t": "tab", ";": "semicolon", ",": "comma", "|": "bar", " ": "space"}
 # An image of 640 x 640 x 3 has 1,228,800 cells, and with all the digits of a double 31 million characters.
 MAX_LINE, MAX_CELLS = 40_000_000, 2_000_000
-ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
 _MAX_LINES_IN_A_CELL = 50
 _HEAD_LINES, _HEAD_CHARACTERS, _FEWEST_HEAD_LINES = 1200, 500_000, 8
 _NOT_TEXT = {

@@ -59,6 +59,9 @@ class Wanted:
         return {name: place for place, cell in enumerate(cells) if cell and (name := self.named(cell))}
 
     def _named(self, cell: str) -> str | None:
+        array, _, rest = cell.partition("[")
+        if rest[:-1].isdigit() and key(array) in self._split:
+            return key(array)  # at once, since an image has a million of these
         for name in (key(cell), key(without_unit(cell))):
             if name in self._whole:
                 return name

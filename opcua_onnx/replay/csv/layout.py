@@ -93,9 +93,11 @@ def find_layout(head: list[str], signals: Sequence[Signal], form: Form) -> Layou
         widths = Counter(len(cells) for _, cells in rows[-_SAMPLED_ROWS:])
         usual = widths.most_common(1)[0][0] if widths else 0
         for index, (_, cells) in enumerate(rows[:_PREAMBLE_LINES]):
+            names = wanted.among(cells)
             if mark == " " and not (len(cells) == usual > 1 and "," not in "".join(cells)):
                 continue
-            names = wanted.among(cells)
+            if mark == " " and len(names) < 2 and is_number(" ".join(rows[-1][1])):  # one column, of 1 000 and more
+                continue
             wordy = all(cell.lower() in ("", "no") or wanted.named(cell) or _kind(cell) == "text" for cell in cells)
             wordy = wordy and bool(names or any(map(str.isalpha, "".join(cells))))
             if not wordy and (len(names) < 2 or any(map(shape, cells))):
@@ -119,6 +121,9 @@ def find_layout(head: list[str], signals: Sequence[Signal], form: Form) -> Layou
     line, header = tables[mark][index]
     if len(header) == 1 and not complete and any(mark in header[0] for mark in "\t;,|"):
         raise headless
+    if len(header) == 1 and not complete and sum(bool(wanted.named(word)) for word in header[0].split()) > 1:
+        cause = "the cells are separated by spaces, but the header and the rows differ in their number"
+        raise UnusableError(cause, "Name the date and the time apart, or save the data with commas or tabs.")
     layout = Layout(mark, line, header, tables[mark][index + 1 :])
     if len(header) == 1 and all(len(cells) == 1 for _, cells in tables[","][index:]):
         layout.delimiter = ","  # one column, and no decimal comma in sight
@@ -158,7 +163,7 @@ def _last_header(rows: list[Row], index: int, wanted: Wanted) -> int:
 
 def _long_columns(header: list[str], form: Form) -> tuple[int, int] | None:
     def column(given: str | None, usual: re.Pattern[str]) -> list[int]:
-        named = [index for index, cell in enumerate(header) if usual.fullmatch(key(without_unit(cell)))]
+        named = [index for index, cell in enumerate(header[:200]) if usual.fullmatch(key(without_unit(cell)))]
         return headings.find(given, header) if given else named
 
     tags, values = column(form.tag_column, _TAG), column(form.value_column, _VALUE)
@@ -218,7 +223,7 @@ class TimeColumns:
         return text
 
 
-def find_times(layout: Layout, used: list[int], form: Form) -> TimeColumns | None:
+def find_times(layout: Layout, used: set[int], form: Form) -> TimeColumns | None:
     header = layout.header
     if form.time_columns == ("none",):
         return None
@@ -227,8 +232,7 @@ def find_times(layout: Layout, used: list[int], form: Form) -> TimeColumns | Non
         return TimeColumns(columns, len(columns) == 1 and layout.kind(columns[0]) == "number" and not form.time_format)
     if layout.is_log:
         return TimeColumns((0,), layout.kind(0) == "number")
-    taken = set(used)
-    free = [column for column in range(len(header)) if column not in taken]
+    free = [column for column in range(len(header)) if column not in used]
     named = [column for column in free if _names_time(header[column]) and layout.kind(column)]
     if form.time_format:
         likely = sorted(free[:200], key=lambda column: column not in named)
@@ -272,13 +276,13 @@ def unread_time(layout: Layout, free: list[int]) -> tuple[int, str] | None:
     cells = layout.below[len(layout.below) // 2][1]
     for column in free[:200]:
         if cell := "".join(cells[column : column + 1]):
-            worded = re.search(r"(?<![a-z])(time|date|zeit|datum)|stamp", layout.header[column], re.I)
+            worded = re.search(r"(?<![a-z])(time|date|zeit|datum|year|jahr)|stamp", layout.header[column], re.I)
             if (worded and any(map(str.isdigit, cell))) or _LIKE_TIME.search(cell):
                 return column, cell
     return None
 
 
-def is_unit_row(layout: Layout, cells: list[str], used: list[int]) -> bool:
+def is_unit_row(layout: Layout, cells: list[str], used: set[int]) -> bool:
     """For a row without a time, between the header and the first row of data."""
     numeric = [cell for column, cell in enumerate(cells[:200]) if layout.kind(column) == "number"]
     words = sum(not means_no_value(cell) and not is_number(cell) for cell in numeric)

@@ -64,14 +64,18 @@ class SeriesSurvey:
             restarts = column.restarts > 0.9 * self._restarts and (recurs or column.restarts == column.changes)
             alternates = recurs and column.changes > 0.9 * self._steps
             blocks = recurs and column.changes <= (len(column.values) - 1) * len(self._times)
-            mixed = recurs and column.is_text and column.changes > self._steps / 4
+            mixed = alternates or (recurs and column.is_text and column.changes > self._steps / 4)
             name, (first, second, *_) = headings.argument(self._header, column.place), column.values
             cause = f"the column {quote(self._header[column.place])} holds {quote(first)} and {quote(second)}"
             where = f"--where {shlex.quote(f'{name}={first}')} replays one"
             each = f"--reset-on {shlex.quote(name)}"
-            if (alternates or mixed) and not self._is_long and None not in self._times.values():
+            if mixed and not self._is_long and None not in self._times.values():
                 each += " --sort"
-            if (restarts or alternates) if self._is_long else (restarts and alternates and remembers):
+            if (
+                (restarts or (alternates and column.is_text))
+                if self._is_long
+                else (restarts and alternates and remembers)
+            ):
                 self.line = column.line
                 remedy = f"{where}, and {each} each in turn. If they are one series, give --reset-on none."
                 raise UnusableError(f"{cause}, so the rows are of several series", remedy)

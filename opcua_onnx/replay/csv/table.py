@@ -22,7 +22,7 @@ from opcua_onnx.storage.log_format import FIXED_COLUMNS
 
 Line = tuple[int, Moment | None, list[str], str]  # its number, its time, its cells, and why none of them can be used
 
-_SURVEYED_ROWS = 300  # at least; more while something is in doubt
+_SURVEYED_ROWS, _SURVEYED_COLUMNS = 300, 1000  # at least; more while something is in doubt
 _MAX_LISTED_TAGS, _MAX_TAGS = 200, 100_000
 _SUMMARY = re.compile(
     r"((grand |sub)?totals?|sum(me)?|gesamt|average|avg|mean|mittelwert|min(imum)?|max(imum)?|count|std ?dev)\W*", re.I
@@ -80,10 +80,10 @@ class Table:
                 fixed = len(FIXED_COLUMNS) * self.is_log  # a datapoint may be named `quality` too
                 self.bound = headings.bind(self._signals, [""] * fixed + self.names[fixed:], "column")
             spans = {s: [c] if isinstance(c, int) else c for s, c in self.bound.items()}
-            self._used = [c for s, span in spans.items() if not s.is_truth for c in span]
-            self._numeric = [c for s, span in spans.items() if s.data_type is not DataType.STRING for c in span]
+            self._used = {c for s, span in spans.items() if not s.is_truth for c in span}
+            self._numeric = {c for s, span in spans.items() if s.data_type is not DataType.STRING for c in span}
             if layout.tag is not None and layout.value is not None:
-                self._used, self._numeric = [layout.tag, layout.value], [layout.value]
+                self._used, self._numeric = {layout.tag, layout.value}, {layout.value}
             self.times = find_times(layout, self._used, self._form)
             if self.is_long and not self.times:
                 raise UnusableError("each row is one tag, but no column says when", "Name the column with --time.")
@@ -300,6 +300,8 @@ class Table:
                 if not known and (early or not decimals.settled):
                     for column, cell in enumerate(cells):
                         decimals.see(number, cell, used and column in numeric)
+                        if column > _SURVEYED_COLUMNS and decimals.settled:
+                            break
                 for column, grades in self.grades.items():
                     grades.see(cells[column])
         self.names = self.names or list(tags)

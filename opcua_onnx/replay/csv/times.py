@@ -47,7 +47,7 @@ _STAMP = re.compile(
        (?:(?P=mark)(?P<second>\d\d)(?:[.,](?P<fraction>\d+)|:(?P<milli>\d{{3}}))?)?
        \ ?(?:(?P<half>[AP])\.?M\.?)?
        \ ?(?P<utc>Z|UTC|GMT)?(?:(?P<sign>[-+])(?P<hours>\d\d?):?(?P<minutes>\d\d)?)?
-       (?:\ ?[-\u2013]\ ?(?:(?:{_DATE})\ )?\d\d?:\d\d(?::\d\d)?(?:\ ?[AP]M)?)?  # the end of a period
+       (?:\ ?[-\u2013]\ ?(?:(?:{_DATE})\ )?\d\d?:\d\d(?::\d\d)?(?(half)\ ?[AP]M))?  # the end of a period
        (?:\ (?P<zone>[A-Z]{{3,4}}))?
     )?""",
     re.X | re.I,
@@ -278,7 +278,12 @@ class TimeReader:
             self.applied.add("--time-format")
             local = (time.replace(tzinfo=None) - _EPOCH) // timedelta(microseconds=1) * 1000
             offset = time.utcoffset()
-            return self._place(local, None if offset is None else int(offset.total_seconds()) * SECOND, "", series)
+            ahead = None if offset is None else int(offset.total_seconds()) * SECOND
+            if ahead is None and re.search(r"\b(UTC|GMT)\b", cell) and "%Z" in self._form.time_format:
+                ahead = 0  # strptime drops the name
+            if ahead is None and time.year == 1900:  # the format has no year, so summer time is not known
+                return _dated(local, False)
+            return self._place(local, ahead, "", series)
         if self._numeric:
             return self._read_number(cell, series)
         if not (found := _match(cell)) or (clock := _clock(found)) is None:

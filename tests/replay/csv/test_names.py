@@ -75,3 +75,8 @@ def test_another_signals_column_is_never_offered(replay, pair, header):
 
 def test_a_file_without_a_header_is_told_how_to_name_its_columns(replay):
     assert "--map 'Pressure=#2'" in replay("1 1 20.5 1.0\n1 2 21.5 2.0\n", refused=True)
+
+
+def test_spaces_separate_cells_only_where_that_is_clear(replay, window):
+    assert replay("P report\nP\n1 000\n2 000\n3 000\n", model=window).columns["W"][-1] == "[1000.0, 2000.0, 3000.0]"
+    assert "separated by spaces" in replay("Time Pressure Oil_Temp\n" + "2024-03-13 08:00 1 2\n" * 2, refused=True)

@@ -40,6 +40,7 @@ def stamps(result):
         ("t_stamp", ['"Thu Mar 14 08:00:00 UTC 2024"', "Thu Mar 14 09:01:00 CET 2024"], [], ["08:00:00Z", "08:01:00Z"]),
         ("Date", ["30 juin 2024 23:50", "01 juil. 2024 00:00"], [], ["2024-06-30T23:50:00", "2024-07-01T00:00:00"]),
         ("Date", ["1 März 2024", "1 jui 2024", "1 marraskuu 2024"], [], ["2024-03-01T00:00:00", "", ""]),
+        ("Time", ["74 2024 08 UTC"], ["--time-format", "%j %Y %H %Z", *NEW_YORK], ["2024-03-14T08:00:00Z"]),
         ("Date", ["24-Feb-13"], ["--date-order", "ymd"], ["2024-02-13T00:00:00"]),
         ("Time", ["1999999999", "4000000001"], [], ["2033-05-18T03:33:19Z", "2096-10-02T07:06:41Z"]),
         ("Time", ["45336.5"], ["--time-unit", "excel", *NEW_YORK], ["2024-02-14T17:00:00Z"]),
@@ -107,6 +108,8 @@ def test_times_that_cannot_be_placed_are_refused(replay, data, options, message)
     [
         (wide(["week 11 08:00"], "Stand"), [], "`week 11 08:00` under `Stand` looks like a time"),
         (wide(["2024-03-14,8h00"], "Day,Hour"), [], "`8h00` under `Hour` looks like a time"),
+        (wide(["2024-03-14,1:00 - 2:00 PM"], "Day,Slot"), [], "under `Slot` looks like a time"),
+        (wide(["08h00"]), ["--time-format", "%Hh%M", *NEW_YORK], "--timezone has no effect"),
         (wide(CLOCKS), ["--time-unit", "s"], "--time-unit has no effect"),
         (wide(CLOCKS), ["--date-order", "dmy"], "--date-order has no effect"),
         (wide(["10:00"]), NEW_YORK, "--timezone has no effect"),
