@@ -55,7 +55,7 @@ async def visiting(endpoint: str | None, path: Path, user: str | None, mode: str
             raise click.BadParameter(
                 "give a URL like opc.tcp://plc1:4840, or the name of a configured PLC", param_hint="ENDPOINT"
             ) from None
-        target = Target(place, mode, user, password)
+        target = Target(place, mode, user, password, accept_expired=bool(plc and plc.security.accept_expired))
     try:
         async with connect(target, lambda: make_credentials(config) if config else None) as connection:
             yield connection

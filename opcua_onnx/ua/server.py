@@ -44,7 +44,8 @@ def build_server(
     security = Security()
     if settings.security:
         anonymous = Role.__members__.get(settings.security.anonymous.upper())
-        security = Security([MODES[mode] for mode in settings.security.modes], anonymous, credentials)
+        modes = [MODES[mode] for mode in settings.security.modes]
+        security = Security(modes, anonymous, credentials, settings.security.accept_expired)
     product = Product(
         name="opcua-onnx",
         uri="urn:opcua-onnx",

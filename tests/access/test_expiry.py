@@ -1,31 +1,15 @@
 """Peers' certificates that end, and one that spells out CA:FALSE."""
 
-import functools
-
 import pytest
 from cryptography import x509
-from cryptography.hazmat.primitives import hashes
 
 from opcua_onnx.access.certificates import extensions_of
 from opcua_onnx.access.trust import TrustList, UntrustedError
-from tests.support.secured import Party, login, party, put, trust
+from tests.support.secured import login, party, put, secure, spelt_out, trust
+from tests.support.waiting import until
 
 ROOT = party("root", ca=True)
 EXPIRED = party("old panel", days=(-9, -1))
-
-
-@functools.cache
-def spelt_out(constraints="3003010100", critical=True):
-    model = party("drive")
-    old = model.certificate
-    dates = old.not_valid_before_utc, old.not_valid_after_utc
-    builder = x509.CertificateBuilder(old.issuer, old.subject, old.public_key(), 7, *dates)
-    for each in old.extensions:
-        if each.oid == x509.BasicConstraints.oid:
-            builder = builder.add_extension(x509.UnrecognizedExtension(each.oid, bytes.fromhex(constraints)), critical)
-        else:
-            builder = builder.add_extension(each.value, each.critical)
-    return Party(builder.sign(model.key, hashes.SHA256()), model.key, model.uri)
 
 
 @pytest.mark.parametrize(("constraints", "critical"), [("3003010100", True), ("3006010100020100", False)])
@@ -92,3 +76,16 @@ def test_accept_expired_holds_only_for_the_end_of_a_pinned_certificate(data_dir)
     ):
         with pytest.raises(UntrustedError, match=cause):
             trust_list.admit(who.der, accept_expired=True)
+
+
+async def test_with_accept_expired_a_pinned_client_logs_in_and_stays_when_the_trust_list_changes(
+    serve, models, tmp_path, data_dir, wire
+):
+    settings = secure(tmp_path)
+    settings["security"]["acceptExpired"] = True
+    trust(data_dir, EXPIRED)
+    served = await serve(models, server=settings)
+    kept, withdrawn = [await (await wire(served, who=who)).login() for who in (EXPIRED, party("client"))]
+    trust(data_dir, party("client")).unlink()
+    await until(lambda: withdrawn.protocol.is_closed)
+    assert await kept.read("M.Quality") == 0

@@ -85,6 +85,21 @@ def party(name, issuer=None, ca=False, days=(-1, 365), bits=2048, key=None):
     return Party(builder.sign(signer, hashes.SHA256()), private, uri)
 
 
+@functools.cache
+def spelt_out(constraints="3003010100", critical=True):
+    """An application whose BasicConstraints has CA:FALSE, which DER would leave out."""
+    model = party("drive")
+    old = model.certificate
+    dates = old.not_valid_before_utc, old.not_valid_after_utc
+    builder = x509.CertificateBuilder(old.issuer, old.subject, old.public_key(), 7, *dates)
+    for each in old.extensions:
+        if each.oid == x509.BasicConstraints.oid:
+            builder = builder.add_extension(x509.UnrecognizedExtension(each.oid, bytes.fromhex(constraints)), critical)
+        else:
+            builder = builder.add_extension(each.value, each.critical)
+    return Party(builder.sign(model.key, hashes.SHA256()), model.key, model.uri)
+
+
 def the_server():
     return party("server", key="server")
 

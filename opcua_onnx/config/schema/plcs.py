@@ -17,6 +17,8 @@ class PlcSecurity(Section):
     user: Name | None = None
     password_env: Name | None = None
     """The environment variable that holds the password."""
+    accept_expired: bool = False
+    """Accept an expired certificate that is itself in pki/trusted/."""
 
     @property
     def needs_certificate(self) -> bool:

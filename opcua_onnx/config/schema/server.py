@@ -41,6 +41,8 @@ class Security(Section):
     modes: Annotated[tuple[Annotated[Mode, choice(Mode)], ...], Field(min_length=1)] = (Mode.SIGN_AND_ENCRYPT,)
     anonymous: Annotated[Anonymous, choice(Anonymous)] = Anonymous.NONE
     """The role of a client that gives no user name."""
+    accept_expired: bool = False
+    """Accept an expired certificate that is itself in pki/trusted/."""
 
 
 class Web(Section):

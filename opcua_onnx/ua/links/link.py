@@ -42,7 +42,12 @@ def _by_model(links: Mapping[str, str]) -> dict[str, dict[str, str]]:
 def target_of(settings: schema.Plc) -> Target:
     security = settings.security
     return Target(
-        settings.endpoint, security.mode, security.user, os.environ.get(security.password_env or ""), settings.timeout
+        settings.endpoint,
+        security.mode,
+        security.user,
+        os.environ.get(security.password_env or ""),
+        settings.timeout,
+        security.accept_expired,
     )
 
 
