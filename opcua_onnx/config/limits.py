@@ -9,9 +9,11 @@ MAX_DEPTH = 50
 MAX_ANCHORS = 100_000
 MAX_ENTRIES = 10_000  # under `models`, and under `plcs`
 MAX_COLUMNS = 1_000  # that one entry uses
-MAX_VALUES = 1_500_000  # keys and values, with aliases and `forEach` written out; a list or a mapping adds two
+MAX_TYPED_VALUES = 1_000_000  # keys and values in the file; a list or a mapping counts as two
+MAX_VALUES = 1_500_000  # the same, with aliases and `forEach` written out
 MAX_CHARACTERS = 50_000_000  # in all of those
 
+USE_FOR_EACH = "Check that it is the right file. With `forEach`, similar models need only one entry."
 SPLIT = "Check for aliases or lists that multiply, or spread the models over several servers."
 
 
@@ -38,6 +40,5 @@ def read_limited(path: Path) -> bytes:
     with path.open("rb") as file:
         data = file.read(MAX_FILE_BYTES + 1)
     if len(data) > MAX_FILE_BYTES:
-        remedy = "Check that it is the right file. With `forEach`, similar models need only one entry."
-        raise TooLargeError(f"{path.name} is larger than {MAX_FILE_BYTES // 10**6} MB", remedy)
+        raise TooLargeError(f"{path.name} is larger than {MAX_FILE_BYTES // 10**6} MB", USE_FOR_EACH)
     return data

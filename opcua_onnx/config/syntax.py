@@ -3,13 +3,23 @@
 The tree is built from libyaml's events: its own composer recurses in C, and counts nothing.
 """
 
+import itertools
 import re
 from typing import Any
 
 import yaml
 
 from opcua_onnx.config.faults import Place, UnusableError
-from opcua_onnx.config.limits import MAX_ANCHORS, MAX_CHARACTERS, MAX_DEPTH, MAX_VALUES, Budget, TooLargeError
+from opcua_onnx.config.limits import (
+    MAX_ANCHORS,
+    MAX_CHARACTERS,
+    MAX_DEPTH,
+    MAX_TYPED_VALUES,
+    MAX_VALUES,
+    USE_FOR_EACH,
+    Budget,
+    TooLargeError,
+)
 
 # The content, its line, and a flag. For text, that says it has no quotes. For a list, that it holds the keys and
 # values of a mapping in turn. An alias is its anchor's own tuple.
@@ -50,7 +60,7 @@ def _tree(parser: Any, budget: Budget) -> Node | None:
     around: list[tuple[list[Node], str | None, int, int]] = []  # of each open collection
     anchors: dict[str, tuple[Node, int, int] | None] = {}  # with its values and characters; None while it is open
     line = values = characters = 0
-    for event in iter(parser.get_event, None):
+    for event in itertools.islice(iter(parser.get_event, None), MAX_TYPED_VALUES):
         kind, line = type(event), event.start_mark.line + 1
         if kind is yaml.ScalarEvent:
             text = event.value
@@ -85,6 +95,8 @@ def _tree(parser: Any, budget: Budget) -> Node | None:
         budget.spend(values, characters)
     except TooLargeError as error:
         raise NotYamlError(line, error.cause, error.remedy) from None
+    if parser.get_event():
+        raise NotYamlError(line, f"the file has more than {MAX_TYPED_VALUES:,} keys and values", USE_FOR_EACH)
     return items[0] if items else None
 
 

@@ -42,7 +42,7 @@ def absurd_files():
         "merges": (aliases("{k: x}", "{<<: [%s]}", 11, 10), "1,500,000 keys and values"),
         "aliased text": (aliases(long, "[%s]", 5, 10), "50,000,000 characters"),
         "large": ("- x\n" * 12_500_000, "larger than 20 MB"),
-        "many values": ("a: [" + "x," * 9_000_000 + "]", "1,500,000 keys and values"),
+        "many values": ("a: [" + "x," * 9_000_000 + "]", "1,000,000 keys and values"),
         "deep": ("a: " + "[" * 1_000_000, "nested too deeply"),
         "deep aliases": (aliases("x", "[%s]", 1000, 1), "nested too deeply"),
         "rows": (fleet("rows.csv"), "more than 10,000 rows"),
