@@ -61,6 +61,12 @@ def test_every_common_encoding_and_line_end_gives_the_same(read, mark, encoding,
     assert (point.name, point.unit, point.line()) == ("Öltemperatur", "°C", 5)
 
 
+@pytest.mark.parametrize(("encoding", "warned"), [("gbk", True), ("utf-8", False), ("utf-16", False)])
+def test_a_file_that_is_not_unicode_gets_a_warning(read, encoding, warned):
+    warnings = read(SAMPLE.replace("Öltemperatur", "温度").encode(encoding)).report.warnings
+    assert any("Windows-1252" in each.cause and "UTF-8" in each.remedy for each in warnings) == warned
+
+
 def test_names_that_yaml_would_take_for_other_things_stay_text(model):
     names = ["NO", "on", "010", "1e3", "null", "1.10", "2024-01-02", "12:30", "3rd Floor.Room 301.Pressure"]
     points = model(inputs=f"dataPoints: [{', '.join(names)}]").inputs[0].data_points
