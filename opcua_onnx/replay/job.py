@@ -163,6 +163,7 @@ def _load(job: Job, config: Config, notes: Notes) -> tuple[str, schema.Model, li
     if not names or name in config.invalid:
         config.report.raise_faults()
     if name not in config.models:
+        config.report.of_model(name).raise_faults()
         cause = f"{config.path} has no model `{name}`" if name else f"{config.path} has several models"
         raise _misuse("--model", cause, suggest(name, names))
     settings = config.models[name]

@@ -170,3 +170,11 @@ async def test_reload_reads_the_models_own_row_again(serve, tmp_path):
 def test_a_list_that_cannot_be_read_is_a_fault_of_each_model_that_it_could_have_made(load):
     report = load(FLEET, "").report
     assert [len(report.of_model(name).faults) for name in ("Pump1", "Fan1")] == [1, 0]
+
+
+def test_replay_names_a_list_that_cannot_be_read(load, tmp_path):
+    config = load(FLEET + "  Fan: {file: m.onnx, inputs: [{dataPoints: [A]}], outputs: [X]}\n", "")
+    (tmp_path / "data.csv").write_text("A\n1\n")
+    arguments = [tmp_path / "data.csv", "-c", config.path, "--model", "Pump1", "--out", tmp_path / "out.csv"]
+    result = CliRunner().invoke(main, ["replay", *map(str, arguments)])
+    assert (result.exit_code, "pumps.csv has no rows" in result.stderr) == (2, True)
