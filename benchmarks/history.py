@@ -5,22 +5,28 @@ python -m benchmarks.history [cpu] [size] [month] [kill]
 
 import asyncio
 import contextlib
+import os
 import random
-import sqlite3
 import sys
 import tempfile
 import time
 from pathlib import Path
 
+from asyncua import ua
+from asyncua.ua.ua_binary import Primitives
+
 from benchmarks.processes import cpu_seconds, megabytes
+from opcua_onnx.app import serving, settle_memory
+from opcua_onnx.cli.process import new_event_loop
+from opcua_onnx.config.loader import load_config
 from opcua_onnx.storage.history.database import Key, history_file, open_to_write, settle
 from opcua_onnx.storage.history.reading import reading
 from opcua_onnx.storage.history.spans import Batch
 from opcua_onnx.storage.history.store import Store
 from opcua_onnx.storage.history.trends import trend
 from tests.support import graphs
-from tests.support.clients import visit
-from tests.support.history import ERROR_CODE, SECOND, X, history_read, moment
+from tests.support.clients import node_id, visit
+from tests.support.history import ERROR_CODE, SECOND, X, moment
 from tests.support.servers import serve_as_command, write_config
 
 DAY = 86400
@@ -90,10 +96,42 @@ def fill_month(file, now):
             settle(database)
 
 
-async def missed(visitor, work):
-    before, start = await visitor.value("M.Diagnostics.MissedCollectCount"), time.monotonic()
-    await work
-    return await visitor.value("M.Diagnostics.MissedCollectCount") - before, time.monotonic() - start
+@contextlib.asynccontextmanager
+async def watched(folder, keep, what):
+    """A server in this process. On a busy machine ticks are missed anyway, but the loop's CPU time still tells."""
+    path, url = site(folder, ["M"], "100ms", {"keep": keep})
+    longest = 0
+
+    async def watch():
+        nonlocal longest
+        while True:
+            before = time.thread_time()
+            await asyncio.sleep(0.001)
+            longest = max(longest, time.thread_time() - before)
+
+    async with serving(load_config(path)) as app, visit(url) as visitor:
+        settle_memory()
+        missed = app.plant.runners["M"].publisher.missed_count
+        watching, before, start = asyncio.create_task(watch()), missed.value, time.process_time()
+        yield visitor
+        watching.cancel()
+        print(f"{what}: {time.process_time() - start:.1f} s of CPU")
+        report("  the longest that the loop worked between two turns of a 1 ms timer", longest * 1000, "ms", 100)
+        report("  missed by a 100 ms timer", missed.value - before, "ticks", 0)
+
+
+async def read_page(visitor, until, point):
+    """How many values came, and the continuation point. Decoding them would take ten times as long as serving them."""
+    details = ua.ReadRawModifiedDetails(False, moment(0), moment(until), 0, False)
+    node = ua.HistoryReadValueId(node_id("M.Outputs.X"), ContinuationPoint=point)
+    request = ua.HistoryReadRequest(
+        Parameters=ua.HistoryReadParameters(details, ua.TimestampsToReturn.Both, False, [node])
+    )
+    data = await visitor.client.uaclient.session._send_request(request)
+    data.skip(4 + 24 + 4 + 4)  # the type, the header, the number of results and the status
+    point = Primitives.ByteString.unpack(data)
+    data.skip(4 + 1 + 4)  # the head of the HistoryData
+    return Primitives.Int32.unpack(data), point
 
 
 async def month(folder):
@@ -106,34 +144,17 @@ async def month(folder):
         report(f"a trend of {label}", time.perf_counter() - start, "s", 1)
         assert seconds < DAY or max(bucket.high or 0 for bucket in buckets) > 90
 
-    path, url = site(folder, ["M"], "100ms", {"keep": "31d"})
-    async with serve_as_command(path) as server, visit(url) as visitor:
-        memory, count = [megabytes(server.pid)], 0
+    async with watched(folder, "31d", "a HistoryRead of those 30 days") as visitor:
+        memory, count, point = [megabytes(os.getpid())], 0, None
+        while point or not count:
+            values, point = await read_page(visitor, now, point)
+            count += values
+            memory.append(megabytes(os.getpid()))
+    print(f"  {count:,} values; memory went from {memory[0]:.0f} MB to at most {max(memory):.0f} MB")
 
-        async def read_all():
-            nonlocal count
-            point = None
-            while point or not count:
-                result = await history_read(visitor, "M.Outputs.X", moment(0), moment(now), point=point)
-                count, point = count + len(result.HistoryData.DataValues), result.ContinuationPoint
-                memory.append(megabytes(server.pid))
-
-        before = cpu_seconds(server.pid)
-        ticks, seconds = await missed(visitor, read_all())
-        print(f"HistoryRead of {count:,} values: {seconds:.0f} s; server CPU {cpu_seconds(server.pid) - before:.0f} s")
-        print(f"the server's memory meanwhile: {memory[0]:.0f} MB, at most {max(memory):.0f} MB")
-        report("missed by a 100 ms timer during that read", ticks, "ticks", 0)
-
-    async def dropped():
-        with contextlib.closing(sqlite3.connect(file)) as database:
-            while database.execute("PRAGMA page_count").fetchone()[0] > 1500:
-                await asyncio.sleep(0.1)
-
-    path, url = site(folder, ["M"], "100ms", {"keep": "1d"})
-    async with serve_as_command(path), visit(url) as visitor:
-        await dropped()
-        ticks = await visitor.value("M.Diagnostics.MissedCollectCount")
-        report("missed while 29 days were dropped", ticks, "ticks", 0)
+    async with watched(folder, "1d", "dropping 29 of them"):
+        while file.stat().st_size > 10**7:
+            await asyncio.sleep(0.1)
 
 
 async def kill(folder):
@@ -152,5 +173,5 @@ async def kill(folder):
 if __name__ == "__main__":
     parts = {part.__name__: part for part in (cpu, size, month, kill)}
     for name in sys.argv[1:] or parts:
-        with tempfile.TemporaryDirectory() as scratch:
-            asyncio.run(parts[name](Path(scratch)))
+        with tempfile.TemporaryDirectory() as scratch, asyncio.Runner(loop_factory=new_event_loop) as runner:
+            runner.run(parts[name](Path(scratch)))

@@ -190,7 +190,8 @@ class Recorder:
             warning = warning or "History has a gap, since values came faster than the disk took them."
         if warning != self.warning:
             self.warning = warning
-            log.log(logging.WARNING if warning else logging.INFO, "%s", warning or "History is being recorded.")
+            if not warning:  # each model logs its Warning, but not the end of it
+                log.info("the history is in order again")
             self.on_warning.notify(warning)
 
     def _work(self, loop: asyncio.AbstractEventLoop) -> None:

@@ -10,8 +10,12 @@ SHARE_DROPPED = 0.03  # of the stored time, whenever the file is full
 LOG_BYTES = 32_000_000  # room for the write-ahead log, within `maxBytes`
 
 
-def is_full(database: sqlite3.Connection, max_bytes: int) -> bool:
-    return _pages(database, "page_count") * PAGE > max_bytes - min(max_bytes // 3, LOG_BYTES)
+def size(database: sqlite3.Connection) -> int:
+    return _pages(database, "page_count") * PAGE
+
+
+def allowed_size(max_bytes: int) -> int:
+    return max_bytes - min(max_bytes // 3, LOG_BYTES)
 
 
 def drop_expired(database: sqlite3.Connection, now: int) -> Iterator[None]:

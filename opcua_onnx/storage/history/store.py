@@ -1,7 +1,9 @@
 """The writing side of the history file: it writes batches, keeps to the limits, and outlives any fault of the file."""
 
 import contextlib
+import math
 import os
+import shutil
 import sqlite3
 from collections.abc import Iterator
 from pathlib import Path
@@ -14,6 +16,8 @@ from opcua_onnx.storage.log_format import iso_time
 
 MAX_DAMAGED_FILES = 3
 MAX_RECENT = 50_000  # samples; every read goes through all of them
+SPARE_DISK = 64_000_000  # bytes left to others, and to the store itself: even dropping needs room
+MIN_SIZE = 1_000_000
 
 _FAULTS = (sqlite3.Error, OSError, HistoryError)
 
@@ -30,18 +34,18 @@ class Store:
         self._chore: Iterator[None] | None = None
         self._now = self._recent = self._settled = self._expired = 0
         self._write_fault = self._chore_fault = ""
+        self._held_at = math.inf  # its size when the disk became nearly full
 
     def write(self, batch: Batch) -> None:
         self._now = batch.until // 1000
         try:
-            database = self._open()
-            self._recent += self._spans.write(database, batch)
+            self._recent += self._spans.write(self._open(), batch)
             self._write_fault = ""
         except _FAULTS as error:
             self._spans.lose(batch)
             self._write_fault = self._meet(error)
-        else:
-            self._chore = self._chore or self._chores(database)
+        if self._database:
+            self._chore = self._chore or self._chores(self._database)
 
     def tidy(self) -> bool:
         """Do one short step of filing and dropping. False when there is none left until the next `write`."""
@@ -93,6 +97,8 @@ class Store:
             found.append(f"History {state}: {self.path}: {fault}. Check the disk, and the rights to dataDir.")
         elif (resumes := max(self._spans.waits_until.values(), default=0)) > self._now + 2 * SECOND:
             found.append(f"History pauses until {iso_time(resumes * 1000)[:19]}Z, since the clock has gone back.")
+        elif self._held_at < math.inf:
+            found.append(f"History drops its oldest early, since the disk of {self.path} is nearly full.")
         if damaged := self._damaged_files():
             found.append(f"A damaged history file was kept as {damaged[-1]}. Move or delete it.")
         return " ".join(found)
@@ -120,8 +126,13 @@ class Store:
         if abs(self._now - self._expired) >= self._expire_every:
             self._expired = self._now
             yield from retention.drop_expired(database, self._now)
+        size, free = retention.size(database), shutil.disk_usage(self.path.parent).free
+        if free < SPARE_DISK and self._held_at == math.inf:
+            self._held_at = max(size, MIN_SIZE)
+        elif free > SPARE_DISK + size / 5:  # more than its own dropping frees
+            self._held_at = math.inf
         for _ in range(10):
-            if not retention.is_full(database, self._max_bytes):
+            if retention.size(database) <= min(retention.allowed_size(self._max_bytes), self._held_at):
                 break
             yield from retention.make_room(database)
 

@@ -5,6 +5,7 @@ import csv
 import signal
 import threading
 import time
+import weakref
 
 import pytest
 from asyncua import ua
@@ -92,7 +93,9 @@ async def test_a_removed_model_is_bad_until_it_is_added_again(serve, doubler):
     plant = served.app.plant
     settings, loaded = plant.runners["M"].settings, plant.runners["M"].loaded
     await cycle(served, 1.0)
+    removed = weakref.ref(plant.runners["M"])
     plant.remove("M")
+    assert removed() is None
     plant.add("M", settings, loaded)
     await cycle(served, 2.0)
     assert await stored(served, "M.Outputs.X") == [WAITING, 2.0, "BadInvalidState", DOWN, WAITING, 4.0]

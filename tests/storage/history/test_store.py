@@ -3,6 +3,7 @@
 import contextlib
 import random
 import sqlite3
+import types
 
 import pytest
 
@@ -136,6 +137,20 @@ def test_the_oldest_goes_to_keep_the_folder_within_max_bytes(path):
     assert (
         times[-1] == 99.99 and len(times) > 2500 and times[1:] == [n / 100 for n in range(10_001 - len(times), 10_000)]
     )
+
+
+def test_on_a_disk_that_is_nearly_full_the_file_stops_growing_and_keeps_the_newest(path, monkeypatch):
+    tape, disk = Tape(path), types.SimpleNamespace(free=10**9)
+    monkeypatch.setattr(store.shutil, "disk_usage", lambda _: disk)
+    monkeypatch.setattr(store, "MIN_SIZE", 0)
+    for minute in range(40):
+        disk.free = 10**9 if minute < 20 else 10**6
+        tape.write(60 * minute + 60, *((60 * minute + n / 5, n / 7) for n in range(300)))
+    times = [time for time, _ in tape.read()]
+    assert "nearly full" in tape.store.warning() and 900 < times[0] < 1500 and times[-1] == 2399.8
+    disk.free = 10**9
+    tape.write(2401)
+    assert tape.store.warning() == ""
 
 
 def test_two_servers_share_the_file_and_each_keeps_its_own_time(path):
