@@ -3,6 +3,7 @@
 import asyncio
 import dataclasses
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -27,15 +28,23 @@ def browse(endpoint: str, max_nodes: int, user: str | None, mode: str | None, pa
     walked = asyncio.run(walk())
     found = [each for each in walked if each]
     if as_json:
-        print_json(list(map(dataclasses.asdict, found)))
+        print_json([dataclasses.asdict(each, dict_factory=_without_empty_parts) for each in found])
     else:
-        # The address comes last and in YAML's quotes, so that it can be copied whole.
-        rows = [
-            (f.path, f.type, "rw" if f.writable else "r", f.value, "'" + f.address.replace("'", "''") + "'")
-            for f in found
-        ]
+        listed = [part for whole in found for part in (whole, *whole.parts)]
+        # The address comes last, so that it can be copied whole.
+        rows = [(f.path, f.type, "rw" if f.writable else "r", f.value, _as_yaml(f.address)) for f in listed]
         screen = console()
         screen.width = 10_000
         screen.print(table(["Variable", "Type", "Access", "Value", "Address"], rows))
     if len(found) < len(walked):
         click.echo(f"warning: stopped after {max_nodes:,} nodes; raise --max-nodes to see the rest", err=True)
+
+
+def _without_empty_parts(fields: list[tuple[str, Any]]) -> dict[str, Any]:
+    return {key: value for key, value in fields if value != ()}
+
+
+def _as_yaml(value: str | int | dict[str, str | int]) -> str:
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{key}: {_as_yaml(each)}" for key, each in value.items()) + "}"
+    return str(value) if isinstance(value, int) else "'" + value.replace("'", "''") + "'"

@@ -15,7 +15,8 @@ from opcua_onnx.config.fields import address
 from opcua_onnx.config.schema import Mode
 from opcua_onnx.config.wiring import check_login
 from opcua_onnx.system.logs import start_logging
-from opcua_onnx.ua.client.connection import Connection, PeerError, Target, connect
+from opcua_onnx.ua.client.connection import Connection, connect
+from opcua_onnx.ua.client.peer import PeerError, Target
 from opcua_onnx.ua.links.link import target_of
 
 PASSWORD_VARIABLE = "OPCUA_ONNX_PASSWORD"

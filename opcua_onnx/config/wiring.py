@@ -109,12 +109,18 @@ def _check_chains(config: Config) -> None:
         config.report.fault(follows[cycle[1]][cycle[0]], f"the models form a cycle: {' -> '.join(cycle)}", remedy)
 
 
-def _check_address(text: str, place: Place, config: Config) -> None:
+def _check_address(address: schema.NodePart, place: Place, config: Config, written: bool = False) -> None:
     try:
-        parse_address(text)
+        parse_address(address.node)
     except ValueError:
         remedy = "Write it like ns=3;i=17 or nsu=URI;s=Name. `opcua-onnx browse` lists a PLC's addresses."
-        config.report.fault(place, f"`{text}` is not the address of a node", remedy)
+        config.report.fault(place, f"`{address.node}` is not the address of a node", remedy)
+    if address.member is not None and address.index is not None:
+        remedy = "Keep `index` for an element of an array, or `member` for a member of a structure."
+        config.report.fault(place, "an address has both `index` and `member`", remedy)
+    elif address.member is not None and written:
+        cause = f"{address} cannot be written: only the whole structure could, over what the PLC has put there"
+        config.report.fault(place, cause, "Give the member's own NodeId if it has one, or use a tag of its own.")
 
 
 def check_login(name: str, security: schema.PlcSecurity, report: Report) -> None:
@@ -176,23 +182,27 @@ def _check_reads(name: str, plc: schema.Plc, config: Config, followed: dict[str,
 def _check_shared_tags(config: Config) -> None:
     """A tag that is written serves nothing else. Only a connection can tell of `ns=` beside `nsu=`, or of two hosts."""
 
-    def identify(plc: schema.Plc, text: str) -> object:
+    def identify(plc: schema.Plc, address: schema.NodePart) -> object:
         try:
-            namespace, identifier = parse_address(text)
+            namespace, identifier = parse_address(address.node)
         except ValueError:
             return object()  # that fault has been reported
         return plc.endpoint.host.lower(), plc.endpoint.port, 0 if namespace == _NAMESPACE_0 else namespace, identifier
 
-    users: dict[object, str] = {}
+    users: dict[object, dict[int | None, str]] = {}  # of each node, by the element; None is the whole
     for name, plc in config.plcs.items():
         watched = {path: address for path, address in plc.read.items() if ".Commands." in path}
         watched |= {"the heartbeat": plc.heartbeat.node} if plc.heartbeat else {}
-        users |= {identify(plc, address): f"{path} on {name}" for path, address in watched.items()}
+        for path, address in watched.items():
+            users.setdefault(identify(plc, address), {})[address.index] = f"{path} on {name}"
     for name, plc in config.plcs.items():
         for path, address in plc.write.items():
-            if (user := users.setdefault(identify(plc, address), f"{path} on {name}")) != f"{path} on {name}":
+            parts = users.setdefault(identify(plc, address), {})
+            overlapping = list(parts) if address.index is None else [address.index, None]
+            if user := next(filter(None, map(parts.get, overlapping)), None):
                 cause = f"{address} is already linked to {user}"
                 config.report.fault(plc.places("write")[path], cause, "Give each its own tag.")
+            parts.setdefault(address.index, f"{path} on {name}")
 
 
 def _check_writes(name: str, plc: schema.Plc, config: Config) -> None:
@@ -200,7 +210,7 @@ def _check_writes(name: str, plc: schema.Plc, config: Config) -> None:
     members: dict[str, dict[str, Place]] = {}
     for path, address in plc.write.items():
         model_name, _, member = path.partition(".")
-        _check_address(address, places[path], config)
+        _check_address(address, places[path], config, written=True)
         if model := _known_model(model_name, places[path], config):
             members.setdefault(model_name, {})[member] = places[path]
             choices = [f"{model_name}.{each}" for each in (*(f"Outputs.{o.name}" for o in model.outputs), *WRITABLE)]

@@ -20,6 +20,7 @@ async function main() {
     securityModes: [opcua.MessageSecurityMode[options.mode ?? "None"]],
     allowAnonymous: !options.password,
     userManager: { isValidUser: (name, password) => name === "ml" && password === options.password },
+    nodeset_filename: [opcua.nodesets.standard, ...(options.parts ? [`${__dirname}/plc_types.xml`] : [])],
     serverCapabilities: { operationLimits: { maxNodesPerRead: 3, maxNodesPerWrite: 2 } },
   });
   await server.initialize();
@@ -47,6 +48,20 @@ async function main() {
       return StatusCodes.Good;
     };
   }
+  if (options.parts) {
+    const add = (name, dataType, value, more) =>
+      (nodes[name] = namespace.addVariable({
+        organizedBy: space.rootFolder.objects, browseName: name, nodeId: `s="DB1"."${name}"`, dataType, value, ...more,
+      }));
+    for (const [name, values] of Object.entries({ Levels: [1.5, 2.5, 3.5], Scores: [-1, -1, -1] })) {
+      const value = { dataType: DataType.Float, arrayType: opcua.VariantArrayType.Array, value: values };
+      add(name, "Float", new opcua.Variant(value), { valueRank: 1, arrayDimensions: [3] });
+    }
+    const type = space.findDataType("Pump", space.getNamespaceIndex("urn:test:types"));
+    const motor = { current: 7.25, phases: [1, 2, 3], speed: -1450 };
+    const pump = space.constructExtensionObject(type, { name: "P-101", motor, running: true });
+    add("Pump", type.nodeId, new opcua.Variant({ dataType: DataType.ExtensionObject, value: pump }));
+  }
   let running = true;
   setInterval(() => running && set("Beat", (get("Beat") + 1) % 30000), 10);
 
@@ -68,6 +83,7 @@ async function main() {
     handshakes,
     set: (values) => Object.entries(values).forEach(([name, value]) => set(name, value)),
     get: (names) => names.map(get),
+    getArray: (name) => Array.from(get(name)),
     run: (on) => void (running = on),
     takeWrites: () => writes.splice(0),
   };

@@ -4,26 +4,25 @@ import asyncio
 import contextlib
 import functools
 
+import numpy as np
 from asyncua import ua
 
-from opcua_onnx.ua.client.connection import PeerError
+from opcua_onnx.ua.client.operations import Item
+from opcua_onnx.ua.client.peer import PeerError
+from opcua_onnx.ua.stack.encoding import binary
 
 _IDS = ua.AttributeIds
 
 
-@functools.lru_cache(1000)
-def _data_value(value, kind, status_code=0):
-    variant = ua.Variant(list(value) if isinstance(value, tuple) else value, ua.VariantType[kind])
-    return ua.DataValue(variant, ua.StatusCode(status_code))
-
-
-@functools.cache
-def _attribute(attribute, kind, is_array):
+def _variant(tag, attribute):
+    kind, is_array = ua.VariantType[tag.kind].value, isinstance(tag.value, tuple)
+    if attribute == _IDS.Value:
+        return (kind, np.array(tag.value), (len(tag.value),)) if is_array else (kind, tag.value, None)
     if attribute == _IDS.DataType:
-        return _data_value(ua.NodeId(ua.VariantType[kind].value), "NodeId")
+        return binary.NODE_ID, ua.NodeId(kind), None
     if attribute == _IDS.ValueRank:
-        return _data_value(1 if is_array else -1, "Int32")
-    return _data_value(None, "Null") if attribute == _IDS.ArrayDimensions else _data_value(3, "Byte")
+        return binary.INT32, 1 if is_array else -1, None
+    return (binary.NULL, None, None) if attribute == _IDS.ArrayDimensions else (binary.BYTE, 3, None)
 
 
 class Connection:
@@ -35,22 +34,32 @@ class Connection:
     def __init__(self, plc, timeout):
         self._plc, self._timeout = plc, timeout
         self.namespaces = ["http://opcfoundation.org/UA/", "urn:server", "urn:plc"]
+        self._items = functools.cache(Item)
 
     def node_id(self, address):
         return ua.NodeId(address.identifier, 2)
 
-    async def read(self, nodes, attribute=_IDS.Value):
+    def item(self, node, index=None):
+        return self._items(node, index)
+
+    async def register(self, items):
+        pass
+
+    async def read_items(self, groups):
         await self._send()
-        tags = [self._plc.read(node.Identifier) for node in nodes]
+        tags = {item: self._plc.read(item.node.Identifier) for group in groups for item in group}
         await self._plc.delay()
-        if attribute != _IDS.Value:
-            return [_attribute(attribute, tag.kind, isinstance(tag.value, tuple)) for tag in tags]
-        self._plc.answered({node.Identifier: tag for node, tag in zip(nodes, tags, strict=True)})
-        return [_data_value(tag.value, tag.kind, tag.status_code) for tag in tags]
+        values = {item: tag for item, tag in tags.items() if item.attribute == _IDS.Value}
+        self._plc.answered({item.node.Identifier: tag for item, tag in values.items()})
+        readings = {
+            item: (_variant(tag, item.attribute), tag.status_code if item in values else 0, None)
+            for item, tag in tags.items()
+        }
+        return [readings] * len(groups)
 
     async def write(self, values):
         await self._send()
-        statuses = [self._plc.write(node.Identifier, variant.Value) for node, variant in values]
+        statuses = [self._plc.write(item.node.Identifier, value) for item, (_, value, _) in values]
         await self._plc.delay()
         return statuses
 
@@ -67,7 +76,7 @@ class Connection:
 
 
 @contextlib.asynccontextmanager
-async def connect(target, get_credentials):
+async def connect(target, get_credentials, account):
     connection = Connection(asyncio.get_running_loop().plc, target.timeout)
     await connection.check_namespaces()
     yield connection

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from opcua_onnx.loading import probe
-from opcua_onnx.ua.links import link
+from opcua_onnx.ua.links import link, polling
 from tests.support import graphs
 from tests.support.plcs import NodePlc, QuickPlc
 
@@ -24,8 +24,9 @@ def quick_probe(monkeypatch):
 
 @pytest.fixture
 def _short_pauses(monkeypatch):
-    for name in ("REFRESH_SECONDS", "RECONCILE_SECONDS", "LONGEST_RETRY"):
+    for name in ("RECONCILE_SECONDS", "LONGEST_RETRY"):
         monkeypatch.setattr(link, name, 0.1)
+    monkeypatch.setattr(polling, "REFRESH_SECONDS", 0.1)
 
 
 @pytest.fixture(scope="session")

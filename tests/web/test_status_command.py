@@ -8,7 +8,7 @@ from click.testing import CliRunner
 
 from opcua_onnx.access.trust import TrustList, UntrustedError
 from opcua_onnx.cli import main, peers
-from opcua_onnx.ua.client.connection import PeerError
+from opcua_onnx.ua.client.peer import PeerError
 from tests.support import graphs
 from tests.support.plcs import QuickPlc, link
 from tests.support.secured import PASSWORD, party, secure

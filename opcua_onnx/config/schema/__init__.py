@@ -8,7 +8,7 @@ from opcua_onnx.config.schema.formulas import Scaler
 from opcua_onnx.config.schema.inputs import Datapoint, Input, Layout
 from opcua_onnx.config.schema.model import Logger, Model
 from opcua_onnx.config.schema.outputs import Output
-from opcua_onnx.config.schema.plcs import Heartbeat, Link, Plc, PlcSecurity
+from opcua_onnx.config.schema.plcs import Heartbeat, Link, NodePart, Plc, PlcAddress, PlcSecurity
 from opcua_onnx.config.schema.root import Document
 from opcua_onnx.config.schema.server import Anonymous, History, Mode, Security, Server, Web
 from opcua_onnx.config.schema.signals import Overflow, Signal
@@ -27,9 +27,11 @@ __all__ = [
     "Logger",
     "Mode",
     "Model",
+    "NodePart",
     "Output",
     "Overflow",
     "Plc",
+    "PlcAddress",
     "PlcSecurity",
     "Provider",
     "Remote",

@@ -1,14 +1,20 @@
 """Lists another server's variables, with addresses that survive a change of its namespace indices."""
 
 import base64
-from collections.abc import AsyncIterator
-from dataclasses import dataclass
+import contextlib
+from collections.abc import AsyncIterator, Iterator
+from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
 from asyncua import ua
 
 from opcua_onnx.ua.client.connection import Connection
-from opcua_onnx.ua.stack.encoding.binary import describe
+from opcua_onnx.ua.client.operations import Item
+from opcua_onnx.ua.client.structures import DataTypes, StructureError
+from opcua_onnx.ua.stack.encoding.binary import EXTENSION_OBJECT, describe
+
+MAX_ELEMENTS = 100  # that are listed for one array
 
 _HAS_PROPERTY = ua.NodeId(ua.ObjectIds.HasProperty)
 
@@ -18,10 +24,11 @@ class Found:
     """A variable that browsing has found on another server."""
 
     path: str
-    address: str
+    address: str | dict[str, str | int]  # the latter for an element or a member
     type: str
     writable: bool
     value: str
+    parts: tuple["Found", ...] = ()
 
 
 def _address(node: Any, namespaces: list[str]) -> str:
@@ -39,7 +46,7 @@ def _address(node: Any, namespaces: list[str]) -> str:
 async def variables(connection: Connection, max_nodes: int) -> AsyncIterator[Found | None]:
     """Depth first from Objects, leaving out the standard's own nodes. None comes last if `max_nodes` cut it short."""
     root = ua.NodeId(ua.ObjectIds.ObjectsFolder)
-    stack, seen = [(root, "")], {root}
+    stack, seen, types = [(root, "")], {root}, DataTypes(connection)
     while stack:
         parent, path = stack.pop()
         children, found = [], []
@@ -60,10 +67,38 @@ async def variables(connection: Connection, max_nodes: int) -> AsyncIterator[Fou
                 (variant.Dimensions or [len(variant.Value or [])]) if variant.is_array else None,
             )
             shown = str(variant.Value) if result.StatusCode.is_good() else result.StatusCode.name
-            yield Found(
-                name[1:], _address(node, connection.namespaces), kind, bool((level.Value.Value or 0) & 2), shown[:40]
-            )
+            address, writable = _address(node, connection.namespaces), bool((level.Value.Value or 0) & 2)
+            whole = Found(name[1:], address, kind, writable, shown[:40])
+            if variant.VariantType.value != EXTENSION_OBJECT:
+                yield replace(whole, parts=tuple(_elements(whole, address, variant)))
+            else:
+                yield replace(whole, parts=await _members(whole, address, node, connection, types))
         if len(seen) > max_nodes:
             yield None
             return
         stack += reversed(children)
+
+
+def _elements(whole: Found, address: str, variant: Any) -> Iterator[Found]:
+    if variant.is_array and len(variant.Dimensions or []) < 2:
+        kind = describe(variant.VariantType.value, None)
+        for index, value in enumerate((variant.Value or [])[:MAX_ELEMENTS]):
+            part: dict[str, str | int] = {"node": address, "index": index}
+            yield Found(f"{whole.path}[{index}]", part, kind, whole.writable, str(value)[:40])
+
+
+async def _members(
+    whole: Found, address: str, node: Any, connection: Connection, types: DataTypes
+) -> tuple[Found, ...]:
+    """None if a link could not read them either."""
+    items = [Item(node, attribute=ua.AttributeIds.DataType), Item(node)]
+    (readings,) = await connection.read_items([items])
+    (_, data_type, _), value = (readings[item][0] for item in items)
+    found = []
+    with contextlib.suppress(StructureError):
+        members = (await types.structure(data_type)).decode(value) if isinstance(data_type, ua.NodeId) else {}
+        for name, (kind, content, dimensions) in members.items():
+            shown = str(content.tolist() if isinstance(content, np.ndarray) else content)[:40]
+            part: dict[str, str | int] = {"node": address, "member": name}
+            found.append(Found(f"{whole.path}.{name}", part, describe(kind, dimensions), False, shown))
+    return tuple(found)

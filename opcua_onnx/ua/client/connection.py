@@ -1,128 +1,109 @@
 """One session with another OPC UA server. It never reconnects or queues: whoever owns it decides what a loss means."""
 
+import asyncio
 import contextlib
-import ipaddress
-import socket
-import struct
 import time
-from collections.abc import AsyncIterator, Callable, Hashable, Iterator, Sequence
-from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from collections.abc import AsyncIterator, Callable, Hashable, Sequence
+from datetime import UTC, datetime
+from typing import Any
 
-from asyncua import Client, ua
+from asyncua import ua
+from asyncua.ua import ua_binary
 from asyncua.ua.status_codes import StatusCodes
-from cryptography import x509
 
-from opcua_onnx.access.certificates import default_application_uri, extensions_of
-from opcua_onnx.access.trust import UntrustedError
-from opcua_onnx.config.fields import Address
+from opcua_onnx.access.certificates import default_application_uri
 from opcua_onnx.config.wiring import NodeAddress
+from opcua_onnx.core.quality import BAD
+from opcua_onnx.ua.client.batch_size import BatchSize, batches, fill_request
+from opcua_onnx.ua.client.channel import Channel, open_channel
+from opcua_onnx.ua.client.endpoints import choose_endpoint, security_policy
+from opcua_onnx.ua.client.operations import READ_PARAMETERS, Item, Reading, Readings, Response, encode_value, services
+from opcua_onnx.ua.client.peer import PeerError, ServiceFaultError, Target, explained
+from opcua_onnx.ua.client.sessions import Session, Sessions
 from opcua_onnx.ua.stack.audit import status_name
-from opcua_onnx.ua.stack.transport.security import MODES, NO_POLICY, NONE, POLICIES, SIGN_AND_ENCRYPT, Credentials
+from opcua_onnx.ua.stack.encoding import binary
+from opcua_onnx.ua.stack.encoding.binary import Variant, encode_array
+from opcua_onnx.ua.stack.transport.security import NO_POLICY, NONE, Credentials
 
-USUAL_OPERATIONS = 1000  # in one request, where the server names no limit
-LOGIN_TIMEOUT = 10  # a PLC takes seconds for the RSA of a secure channel
-SESSION_TIMEOUT_MS = 20_000  # short, since a PLC has few sessions and a cut connection leaves one behind
-NAMESPACE_ARRAY = ua.NodeId(ua.ObjectIds.Server_NamespaceArray)
+FIRST_PAUSE = 0.01  # before a Read or a Browse that was refused is sent again
+TOO_LARGE_SECONDS = 60  # for which a value that fits into no response is not asked for again
+REFERENCES_AT_ONCE, MAX_REFERENCES = 1000, 1_000_000  # of one node
 
-_ADVICE = {
-    StatusCodes.BadSecurityChecksFailed: "it must trust this server's certificate, from pki/own",
-    StatusCodes.BadCertificateUntrusted: "it must trust this server's certificate, from pki/own",
-    StatusCodes.BadUserAccessDenied: "check the user name and password",
-    StatusCodes.BadIdentityTokenRejected: "check the user name and password",
-    StatusCodes.BadIdentityTokenInvalid: "check the user name and password",
+_IDS = ua.ObjectIds
+_READ, _WRITE, _REGISTER, _UNREGISTER, _BROWSE, _BROWSE_NEXT = services(
+    "Read", "Write", "RegisterNodes", "UnregisterNodes", "Browse", "BrowseNext"
+)
+_NO_VALUE: Variant = binary.NULL, None, None
+_UNKNOWN_NODE = (StatusCodes.BadNodeIdUnknown, StatusCodes.BadNodeIdInvalid)
+_TOO_MUCH = {
+    StatusCodes.BadTooManyOperations,
+    StatusCodes.BadResponseTooLarge,
+    StatusCodes.BadRequestTooLarge,
+    StatusCodes.BadEncodingLimitsExceeded,
+    StatusCodes.BadTcpMessageTooLarge,
+}
+_SESSION_LOST = {
+    StatusCodes.BadSessionIdInvalid,
+    StatusCodes.BadSessionClosed,
+    StatusCodes.BadSessionNotActivated,
+    StatusCodes.BadSecureChannelIdInvalid,
+    StatusCodes.BadSecureChannelClosed,
+    StatusCodes.BadSecureChannelTokenUnknown,
+    StatusCodes.BadShutdown,
 }
 
-_T = TypeVar("_T")
 
+class Account:
+    """What we hold on one server and have learnt of it, kept from one connection to the next."""
 
-class PeerError(Exception):
-    """Why the other server cannot be used now. The text continues a sentence that begins with its name."""
-
-    def __init__(self, reason: str, refused: bool = False) -> None:
-        super().__init__(reason)
-        self.refused = refused  # it answered, and asking again soon would not help
-
-
-@dataclass(frozen=True, slots=True)
-class Target:
-    """Where to connect, in which security mode, and as whom."""
-
-    endpoint: Address
-    mode: str | None = "None"  # None: without security if that is offered, else the safest mode
-    user: str | None = None
-    password: str | None = field(default=None, repr=False)
-    timeout: float = 5
-    accept_expired: bool = False
-
-
-@contextlib.contextmanager
-def _explained(timeout: float) -> Iterator[None]:
-    try:
-        yield
-    except PeerError:
-        raise
-    except UntrustedError as error:
-        raise PeerError(f"is refused: {error}") from None
-    except TimeoutError:
-        raise PeerError(f"did not answer within {timeout:g} s") from None
-    except ua.UaStatusCodeError as error:
-        advice = _ADVICE.get(error.code)
-        raise PeerError(
-            f"answered {status_name(error.code)}" + (f"; {advice}" if advice else ""), bool(advice)
-        ) from None
-    except ConnectionRefusedError:
-        raise PeerError("refuses the connection") from None
-    except ConnectionError:
-        raise PeerError("closed the connection") from None
-    except OSError as error:
-        raise PeerError(f"cannot be reached: {error.strerror or error}") from None
-    except Exception as error:  # asyncua raises bare exceptions for an answer that it cannot decode or verify
-        raise PeerError(f"gave an invalid answer: {error!r:.200}") from None
-
-
-def batches(items: Sequence[_T], size: int) -> list[Sequence[_T]]:
-    return [items[start : start + size] for start in range(0, len(items), size)]
+    def __init__(self, target: Target) -> None:
+        self.sessions = Sessions()
+        self.reads, self.writes = (BatchSize(target.endpoint.url, name, target.timeout) for name in ("Read", "Write"))
 
 
 class Connection:
     """An open session with another OPC UA server."""
 
-    def __init__(self, client: Any, timeout: float) -> None:
-        self._client, self._timeout = client, timeout
-        self.max_read = self.max_write = 1
+    def __init__(self, client: Any, channel: Channel, session: Session, account: Account) -> None:
+        self._client, self._channel, self._session, self._timeout = client, channel, session, channel.timeout
+        self._reads, self._writes = account.reads, account.writes
         self.namespaces: list[str] = []
         self.identity: Hashable = None  # the same at each of the server's addresses; None if it cannot be told
+        self.clock_skew = 0.0  # the seconds that its clock is ahead of ours
         self._renewed = time.monotonic()
+        self._namespace_array = Item(ua.NodeId(_IDS.Server_NamespaceArray))
+        self._items: dict[Hashable, Item] = {}
+        self._aliases: dict[Any, bytes | None] = {}  # of each node that has been offered to RegisterNodes
+        self._too_large: dict[Item, float] = {}
+
+    @property
+    def max_read(self) -> int:
+        return self._reads.limit
+
+    @property
+    def max_write(self) -> int:
+        return self._writes.usual
 
     async def learn(self) -> None:
-        """Read what the server says of itself: its operation limits, its namespaces, and which server it is."""
-        ids = ua.ObjectIds
-        limits = (
-            ids.Server_ServerCapabilities_OperationLimits_MaxNodesPerRead,
-            ids.Server_ServerCapabilities_OperationLimits_MaxNodesPerWrite,
+        """Read what the server says of itself: its operation limits, its namespaces, its clock, and which it is."""
+        numbers = (
+            _IDS.Server_ServerCapabilities_OperationLimits_MaxNodesPerRead,
+            _IDS.Server_ServerCapabilities_OperationLimits_MaxNodesPerWrite,
+            _IDS.Server_ServerStatus_StartTime,
+            _IDS.Server_ServerStatus_CurrentTime,
         )
-        nodes = [*map(ua.NodeId, limits), ua.NodeId(ids.Server_ServerStatus_StartTime), NAMESPACE_ARRAY]
-        *found, started, namespaces = await self._read(nodes)
-        self.max_read, self.max_write = (
-            min(limit.Value.Value or USUAL_OPERATIONS, USUAL_OPERATIONS) for limit in found
-        )
-        self.namespaces = namespaces.Value.Value or []
+        *limits, started, now = (each.Value.Value for each in await self.read([*map(ua.NodeId, numbers)]))
+        for size, limit in zip((self._reads, self._writes), limits, strict=True):
+            size.declare(limit)
+        if isinstance(now, datetime):
+            self.clock_skew = (now - datetime.now(UTC)).total_seconds()
         # Namespace 1 is the ApplicationUri. PLCs that were loaded from one project share it, and may well start in the
         # same second, so only a finer StartTime tells them apart.
-        if getattr(started.Value.Value, "microsecond", 0):
-            self.identity = *self.namespaces[1:2], started.Value.Value
-
-    async def check_namespaces(self) -> None:
-        """Raises PeerError if an index that we hold has got another meaning."""
-        self._follow_namespaces(*await self._read([NAMESPACE_ARRAY]))
-
-    def _follow_namespaces(self, result: Any) -> None:
-        """A server may add namespaces. If it moves one, no index that we hold can be trusted."""
-        namespaces = result.Value.Value or []
-        if namespaces[: len(self.namespaces)] != self.namespaces:
-            raise PeerError("has changed its namespaces")
-        self.namespaces = namespaces
+        if getattr(started, "microsecond", 0):
+            self.identity = *self.namespaces[1:2], started
+        left, self._session.registered = self._session.registered, []  # by the last connection of this session
+        for batch in batches(left, self._reads.usual):
+            await self._ask(_UNREGISTER, encode_array(batch))
 
     def node_id(self, address: NodeAddress) -> Any:
         """None if the server does not have that namespace."""
@@ -132,191 +113,214 @@ class Connection:
             return ua.NodeId(address.identifier, self.namespaces.index(address.namespace))
         return None
 
+    def item(self, node: Any, index: int | None = None, attribute: int = ua.AttributeIds.Value) -> Item:
+        """The same one each time, so that what several tags share is read once."""
+        if (key := (node, index, attribute)) not in self._items:
+            self._items[key] = Item(node, index, attribute)
+            self._items[key].use_alias(self._aliases.get(node))
+        return self._items[key]
+
+    async def register(self, items: Sequence[Item]) -> None:
+        """Let the server prepare for nodes that are used often (Part 4, 5.9.5). One that will not is used as it is."""
+        nodes = list(dict.fromkeys(item.node for item in items if item.node not in self._aliases))
+        self._aliases |= dict.fromkeys(nodes)
+        for batch in batches(nodes, self._reads.usual):
+            response = await self._ask(_REGISTER, encode_array([ua_binary.nodeid_to_binary(node) for node in batch]))
+            with explained(self._timeout):
+                if response.status >= BAD or response.count() != len(batch):
+                    break
+                aliases = [response.node_id() for _ in batch]
+            self._session.registered += aliases
+            self._aliases.update(zip(batch, aliases, strict=True))
+        for item in items:
+            item.use_alias(self._aliases[item.node])
+
+    async def check_namespaces(self) -> None:
+        """Raises PeerError if an index that we hold has got another meaning."""
+        await self.read_items([])
+
     async def read(self, nodes: Sequence[Any], attribute: int = ua.AttributeIds.Value) -> list[Any]:
-        """The NamespaceArray is read behind any values, so that none comes from another namespace's node."""
-        if attribute != ua.AttributeIds.Value or not nodes:
-            return await self._read(nodes, attribute)
-        *results, namespaces = await self._read([*nodes, NAMESPACE_ARRAY])
-        self._follow_namespaces(namespaces)
+        """asyncua's DataValues, for what is read only once."""
+        items = [Item(node, attribute=attribute) for node in nodes]
+        found = (await self.read_items([items], Response.asyncua_value))[0] if items else {}
+        return [ua.DataValue(found[item][0][1], ua.StatusCode(found[item][1])) for item in items]
+
+    async def read_items(
+        self, groups: Sequence[Sequence[Item]], decode: Callable[[Response], Reading] = Response.data_value
+    ) -> list[Readings]:
+        """Each group's readings, from one request if it can be. An item that groups share is read once in each.
+
+        The NamespaceArray is read behind them, so that none comes from another namespace's node.
+        """
+        if self._too_large:
+            self._too_large = {item: end for item, end in self._too_large.items() if end > time.monotonic()}
+        groups, results = [*groups, [self._namespace_array]], list[Readings]()
+        while len(results) < len(groups):
+            items, count = fill_request(groups[len(results) :], self._reads)
+            readings: Readings = {}
+            if self._too_large:
+                readings = dict.fromkeys(self._too_large, (_NO_VALUE, StatusCodes.BadResponseTooLarge, None))
+                items = [item for item in items if item not in readings]
+            whole = len(items)
+            while items:
+                batch = items[: whole if whole <= self._reads.limit else self._reads.usual]
+                if await self._read_batch(batch, readings, decode):
+                    del items[: len(batch)]
+                elif count > 1:
+                    break  # fill a smaller one
+            else:
+                results += [readings] * count
+        self._follow_namespaces(results.pop()[self._namespace_array][0][1])
         return results
 
-    async def _read(self, nodes: Sequence[Any], attribute: int = ua.AttributeIds.Value) -> list[Any]:
-        results = []
-        for batch in batches(nodes, self.max_read):
-            parameters = ua.ReadParameters(
-                0, ua.TimestampsToReturn.Source, [ua.ReadValueId(node, attribute) for node in batch]
-            )
-            with _explained(self._timeout):
-                try:
-                    answer = await self._client.uaclient.read(parameters)
-                except ua.uaerrors.BadTooManyOperations:  # its limit is lower than it said
-                    if len(batch) == 1:
-                        raise
-                    self.max_read = len(batch) // 2
-                    answer = await self._read(batch, attribute)
-            results += _whole(answer, batch)
-        return results
-
-    async def write(self, values: Sequence[tuple[Any, Any]]) -> list[int]:
-        """Write variants to nodes, and give the statuses. S7 and Kepware servers refuse a status or a timestamp."""
-        statuses = []
-        for batch in batches(values, self.max_write):
-            writes = [
-                ua.WriteValue(node, ua.AttributeIds.Value, Value=ua.DataValue(variant, None)) for node, variant in batch
-            ]
-            with _explained(self._timeout):
-                try:
-                    answer = [status.value for status in await self._client.uaclient.write(ua.WriteParameters(writes))]
-                except ua.UaStatusCodeError as error:
-                    answer = [error.code] * len(batch)
-                    if error.code == StatusCodes.BadTooManyOperations and len(batch) > 1:
-                        self.max_write = len(batch) // 2
-                        answer = await self.write(batch)
-            statuses += _whole(answer, batch)
+    async def write(self, values: Sequence[tuple[Item, Variant]]) -> list[int]:
+        """The status of each. A Write that is refused is not sent again, since by then it may be out of date."""
+        statuses: list[int] = []
+        while batch := values[len(statuses) : len(statuses) + self._writes.limit]:
+            operations = encode_array([item.to_write + encode_value(variant) for item, variant in batch])
+            response = await self._ask(_WRITE, operations, self._writes, len(batch))
+            if response.status < BAD:
+                with explained(self._timeout):
+                    statuses += response.results(len(batch), Response.uint32)
+            elif response.status in _TOO_MUCH and len(batch) > 1:
+                self._writes.refused(len(batch), status_name(response.status))
+            else:
+                statuses += [response.status] * len(batch)
+        if any(statuses):
+            self._drop_aliases([each[0] for each, code in zip(values, statuses, strict=True) if code in _UNKNOWN_NODE])
         return statuses
 
     async def children(
-        self, node: Any, reference: int = ua.ObjectIds.HierarchicalReferences, inverse: bool = False
+        self, node: Any, reference: int = _IDS.HierarchicalReferences, inverse: bool = False
     ) -> list[Any]:
         """The ReferenceDescriptions of a node; none if it may not be browsed."""
         direction = ua.BrowseDirection.Inverse if inverse else ua.BrowseDirection.Forward
-        with _explained(self._timeout):
-            return list(await self._client.get_node(node).get_references(reference, direction) or [])
+        wanted = ua.BrowseDescription(node, direction, ua.NodeId(reference), True, 0, ua.BrowseResultMask.All)
+        service, parameters = _BROWSE, ua.BrowseParameters(ua.ViewDescription(), REFERENCES_AT_ONCE, [wanted])
+        references: list[Any] = []
+        for _ in range(MAX_REFERENCES // REFERENCES_AT_ONCE):
+            response = await self._insist(service, ua_binary.struct_to_binary(parameters))
+            if response.status >= BAD:
+                raise ServiceFaultError(response.status)
+            with explained(self._timeout):
+                (result,) = response.results(1, lambda reader: reader.structure(ua.BrowseResult))
+            references += result.References or []
+            if not result.ContinuationPoint:
+                break
+            service, parameters = _BROWSE_NEXT, ua.BrowseNextParameters(False, [result.ContinuationPoint])
+        return references
 
     async def keep_channel(self) -> None:
         """Renew the secure channel when three quarters of its lifetime are over (Part 4, 5.6.2)."""
         if time.monotonic() - self._renewed > self._client.secure_channel_timeout / 1000 * 0.75:
             self._renewed = time.monotonic()
-            with _explained(LOGIN_TIMEOUT), _patience(self._client, self._timeout):
+            with self._channel.patient():
                 await self._client.open_secure_channel(renew=True)
 
+    async def settle(self) -> None:
+        """Wait for the answers to the requests that were given up."""
+        await self._channel.settle()
 
-def _whole(answer: list[_T], asked: Sequence[object]) -> list[_T]:
-    if len(answer) != len(asked):
-        raise PeerError(f"gave {len(answer)} results for {len(asked)} operations")
-    return answer
+    async def _read_batch(self, batch: list[Item], readings: Readings, decode: Callable[[Response], Reading]) -> bool:
+        """False if it must be smaller."""
+        operations = READ_PARAMETERS + encode_array([item.to_read for item in batch])
+        response = await self._insist(_READ, operations, self._reads, len(batch))
+        if response.status < BAD:
+            with explained(self._timeout):
+                answers = response.results(len(batch), decode)
+            readings.update(zip(batch, answers, strict=True))
+            self._drop_aliases([item for item, each in zip(batch, answers, strict=True) if each[1] in _UNKNOWN_NODE])
+        elif response.status in _TOO_MUCH and len(batch) > 1:
+            self._reads.refused(len(batch), status_name(response.status))
+            return False
+        elif response.status in _TOO_MUCH - {StatusCodes.BadTooManyOperations} and self._namespace_array not in batch:
+            readings[batch[0]] = _NO_VALUE, response.status, None
+            self._too_large[batch[0]] = time.monotonic() + TOO_LARGE_SECONDS
+            self._reads.forget_refusal()  # that value was the cause, and not their number
+        else:
+            raise ServiceFaultError(response.status)
+        return True
 
+    async def _insist(
+        self, service: bytes, parameters: bytes, size: BatchSize | None = None, count: int = 1
+    ) -> Response:
+        """For a request that changes nothing: a server that is busy is asked again, for half of the timeout."""
+        pause, deadline = FIRST_PAUSE, time.monotonic() + self._timeout / 2
+        while True:
+            response = await self._ask(service, parameters, size, count)
+            is_final = response.status < BAD or (response.status in _TOO_MUCH and count > 1)
+            if is_final or response.status == StatusCodes.BadResponseTooLarge or time.monotonic() + pause > deadline:
+                return response
+            await asyncio.sleep(pause)
+            pause *= 2
 
-@contextlib.contextmanager
-def _patience(client: Any, usual: float) -> Iterator[None]:
-    protocol = client.uaclient.protocol
-    protocol.timeout = max(usual, LOGIN_TIMEOUT)
-    yield
-    protocol.timeout = usual
+    async def _ask(self, service: bytes, parameters: bytes, size: BatchSize | None = None, count: int = 1) -> Response:
+        """A ServiceFault is a response like any other, unless it says that the session is lost."""
+        start = time.monotonic()
+        with explained(self._timeout):
+            try:
+                response = Response(await self._channel.exchange(service, parameters))
+            except TimeoutError:
+                if size:
+                    size.timed_out(count)
+                raise
+            except ua.UaStatusCodeError as error:  # an Error message, with which it has ended the connection
+                if size and error.code in _TOO_MUCH and count > 1:
+                    size.refused(count, status_name(error.code))
+                raise
+        if response.status in _SESSION_LOST:
+            raise PeerError(f"answered {status_name(response.status)}")
+        if size and response.status < BAD:
+            size.answered(count, time.monotonic() - start)
+        elif size and response.status == StatusCodes.BadTimeout:
+            size.timed_out(count)
+        return response
+
+    def _drop_aliases(self, unknown: list[Item]) -> None:
+        """A download may void an alias and keep the node."""
+        for item in unknown:
+            if item.alias:
+                self._aliases[item.node] = None
+                item.use_alias(None)
+
+    def _follow_namespaces(self, value: Any) -> None:
+        """A server may add namespaces. If it moves one, no index that we hold can be trusted."""
+        value = value.Value if isinstance(value, ua.Variant) else value
+        namespaces = [] if value is None else [uri or "" for uri in value]
+        if namespaces[: len(self.namespaces)] != self.namespaces:
+            raise PeerError("has changed its namespaces")
+        self.namespaces = namespaces
 
 
 @contextlib.asynccontextmanager
-async def _channel(target: Target, policy: Any) -> AsyncIterator[Any]:
-    client = Client(target.endpoint.url, timeout=target.timeout)
-    client.security_policy = client.uaclient.security_policy = policy
-    client.uaclient.pre_request_hook = None  # it would hold requests back for asyncua's own reconnect
-    transport = None
-    try:
-        with _explained(target.timeout):
-            await client.uaclient.connect_socket(target.endpoint.host, target.endpoint.port)
-            transport = client.uaclient.protocol.transport
-            await client.send_hello()
-        with _explained(LOGIN_TIMEOUT), _patience(client, target.timeout):
-            await client.open_secure_channel()
-        yield client
-        with contextlib.suppress(Exception):
-            await client.close_secure_channel()
-    except BaseException:
-        if transport and not transport.is_closing():
-            # A reset, so that the kernel does not go on sending a Write that we have given up.
-            with contextlib.suppress(OSError):
-                transport.get_extra_info("socket").setsockopt(
-                    socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0)
-                )
-            transport.abort()
-        raise
-    finally:
-        client.disconnect_socket()
+async def connect(
+    target: Target, get_credentials: Callable[[], Credentials | None], account: Account | None = None
+) -> AsyncIterator[Connection]:
+    """The credentials are asked for only if the endpoint has security, or there is a password.
 
-
-@contextlib.asynccontextmanager
-async def connect(target: Target, get_credentials: Callable[[], Credentials | None]) -> AsyncIterator[Connection]:
-    """The credentials are asked for only if the endpoint has security, or there is a password."""
-    async with _channel(target, NO_POLICY()) as client:
-        with _explained(target.timeout):
+    With an `account`, a failure resets the connection at once, and the next connection takes over the session.
+    """
+    async with open_channel(target, NO_POLICY()) as (client, _):
+        with explained(target.timeout):
             endpoints = await client.get_endpoints()
-    endpoint = _choose(target, endpoints)
+    endpoint = choose_endpoint(target, endpoints)
     plain = endpoint.SecurityMode == NONE and target.user is None
     credentials = None if plain else get_credentials()
-    with _explained(target.timeout):
-        policy = NO_POLICY() if plain else _policy(target, endpoint, credentials)
-    async with _channel(target, policy) as client:
+    with explained(target.timeout):
+        policy = NO_POLICY() if plain else security_policy(target, endpoint, credentials)
+    comes_back, account = account is not None, account or Account(target)
+    async with open_channel(target, policy) as (client, channel):
         client.name = client.description = "opcua-onnx"
-        client.product_uri, client.session_timeout = "urn:opcua-onnx", SESSION_TIMEOUT_MS
+        client.product_uri = "urn:opcua-onnx"
         client.application_uri = credentials.identity.application_uri if credentials else default_application_uri()
-        connection = Connection(client, target.timeout)
-        with _explained(LOGIN_TIMEOUT), _patience(client, target.timeout):
-            await client.create_session()  # refuses a certificate other than the one that was validated
-            try:
-                _refuse_clear_password(target, client)
-                await client.activate_session(target.user, target.password)
-            except (PeerError, ua.UaStatusCodeError):
-                with contextlib.suppress(Exception):
-                    await client.close_session()
-                raise
-        await connection.learn()
-        yield connection
-        with contextlib.suppress(Exception):
-            await client.close_session()
-
-
-def _choose(target: Target, endpoints: list[Any]) -> Any:
-    """The endpoint with the strongest of our policies in the mode asked for."""
-    strength = [NO_POLICY.URI, *POLICIES]
-    usable = [
-        each
-        for each in endpoints
-        if each.SecurityPolicyUri in strength and (each.EndpointUrl or "").startswith("opc.tcp")
-    ]
-    if target.mode:
-        usable = [each for each in usable if each.SecurityMode == MODES[target.mode]]
-    if not usable:
-        offered = sorted(
-            {f"{each.SecurityMode.name.rstrip('_')} {each.SecurityPolicyUri.rpartition('#')[2]}" for each in endpoints}
-        )
-        raise PeerError(
-            f"does not offer {target.mode or 'any mode'} with a current policy; it has {', '.join(offered)}", True
-        )
-    plain_first = target.user is None
-    return max(
-        usable,
-        key=lambda e: (plain_first and e.SecurityMode == NONE, e.SecurityMode, strength.index(e.SecurityPolicyUri)),
-    )
-
-
-def _policy(target: Target, endpoint: Any, credentials: Credentials | None) -> Any:
-    if credentials is None:
-        raise PeerError("needs a certificate: give a configuration with -c, whose dataDir holds it", True)
-    certificate = credentials.trust.admit(endpoint.ServerCertificate or b"", target.accept_expired)[0]
-    pinned = [credentials.identity.certificate, *(known for _, known in credentials.trust.certificates("trusted"))]
-    if certificate not in pinned and not _names_host(certificate, target.endpoint.host):
-        raise UntrustedError(f"its certificate is from a trusted CA, but not for {target.endpoint.host}")
-    if endpoint.SecurityMode == NONE:
-        return NO_POLICY(certificate)
-    own = credentials.identity
-    return POLICIES[endpoint.SecurityPolicyUri](
-        certificate, own.certificate, own.key, endpoint.SecurityMode, host_cert_chain=own.issuers
-    )
-
-
-def _names_host(certificate: x509.Certificate, host: str) -> bool:
-    names = [
-        name.value
-        for each in extensions_of(certificate)
-        if isinstance(each.value, x509.SubjectAlternativeName)
-        for name in each.value
-    ]
-    with contextlib.suppress(ValueError):
-        return ipaddress.ip_address(host) in names
-    return host.lower() in [str(name).lower() for name in names]
-
-
-def _refuse_clear_password(target: Target, client: Any) -> None:
-    in_clear = client.server_policy(ua.UserTokenType.UserName).SecurityPolicyUri == NO_POLICY.URI
-    if target.user and in_clear and client.security_policy.Mode != SIGN_AND_ENCRYPT:
-        raise PeerError("would get the password in clear; use `mode: SignAndEncrypt`", True)
+        session = None
+        try:
+            session = await account.sessions.log_in(target, client, channel)
+            connection = Connection(client, channel, session, account)
+            await connection.learn()
+            yield connection
+            comes_back = False
+        finally:
+            if session and not comes_back:
+                await account.sessions.close(session, client)
+            account.sessions.leave()

@@ -7,7 +7,9 @@ from typing import Any
 from asyncua import ua
 
 from opcua_onnx.config.wiring import NodeAddress
-from opcua_onnx.ua.client.connection import Connection, PeerError, batches
+from opcua_onnx.ua.client.batch_size import batches
+from opcua_onnx.ua.client.connection import Connection
+from opcua_onnx.ua.client.peer import PeerError
 from opcua_onnx.ua.stack.audit import status_name
 from opcua_onnx.ua.type_model import MODELS_URI
 

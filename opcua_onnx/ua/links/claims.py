@@ -18,11 +18,14 @@ class Claims:
         """Call this as soon as the tag has been found, before anything can be written to it."""
         if tag.member.startswith("Inputs."):
             return  # an input may well follow a tag that a result is written to
+        assert tag.item
         self.release([tag])
-        key = self._held[tag] = server, tag.namespace or tag.node.NamespaceIndex, tag.node.Identifier
+        node, index = tag.item.node, tag.address.index
+        key = self._held[tag] = server, tag.namespace or node.NamespaceIndex, node.Identifier
         holders = self._holders.setdefault(key, {})
         for other, its_plc in holders.items():
-            if tag.written or other.written:
+            overlap = None in (index, other.address.index) or index == other.address.index
+            if overlap and (tag.written or other.written):
                 tag.lose(
                     f"is also linked to {other.path}, as {other.address} on {its_plc}", StatusCodes.BadNodeIdExists
                 )

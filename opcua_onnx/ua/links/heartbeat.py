@@ -2,13 +2,13 @@
 
 import math
 from collections.abc import Callable
-from typing import Any
+
+import numpy as np
 
 from opcua_onnx.config import schema
-from opcua_onnx.core.quality import BAD
 from opcua_onnx.system.timers import Deadlines, DeadlineTimer
+from opcua_onnx.ua.client.operations import Readings
 from opcua_onnx.ua.links.remote_tag import RemoteTag
-from opcua_onnx.ua.stack.audit import status_name
 
 CHANGES_TO_LIVE = 2  # one is no proof: a download resets the tag of a PLC that stays stopped
 
@@ -33,15 +33,14 @@ class Heartbeat:
         self._value, self._changes, self._deadline = None, 0, math.inf
         self._timer.cancel()
 
-    def take(self, result: Any) -> None:
-        """A DataValue, or None if the tag has not been found."""
+    def take(self, readings: Readings) -> None:
         tag = self.tag
-        if result is not None:
-            tag.fault = f"answers {status_name(result.StatusCode.value)}" if result.StatusCode.value >= BAD else ""
-        if result is None or tag.fault:
+        if (reading := tag.reading(readings)) is None:
             self.forget()
-            self._stopped(f"has a heartbeat at {tag.address} that {tag.fault or 'was missing'}")
-        elif (value := repr(result.Value.Value)) != self._value:  # as text, so that NaN equals NaN
+            self._stopped(f"has a heartbeat at {tag.address} that {tag.fault}")
+        elif (
+            value := repr(np.asarray(reading[0][1], object).tolist())
+        ) != self._value:  # as text, so that NaN equals NaN
             self._changes += self._value is not None
             self.still_since = math.inf
             self._value, self._deadline = value, self._clock.monotonic() + self._max_age

@@ -1,22 +1,24 @@
 """The variables of one model that follow one PLC."""
 
 import contextlib
+import functools
 import math
 from collections.abc import Callable
 from typing import Any
 
-from asyncua import ua
+import numpy as np
 
+from opcua_onnx.config.schema import NodePart
 from opcua_onnx.config.wiring import READABLE
 from opcua_onnx.core.collect.sources import Source
-from opcua_onnx.core.quality import BAD, BAD_NO_COMMUNICATION, OK, ErrorCode, Status
+from opcua_onnx.core.quality import BAD_NO_COMMUNICATION, OK, ErrorCode, Status
 from opcua_onnx.core.tensors.casts import CastError, cast
-from opcua_onnx.core.tensors.operand import Array, DataType
+from opcua_onnx.core.tensors.operand import DataType
 from opcua_onnx.engine.chain import take_value
 from opcua_onnx.engine.runner import Runner
+from opcua_onnx.ua.client.operations import Readings
 from opcua_onnx.ua.links.remote_tag import RemoteTag
-from opcua_onnx.ua.stack.audit import status_name
-from opcua_onnx.ua.stack.encoding.binary import TICKS_AT_1970
+from opcua_onnx.ua.type_model import DATA_TYPES
 
 MAX_WAITING_COLLECTS = 1000
 
@@ -24,7 +26,7 @@ MAX_WAITING_COLLECTS = 1000
 class Inbound:
     """The source of those variables, until it is closed."""
 
-    def __init__(self, plc: str, runner: Runner, addresses: dict[str, str], want_read: Callable[[], None]) -> None:
+    def __init__(self, plc: str, runner: Runner, addresses: dict[str, NodePart], want_read: Callable[[], None]) -> None:
         """`addresses` has the PLC's node for each path below the model."""
         self._plc, self.runner, self._addresses = plc, runner, addresses
         self.commands = [
@@ -57,29 +59,29 @@ class Inbound:
         """The tags whose change starts something, and which every poll therefore reads."""
         return self._watched_inputs + self.commands
 
-    def take_data(self, results: dict[RemoteTag, Any]) -> None:
-        """`results` has a DataValue for each tag that was read, and None for each that could not be."""
+    def take_data(self, asked: list[RemoteTag], readings: Readings) -> None:
         clock, points = self.runner.clock, self.runner.model.inputs.datapoints
-        for tag in self.inputs:
-            if tag in results:
-                point, result = points[tag.member.removeprefix("Inputs.")], results[tag]
-                stamp = result and result.SourceTimestamp and ua.datetime_to_win_epoch(result.SourceTimestamp)
-                source_time = (stamp - TICKS_AT_1970) * 100 if stamp else clock.wall()
-                if (values := _values(tag, result)) is not None:
-                    take_value(point, values, result.StatusCode.value, source_time, clock, self._plc)
-                else:
-                    why = f"is linked to {tag.address} on {self._plc}, which {tag.fault}"
-                    point.write(None, tag.fault_status, source_time, clock.wall(), clock.monotonic(), why)
+        now, arrived = clock.wall(), clock.monotonic()
+        for tag in asked:
+            if (name := self._names.get(tag)) is None:
+                continue  # a command
+            (variant, status_code, stamp) = tag.reading(readings) or (None, 0, None)
+            if variant and variant[2] is None and (convert := self._exact[tag].get(variant[0])):
+                points[name].write(convert(variant[1]), status_code, stamp or now, now, arrived)
+            elif variant and (values := tag.values(variant)) is not None:
+                take_value(points[name], values, status_code, stamp or now, clock, self._plc)
+            else:
+                why = f"is linked to {tag.address} on {self._plc}, which {tag.fault}"
+                points[name].write(None, tag.fault_status, stamp or now, now, arrived, why)
 
-    def take_commands(self, results: dict[RemoteTag, Any], served: int) -> None:
+    def take_commands(self, readings: Readings, served: int) -> None:
         """Call this once all the data is in place. The Read began after the first `served` collects were asked for."""
         runner = self.runner
-        values = {tag: _command_value(tag, results[tag]) for tag in self.commands if tag in results}
+        values = {tag: _command_value(tag, readings) for tag in self.commands}
         for tag, value in values.items():
             if self._asked and tag.member == "Commands.Request" and value != runner.model.handshake.request.value:
-                runner.control.command(
-                    "Request", 0
-                )  # these inputs are a later request's, so the earlier one gets no Ack
+                # These inputs are a later request's, so the earlier one gets no Ack.
+                runner.control.command("Request", 0)
         if self._changed:
             self._take_change()  # the collect that was asked for has the newest value, and so no second one is due
         self.release(served)
@@ -162,26 +164,36 @@ class Inbound:
         points = self.runner.model.inputs.datapoints
         ages = (points[tag.member.removeprefix("Inputs.")].plan.max_age for tag in self.inputs)
         self.longest_gap = min(filter(None, ages), default=math.inf) / 2  # between two Reads of the inputs
+        self._names = {tag: tag.member.removeprefix("Inputs.") for tag in self.inputs}
+        self._exact = {tag: _exact_casts(tag.data_type) if not tag.is_array else {} for tag in self.inputs}
         self._watched_inputs = [tag for tag in self.inputs if self._on_change == tag.member.removeprefix("Inputs.")]
 
 
-def _command_value(tag: RemoteTag, result: Any) -> Any:
+@functools.cache
+def _exact_casts(data_type: DataType) -> dict[int, Callable[[Any], Any]]:
+    """The PLC's types of which this one holds every value. They are the usual case, and need no numpy."""
+    held = data_type.tag_type
+    if held is DataType.STRING:
+        return {}
+    return {
+        kind: float if held.is_float else int if held.is_integer else bool
+        for kind, theirs in DATA_TYPES.items()
+        if theirs is held
+        or (not theirs.is_float and theirs.dtype.itemsize < 8 and np.can_cast(theirs.dtype, held.dtype))
+    }
+
+
+def _command_value(tag: RemoteTag, readings: Readings) -> Any:
+    """None, with the tag's fault set, if there is nothing usable."""
     assert tag.data_type
+    if (reading := tag.reading(readings)) is None:
+        return None
+    kind, value, dimensions = reading[0]
+    if dimensions is None and (convert := _exact_casts(tag.data_type).get(kind)):
+        return convert(value)
     try:
-        values = _values(tag, result)
+        values = tag.values(reading[0])
         return None if values is None else cast(values, tag.data_type).item()
     except CastError as error:
         tag.fault = str(error)
         return None
-
-
-def _values(tag: RemoteTag, result: Any) -> Array | None:
-    """None, with the tag's fault set, if there is nothing usable."""
-    if result is None:
-        tag.fault = tag.fault or "was missing"  # it has been found since the Read began
-        return None
-    tag.fault = ""
-    if (status := result.StatusCode.value) >= BAD:
-        tag.fault, tag.fault_status = f"answers {status_name(status)}", status
-        return None
-    return tag.values(result.Value)

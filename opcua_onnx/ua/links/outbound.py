@@ -11,13 +11,14 @@ from typing import Any
 
 from asyncua.ua.status_codes import StatusCodes
 
+from opcua_onnx.config.schema import NodePart
 from opcua_onnx.config.wiring import WRITABLE
 from opcua_onnx.core.quality import BAD, QUALITY_BAD, ErrorCode, Status
 from opcua_onnx.core.run import Run
 from opcua_onnx.core.tag import Tag
 from opcua_onnx.core.tensors.casts import CastError
 from opcua_onnx.engine.runner import Runner
-from opcua_onnx.ua.links.confirmation import is_taken
+from opcua_onnx.ua.links.confirmation import Write, is_taken
 from opcua_onnx.ua.links.remote_tag import RemoteTag
 from opcua_onnx.ua.stack.audit import status_name
 
@@ -27,7 +28,7 @@ _ANSWERS = ("Commands.Ack", "Commands.Done")
 _LAST = ("RunId", "RunCount", "Commands.Heartbeat", *_ANSWERS)  # each vouches for the Quality beside it
 _CHANGED_ON_THE_PLC = (StatusCodes.BadNodeIdUnknown, StatusCodes.BadTypeMismatch)
 
-Writes = list[tuple[Any, Any]]  # nodes and variants
+Writes = list[Write]
 Steps = Generator[Writes, list[int], None]  # yields a step's writes, and is sent their statuses
 _Status = dict[str, Any]  # values of status tags, by their path below the model
 
@@ -35,8 +36,8 @@ _Status = dict[str, Any]  # values of status tags, by their path below the model
 class Outbound:
     """Keeps the PLC's copy of those variables up to date. It calls `wake` when it has something to write."""
 
-    def __init__(self, plc: str, runner: Runner, addresses: dict[str, str], wake: Callable[[], None]) -> None:
-        self._plc, self._runner, self._addresses = plc, runner, addresses
+    def __init__(self, plc: str, runner: Runner, addresses: dict[str, NodePart], wake: Callable[[], None]) -> None:
+        self._plc, self.runner, self._addresses = plc, runner, addresses
         self._publisher = runner.publisher
         self._status = {
             member: RemoteTag(f"{runner.name}.{member}", address, WRITABLE[member], written=True)
@@ -63,6 +64,11 @@ class Outbound:
     def tags(self) -> list[RemoteTag]:
         return [*self._outputs, *self._status.values()]
 
+    @property
+    def is_urgent(self) -> bool:
+        """Whether the PLC holds a better Quality than the model has now."""
+        return bool(self._publisher.quality.value < self._in_plc.get("Quality", QUALITY_BAD))
+
     def _watch(self, wake: Callable[[], None]) -> None:
         def changed() -> None:
             self.is_due = True
@@ -77,8 +83,8 @@ class Outbound:
         def end_request(command: Tag) -> None:
             self._request_ended |= not command.value
 
-        keep, handshake = self._undo.callback, self._runner.model.handshake
-        keep(self._runner.on_load.subscribe(self._find_outputs))
+        keep, handshake = self._undo.callback, self.runner.model.handshake
+        keep(self.runner.on_load.subscribe(self._find_outputs))
         keep(self._publisher.on_publish.subscribe(published))
         for tag in self._ours.values():
             keep(tag.watch(changed))
@@ -108,14 +114,14 @@ class Outbound:
         # Quality rises only behind the outputs, even the same ones again: the PLC may have cleared its memory.
         rises = values.get("Quality", QUALITY_BAD) > self._in_plc.get("Quality", QUALITY_BAD)
         outputs = self._usable_outputs() if fresh or rises else {}
-        variants, unfit = self._convert(outputs)
+        writes, unfit = self._convert(outputs)
         if unfit or (fresh and not outputs):
             self._set_undelivered(unfit)
 
         shown = self._shown(status)
-        if not (yield from self._write_status(self._lowered(values | shown, bool(variants)))):
-            variants, unfit = {}, unfit or f"the outputs were held back, since {self._refused}"
-        refused = self._note(variants, (yield [(tag.node, variant) for tag, variant in variants.items()]))
+        if not (yield from self._write_status(self._lowered(values | shown, bool(writes)))):
+            writes, unfit = {}, unfit or f"the outputs were held back, since {self._refused}"
+        refused = self._note(writes, (yield list(writes.values())))
         if outputs:
             self._set_undelivered(unfit or "".join(list(refused.values())[:1]))
             shown = self._shown(status)
@@ -171,10 +177,10 @@ class Outbound:
 
     def _write_status(self, values: _Status) -> Generator[Writes, list[int], bool]:
         """Whether the PLC has taken them all."""
-        variants, unfit = self._convert({self._status[member]: value for member, value in values.items()})
-        refused = self._note(variants, (yield [(tag.node, variant) for tag, variant in variants.items()]))
+        writes, unfit = self._convert({self._status[member]: value for member, value in values.items()})
+        refused = self._note(writes, (yield list(writes.values())))
         for member, value in values.items():
-            if (tag := self._status[member]) in variants and tag not in refused:
+            if (tag := self._status[member]) in writes and tag not in refused:
                 self._in_plc[member] = value
             else:
                 self._in_plc.pop(member, None)
@@ -182,28 +188,28 @@ class Outbound:
             self._set_refused(self._refused or unfit or next(iter(refused.values())))
         return not (unfit or refused)
 
-    def _convert(self, values: dict[RemoteTag, Any]) -> tuple[dict[RemoteTag, Any], str]:
-        """The variants, and the complaint about the first value that has none."""
-        variants = {}
+    def _convert(self, values: dict[RemoteTag, Any]) -> tuple[dict[RemoteTag, Write], str]:
+        """The writes, and the complaint about the first value that has none."""
+        writes = {}
         for tag, value in values.items():
             try:
-                if tag.node is not None:
-                    variants[tag] = tag.variant(value)
+                if tag.item:
+                    writes[tag] = Write(tag, tag.item, tag.items[0], tag.variant(value))
             except CastError as error:
                 tag.fault = f"cannot take a value that {error}"
-        return variants, next((tag.complaint(self._plc) for tag in values if tag not in variants), "")
+        return writes, next((tag.complaint(self._plc) for tag in values if tag not in writes), "")
 
-    def _note(self, written: dict[RemoteTag, Any], statuses: list[int]) -> dict[RemoteTag, str]:
+    def _note(self, written: dict[RemoteTag, Write], statuses: list[int]) -> dict[RemoteTag, str]:
         """The tags that refused, with the complaints."""
         refused = {}
         for tag, status_code in zip(written, statuses, strict=True):
             if not is_taken(status_code):
                 verb = "refused the write with" if status_code >= BAD else "may hold another value, since it answered"
-                tag.fault = f"{verb} {status_name(status_code)}"
+                tag.fault = tag.fault if tag.ignores_range else f"{verb} {status_name(status_code)}"
                 refused[tag] = tag.complaint(self._plc)
                 if status_code in _CHANGED_ON_THE_PLC:
                     tag.lose(tag.fault, status_code)
-            elif tag.node is not None:
+            elif tag.item:
                 tag.fault = ""
         return refused
 
@@ -225,7 +231,7 @@ class Outbound:
         """A remote model may get its outputs only after the start."""
         self._outputs = self._outputs or {
             RemoteTag(
-                f"{self._runner.name}.Outputs.{plan.name}", address, plan.data_type, plan.is_array, written=True
+                f"{self.runner.name}.Outputs.{plan.name}", address, plan.data_type, plan.is_array, written=True
             ): output
             for output, plan in ((output, output.plan) for output in self._publisher.outputs)
             if (address := self._addresses.get(f"Outputs.{plan.name}"))

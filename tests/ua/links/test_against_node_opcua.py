@@ -48,7 +48,7 @@ async def test_outputs_turn_no_connection_and_recover_whatever_befalls_the_plc(s
 
         number = await handshake(1e12)
         await until(is_taken)
-        await until(lambda: served.app.links[0].inbound[0].waiters == [])
+        await until(lambda: served.app.links[0].tables.inbound[0].waiters == [])
         return await served.value("M.Busy") and number
 
     async def is_lost():

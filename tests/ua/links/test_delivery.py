@@ -11,6 +11,7 @@ from opcua_onnx.config.loader import load_config
 from opcua_onnx.loading.models import load_models
 from opcua_onnx.ua.client.connection import Connection
 from opcua_onnx.ua.links import link as link_module
+from opcua_onnx.ua.links import polling
 from opcua_onnx.ua.stack.encoding.binary import node_id
 from tests.support.plcs import link
 from tests.support.servers import run_command, write_config
@@ -37,7 +38,7 @@ def answer_writes(monkeypatch, name, status):
 
     async def answered(self, values):
         statuses = await write(self, values)
-        names = (node.Identifier for node, _ in values)
+        names = (item.node.Identifier for item, _ in values)
         return [status if each == f"DB.{name}" else real for each, real in zip(names, statuses, strict=True)]
 
     monkeypatch.setattr(Connection, "write", answered)
@@ -210,7 +211,7 @@ async def test_a_renumbering_inside_a_session_lets_no_value_through(serve, plc, 
 
 
 async def test_an_input_is_read_twice_within_its_max_age_though_no_collect_asks(serve, plc, doubler, monkeypatch):
-    monkeypatch.setattr(link_module, "REFRESH_SECONDS", 60)
+    monkeypatch.setattr(polling, "REFRESH_SECONDS", 60)
     model = doubler(inputs=[{"dataPoints": [{"name": "A", "maxAge": "200ms"}, "B"]}])
     reads = itertools.count(1)
     await connected(serve, {"M": model}, P=link(plc, INPUTS))
