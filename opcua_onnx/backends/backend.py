@@ -43,6 +43,7 @@ class ModelInfo:
     metadata: dict[str, str] = field(default_factory=dict)
     # By input and column, a value that it accepts.
     categories: dict[tuple[str, int], str | int] = field(default_factory=dict)
+    failed_providers: dict[str, str] = field(default_factory=dict)  # why each did not start, if that is known
 
 
 class Attempt:

@@ -1,16 +1,16 @@
 """Inference in a child process, so that a model that crashes, hangs or eats memory harms only itself."""
 
 import contextlib
-import hashlib
 import logging
 import threading
 import time
 import weakref
 from collections.abc import Iterator
+from dataclasses import replace
 
-from opcua_onnx.backends import providers
+from opcua_onnx.backends import in_child, providers
 from opcua_onnx.backends.backend import Attempt, ModelInfo
-from opcua_onnx.backends.local import LocalBackend
+from opcua_onnx.backends.local import session_options
 from opcua_onnx.backends.model_file import ModelFile
 from opcua_onnx.config import schema
 from opcua_onnx.config.faults import UnusableError
@@ -25,23 +25,21 @@ GRACE_SECONDS = 1  # for a run that is given up before its timeout, by a Reset o
 
 log = logging.getLogger(__name__)
 
-_served: LocalBackend  # in the child
-
 
 def load_seconds(settings: schema.Model) -> float:
     return LOAD_SECONDS if providers.full_name(settings.providers[0].name) == providers.CPU else COMPILING_SECONDS
 
 
 class IsolatedBackend:
-    """A `LocalBackend` in a process of its own, which is started again when it ends, until this is closed or freed."""
+    """A session in a process of its own, which is started again when it ends, until this is closed or freed."""
 
     steady = False
 
     def __init__(self, file: ModelFile, settings: schema.Model, shown_as: str) -> None:
         """Blocks until the model has loaded. Raises UnusableError."""
-        self._keeper = keeper = _Keeper(file, settings, shown_as)
+        self._keeper = keeper = _Keeper(file, settings)
         self.close = weakref.finalize(self, keeper.close)
-        self.info = keeper.first_load()
+        self.info = replace(keeper.first_load(), file=shown_as)
 
     @property
     def pid(self) -> int | None:
@@ -55,8 +53,8 @@ class IsolatedBackend:
 class _Keeper:
     """Keeps one child running, from a thread of its own, and lets runs use it in turn."""
 
-    def __init__(self, file: ModelFile, settings: schema.Model, shown_as: str) -> None:
-        self._file, self._settings, self._shown_as = file, settings, shown_as
+    def __init__(self, file: ModelFile, settings: schema.Model) -> None:
+        self._file, self._settings, self._options = file, settings, session_options(settings)
         self._changed = threading.Condition()  # guards all that follows
         self.ready: Child | None = None
         self._child: Child | None = None  # from its start, and so while it loads too
@@ -88,7 +86,7 @@ class _Keeper:
             deadline = time.monotonic() + self._settings.timeout
             attempt.stop_with(lambda: self._give_up(attempt, deadline))
             try:
-                results = child.call(_run, feeds, fetched)
+                results = child.call(in_child.run, feeds, fetched)
             except EndedError as end:
                 with self._changed:
                     self.ready = None
@@ -171,11 +169,11 @@ class _Keeper:
                 if self._is_closed:
                     child.kill()
             with child.within(load_seconds(self._settings)):
-                loaded = child.call(_load, self._file, self._settings, self._shown_as)
+                loaded = child.call(in_child.load, self._file, self._options)
                 if isinstance(self._first, tuple) and loaded[1] != self._first[1]:
                     raise UnusableError(f"{self._file.path} has changed since it was first loaded", "Call Reload.")
                 if self._warm_up:  # a first run may take longer than `timeout`
-                    child.call(_run, *self._warm_up)
+                    child.call(in_child.run, *self._warm_up)
             with self._changed:
                 self.ready, self._first = child, self._first or loaded
                 self._changed.notify_all()
@@ -188,7 +186,7 @@ class _Keeper:
             child.close()
 
     def _pause(self, cause: str, delay: float) -> None:
-        name = self._settings.place().entry or self._shown_as
+        name = self._settings.place().entry or self._file.original
         log.warning("%s: %s, and is started again in %g s", name, cause, delay, extra={"kind": cause})
         with self._changed:
             if delay and not self._is_closed:
@@ -214,17 +212,3 @@ class _Keeper:
         if self._child and self._child.is_late:
             return UnusableError(f"{file} had not loaded after {load_seconds(self._settings):g} s", remedy)
         return UnusableError(f"{file} crashed the loader ({error}){limit}", remedy)
-
-
-def _load(file: ModelFile, settings: schema.Model, shown_as: str) -> tuple[ModelInfo, list[str]]:
-    """In the child. The digests keep a later child from serving other weights under the same version."""
-    global _served
-    _served, digests = LocalBackend(file, settings, shown_as), []
-    for path in (file.path, *(file.path.parent / name for name in file.external)):
-        with path.open("rb") as content:
-            digests.append(hashlib.file_digest(content, "sha256").hexdigest())
-    return _served.info, digests
-
-
-def _run(feeds: Tensors, fetched: list[str]) -> Tensors:
-    return _served.run(feeds, fetched)

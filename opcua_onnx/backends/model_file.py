@@ -1,5 +1,6 @@
 """What an .onnx file says about itself that ONNX Runtime does not tell."""
 
+import contextlib
 import hashlib
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -9,6 +10,9 @@ from typing import Any
 from opcua_onnx.backends.categories import Column, first_categories
 from opcua_onnx.backends.steadiness import is_steady
 from opcua_onnx.config.faults import UnusableError
+from opcua_onnx.system.child import Child, EndedError
+
+_READ_SECONDS = 120
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,6 +65,16 @@ def read_model_file(path: Path, original: Path | None = None) -> ModelFile:
         categories=first_categories(graph),
         steady=is_steady(graph),
     )
+
+
+def read_in_child(path: Path, original: Path) -> ModelFile:
+    """The same, where parsing can neither harm this process nor hold up its other threads."""
+    with contextlib.closing(Child()) as child, child.within(_READ_SECONDS):
+        try:
+            return child.call(read_model_file, path, original)
+        except (EndedError, MemoryError) as error:
+            cause = f"reading {original} {'did not end' if child.is_late else f'crashed ({error!r})'}"
+            raise UnusableError(cause, "Have it exported again.") from None
 
 
 def _tensors(graph: Any) -> Iterator[Any]:

@@ -1,9 +1,10 @@
 """Execution providers. ONNX Runtime falls back to the CPU with a mere warning; here a fallback must be asked for."""
 
-from collections.abc import Sequence
+import functools
+from collections.abc import Mapping, Sequence
 from importlib import metadata
+from typing import Protocol
 
-from opcua_onnx.config import schema
 from opcua_onnx.config.faults import Fault, FaultError, UnusableError
 
 try:
@@ -29,11 +30,21 @@ _KNOWN = {
 _BUILDS = dict(_KNOWN.values())
 
 
+class Entry(Protocol):
+    """An entry under `providers`."""
+
+    @property
+    def name(self) -> str: ...
+    @property
+    def options(self) -> Mapping[str, str]: ...
+
+
+@functools.lru_cache(64)
 def full_name(name: str) -> str:
     return next((full for short, (full, _) in _KNOWN.items() if name.lower() in (short.lower(), full.lower())), name)
 
 
-def available(providers: Sequence[schema.Provider]) -> list[tuple[str, dict[str, str]]]:
+def available(providers: Sequence[Entry]) -> list[tuple[str, dict[str, str]]]:
     """Those of the list that this build has, with their options. UnusableError if it has none."""
     here = get_available_providers()
     found = [(full_name(entry.name), dict(entry.options)) for entry in providers if full_name(entry.name) in here]
@@ -42,12 +53,14 @@ def available(providers: Sequence[schema.Provider]) -> list[tuple[str, dict[str,
     return found
 
 
-def explain_missing(name: str, has_fallback: bool = False) -> tuple[str, str]:
+def explain_missing(name: str, has_fallback: bool = False, why: str = "") -> tuple[str, str]:
     """The cause and the remedy. `has_fallback` says that a later provider of the list runs the model."""
     otherwise = "." if has_fallback else ", or add CPU to the list."
     here = get_available_providers()
     if full_name(name) in here:
-        return f"the provider {name} did not start", f"Check its driver, libraries and options{otherwise}"
+        name = next((short for short, (full, _) in _KNOWN.items() if full == name), name)
+        cause = f"the provider {name} did not start" + (f": {why}" if why else "")
+        return cause, f"Check its driver, libraries and options{otherwise}"
     cause = f"the provider {name} is not in this ONNX Runtime, which has {', '.join(here)}"
     if build := _BUILDS.get(full_name(name)):
         return cause, f"Replace onnxruntime with {build} (see docs/providers.md){otherwise}"

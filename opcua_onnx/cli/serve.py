@@ -10,6 +10,7 @@ from opcua_onnx.app import App, serving, settle_memory
 from opcua_onnx.cli.options import config_option
 from opcua_onnx.cli.process import leave_on, run_until_stopped
 from opcua_onnx.config.loader import load_config
+from opcua_onnx.system import crashes
 from opcua_onnx.system.logs import start_logging
 from opcua_onnx.system.supervisor import supervised
 
@@ -24,6 +25,8 @@ def serve(path: Path, no_write: bool, log_format: str) -> None:
     """Run the server, until SIGTERM or Ctrl-C."""
     start_logging(as_json=log_format == "json", queued=True)
     config = load_config(path)
+    if not config.report.faults:
+        crashes.watch(config.data_dir)
 
     async def main(stop: asyncio.Event) -> App:
         starting = asyncio.create_task(leave_on(stop))

@@ -22,6 +22,7 @@ from opcua_onnx.engine.tags import Info, status_tags
 from opcua_onnx.loading.models import Loaded
 from opcua_onnx.loading.planning import make_policy
 from opcua_onnx.storage.log_files import MAX_OPEN_LOGS, LogFolder
+from opcua_onnx.system import crashes
 from opcua_onnx.system.timers import Deadlines
 
 log = logging.getLogger(__name__)
@@ -62,6 +63,7 @@ class Runner:
         self.inference.adopt(loaded)
         self.model.adopt(loaded.plan, loaded.version.digest)
         self.info.show(loaded, self.clock.wall())
+        self.warnings.set("crash", "" if self.settings.isolate else crashes.warning(self.name, loaded.version.model))
         self.on_load.notify()
 
     async def switch(self, loaded: Loaded, resume: Callable[[], None] | None = None) -> None:

@@ -23,6 +23,7 @@ from opcua_onnx.core.quality import ErrorCode, RefusedError
 from opcua_onnx.loading.planning import make_plan, try_out
 from opcua_onnx.loading.sources import check_sources
 from opcua_onnx.loading.versions.version import Files, Reader, Version, configured_files, configured_side_files
+from opcua_onnx.system import crashes
 
 UNREACHABLE_REMEDY = "See that the inference server runs and has the model ready, and check `remote`."
 _WORTH_TIMING_AGAIN = 0.25  # seconds; a model that is slower than this is slow whether warm or not
@@ -99,20 +100,24 @@ def load_file(
     key, reader = "file", reader or Reader()
     files = Files(path, configured_side_files(settings, Path(report.file).parent) if side is None else side)
     try:
+        reader.turn_to(settings)
         file = reader.model(path, original)
         key = "files" if settings.files else "file"
         version = reader.version(settings, files)
         key = "providers"
         providers.available(settings.providers)
         key = "file"
-        backend: Backend = (IsolatedBackend if settings.isolate else LocalBackend)(file, settings, str(settings.file))
+        isolate = settings.isolate or crashes.is_blamed(settings.place().entry, file.digest)
+        backend: Backend = (IsolatedBackend if isolate else LocalBackend)(file, settings, str(settings.file))
     except UnusableError as error:
         kind = FaultKind.ENVIRONMENT if key == "providers" else FaultKind.MODEL_FILE
         report.fault(settings.place(key), error.cause, error.remedy, kind)
         return None
-    wanted = settings.providers[0].name
-    if backend.info.provider != providers.full_name(wanted):
-        cause, remedy = providers.explain_missing(wanted, has_fallback=True)
+    for entry in settings.providers:
+        if (name := providers.full_name(entry.name)) == backend.info.provider:
+            break
+        why = backend.info.failed_providers.get(name, "")
+        cause, remedy = providers.explain_missing(entry.name, has_fallback=True, why=why)
         cause += f"; {backend.info.provider} runs the model"
         report.warn(settings.place("providers"), cause, remedy, FaultKind.ENVIRONMENT)
     return prepare(backend, settings, version, max_bytes, report, files.side)

@@ -41,5 +41,6 @@ def settings_of(version: Version, current: schema.Model) -> schema.Model:
 
 def open_stored(history: History, version: Version, current: schema.Model, config: Config, reader: Reader) -> Stored:
     """Raises UnusableError if a copy is damaged."""
+    reader.turn_to(current)
     files, original = history.checked_files(version, reader), config.resolve(Path(version.paths["file"]))
     return Stored(settings_of(version, current), files, original, config.server.max_tensor_bytes)

@@ -29,7 +29,7 @@ FULL_NAMES = {
 @pytest.fixture
 def load(tmp_path):
     def load(**settings):
-        path, _ = write_config(tmp_path, {"M": graphs.pair(graphs.times(tmp_path / "m.onnx"), **settings)})
+        path, _ = write_config(tmp_path, {"M": graphs.pair(graphs.times(tmp_path / "m.onnx"), maxAge="1m", **settings)})
         config = load_config(path)
         return load_models(config).get("M"), config.report
 
@@ -52,7 +52,7 @@ import opcua_onnx.backends.local
     [({}, (1, "0")), ({"threads": 2, "sessionOptions": {"session.intra_op.allow_spinning": 1}}, (2, "1"))],
 )
 def test_one_thread_and_no_spinning_unless_configured(load, settings, expected):
-    options = load(**settings)[0].backend._session.get_session_options()
+    options = load(**settings)[0].backend.session.runtime.get_session_options()
     assert (
         options.intra_op_num_threads,
         options.get_session_config_entry("session.intra_op.allow_spinning"),
@@ -83,9 +83,42 @@ def test_a_provider_that_is_listed_but_does_not_start_is_a_fault(load, monkeypat
     assert (loaded, [fault.cause for fault in report.faults]) == (None, ["the provider CANN did not start"])
 
 
+@pytest.mark.parametrize(
+    ("broken", "tried", "runs"),
+    [
+        ({"TensorRT"}, ["TensorRT CUDA CPU", "TensorRT", "CUDA CPU"], "CUDA"),
+        ({"CUDA"}, ["TensorRT CUDA CPU", "TensorRT"], "TensorRT"),
+        ({"TensorRT", "CUDA"}, ["TensorRT CUDA CPU", "TensorRT", "CUDA CPU", "CPU"], "CPU"),
+    ],
+)
+def test_the_list_is_walked_in_order_with_its_options_and_each_cause_is_given(load, monkeypatch, broken, tried, runs):
+    short, asked = {full: name for name, full in FULL_NAMES.items()}, []
+
+    class Runtime(onnxruntime.InferenceSession):
+        def _create_inference_session(self, chosen, *others):
+            asked.append(" ".join(short[name] for name, _ in chosen))
+            assert dict(chosen).get(FULL_NAMES["CUDA"], {"device_id": "1"}) == {"device_id": "1"}
+            self._fallback_providers = [(FULL_NAMES["CPU"], {})]
+            for name, _ in chosen:
+                if short[name] in broken:
+                    raise RuntimeError(f"no driver for {short[name]}")
+            super()._create_inference_session([FULL_NAMES["CPU"]], *others)
+            self._providers = [name for name, _ in chosen]
+
+    monkeypatch.setattr(onnxruntime, "InferenceSession", Runtime)
+    monkeypatch.setattr(providers, "get_available_providers", lambda: list(short))
+    loaded, report = load(providers=["TensorRT", {"name": "CUDA", "options": {"device_id": 1}}, "CPU"])
+
+    assert (asked, loaded.backend.info.provider) == (tried, FULL_NAMES[runs])
+    skipped = ["TensorRT", "CUDA"][: ["TensorRT", "CUDA", "CPU"].index(runs)]
+    assert [warning.cause.partition(";")[0] for warning in report.warnings] == [
+        f"the provider {name} did not start: no driver for {name}" for name in skipped
+    ]
+
+
 def test_a_full_name_and_its_options_reach_the_runtime(load, monkeypatch):
     real, asked = onnxruntime.InferenceSession, []
-    monkeypatch.setattr(onnxruntime, "InferenceSession", lambda *given: asked.append(given[2]) or real(*given))
+    monkeypatch.setattr(onnxruntime, "InferenceSession", lambda *a, **named: asked.append(a[2]) or real(*a, **named))
     loaded, _ = load(providers=[{"name": "CPUExecutionProvider", "options": {"device_id": 0}}])
     assert (asked, loaded.backend.info.provider) == ([[(FULL_NAMES["CPU"], {"device_id": "0"})]], FULL_NAMES["CPU"])
 

@@ -11,12 +11,13 @@ from typing import Any, Literal, NamedTuple
 
 from pydantic import BaseModel, ConfigDict
 
-from opcua_onnx.backends.model_file import ModelFile, read_model_file
+from opcua_onnx.backends.model_file import ModelFile, read_in_child, read_model_file
 from opcua_onnx.config import schema
 from opcua_onnx.config.faults import UnusableError
 from opcua_onnx.config.versioned import side_files, version_paths, version_settings
 
 _MAX_FILE_BYTES = 2**31  # the most that protobuf holds; more goes into external data
+_QUICK_BYTES = 8_000_000  # protobuf holds the interpreter lock while it parses: some 5 ms for this much
 
 # `assumed`: it was stored in format 1, without settings, and has those that were configured at the upgrade.
 Origin = Literal["configured", "upload", "assumed"]
@@ -65,20 +66,39 @@ class Version(BaseModel):
 class Reader:
     """Reads and hashes each file once, however many models name it. One serves a single start, check or swap."""
 
-    def __init__(self) -> None:
+    def __init__(self, may_hold_up: bool = False) -> None:
+        """`may_hold_up` says that nothing is being served, so that a large file needs no process to parse it."""
+        self._may_hold_up, self._isolates = may_hold_up, False
         self._models: dict[Path, ModelFile] = {}
+        self._by_content: dict[str, ModelFile] = {}
         self._digests: dict[Path, str] = {}
 
+    def turn_to(self, settings: schema.Model) -> None:
+        """The next files are this model's. If it is isolated, this process does not even parse them."""
+        self._isolates = settings.isolate
+
     def model(self, path: Path, original: Path | None = None) -> ModelFile:
+        if not (file := self._models.get(path)):
+            file = self._models[path] = self._read(path, original or path)
+        return file if file.original == (original or path) else replace(file, original=original or path)
+
+    def _read(self, path: Path, original: Path) -> ModelFile:
         """What could hang the reading, or use up the memory, is refused first."""
-        if path not in self._models:
-            if path.exists() and not path.is_file():
-                raise UnusableError(f"{path} is not a file", "Name the .onnx file.")
-            if path.exists() and path.stat().st_size > _MAX_FILE_BYTES:
-                cause = f"{path} is larger than 2 GiB, so it is not an ONNX model"
-                raise UnusableError(cause, "Copy the right file there.")
-            self._models[path] = read_model_file(path, original)
-        return replace(self._models[path], original=original or path)
+        if not path.exists():
+            return read_model_file(path, original)  # which says so
+        if not path.is_file():
+            raise UnusableError(f"{path} is not a file", "Name the .onnx file.")
+        if (size := path.stat().st_size) > _MAX_FILE_BYTES:
+            raise UnusableError(
+                f"{path} is larger than 2 GiB, so it is not an ONNX model", "Copy the right file there."
+            )
+        with contextlib.suppress(KeyError, UnusableError):  # a stored copy is parsed no second time
+            return replace(self._by_content[self.sha256(path)], path=path, original=original)
+        apart = self._isolates or (size > _QUICK_BYTES and not self._may_hold_up)
+        file = read_in_child(path, original) if apart else read_model_file(path, original)
+        if not file.external:
+            self._by_content[file.digest] = file
+        return file
 
     def sha256(self, path: Path) -> str:
         if path not in self._digests:
@@ -107,11 +127,13 @@ class Reader:
 
     def version(self, settings: schema.Model, files: Files, origin: Origin = "configured") -> Version:
         """Raises UnusableError."""
+        self.turn_to(settings)
         side = {name: self.sha256(path) for name, path in files.side.items()}
         return Version.of(settings, self.model_key(files.model), side, origin)
 
     def fingerprint(self, settings: schema.Model, files: Files) -> Version:
         """Tells whether a version has changed, be its files valid, broken, unreadable or absent."""
+        self.turn_to(settings)
         side = {name: self.any_digest(path) for name, path in files.side.items()}
         return Version.of(settings, self.any_model_key(files.model), side)
 
