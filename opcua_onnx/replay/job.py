@@ -5,7 +5,7 @@ import csv
 import dataclasses
 import importlib.util
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -19,7 +19,7 @@ from opcua_onnx.loading.models import Loaded, load_file, load_models, load_remot
 from opcua_onnx.loading.startup import warn_if_not_served
 from opcua_onnx.replay import results
 from opcua_onnx.replay.csv.headings import find
-from opcua_onnx.replay.csv.reading import Form, Notes, Progress, Signal
+from opcua_onnx.replay.csv.reading import Form, Notes, Progress, Sample, Signal
 from opcua_onnx.replay.csv.recording import Recording
 from opcua_onnx.replay.gaps import Gaps
 from opcua_onnx.replay.player import Outcome, Player
@@ -109,10 +109,10 @@ def run_job(job: Job, config: Config, progress: Progress) -> dict[str, Any]:
         writer = csv.writer(stack.enter_context(partial.open("w", encoding="utf-8", errors="replace", newline="")))
         compared = results.headings(plan.outputs, "compare.") if job.compare else []
         writer.writerow(["timestamp"] * timed + results.headings(plan.outputs) + compared)
-        for sample in recording:
+        played = _play(recording, gaps, players)
+        large = any(output.is_array for output in plan.outputs)
+        for sample, outcomes in played if large else recording.in_batches(played):
             rows += 1
-            gaps.cross(sample, players)
-            outcomes = [outcome for player in players if (outcome := player.play(sample))]
             if not outcomes:
                 continue
             true = {index: as_output(sample.values[signal], plan.outputs[index]) for index, signal in truths.items()}
@@ -134,6 +134,13 @@ def run_job(job: Job, config: Config, progress: Progress) -> dict[str, Any]:
         apart = {output.name: score.summary() for output, score in zip(plan.outputs, differences, strict=True)}
         report["compare"] = tallies[1].summary() | {"difference": apart}
     return report | {"notes": notes.texts()}
+
+
+def _play(recording: Recording, gaps: Gaps, players: list[Player]) -> Iterator[tuple[Sample, list[Outcome]]]:
+    """It runs ahead of the result file, so an Outcome must hold all that the file needs of its run."""
+    for sample in recording:
+        gaps.cross(sample, players)
+        yield sample, [outcome for player in players if (outcome := player.play(sample))]
 
 
 def _misuse(option: str, cause: str, remedy: str) -> FaultError:

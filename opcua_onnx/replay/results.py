@@ -4,6 +4,7 @@ import contextlib
 import json
 import os
 import shutil
+import struct
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
@@ -18,6 +19,7 @@ from opcua_onnx.replay.player import Outcome
 from opcua_onnx.storage.log_format import format_values, mark_text
 
 _FIXED = ("timestamp", "quality", "error")
+_FLOAT = struct.Struct("f")
 
 
 def refuse_overwriting(option: str, path: Path, kept: Iterable[Path]) -> None:
@@ -73,5 +75,5 @@ def _cell(output: OutputPlan, value: Any) -> str:
         return "[" + ", ".join(format_values(value, output.data_type)) + "]"
     if output.data_type is DataType.FLOAT:  # the common case, without the cost of an array
         text = str(np.float32(value))
-        return text if np.float32(float(text)) == value else repr(value)
+        return text if _FLOAT.unpack(_FLOAT.pack(float(text)))[0] == value else repr(value)
     return format_values([value], output.data_type)[0]

@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from opcua_onnx.core.plan import InputKind, InputPlan, Plan
 from opcua_onnx.replay.csv.delimited import DELIMITERS
@@ -14,6 +14,7 @@ from opcua_onnx.replay.csv.times import ORDERS
 from opcua_onnx.storage.log_format import file_labels
 
 _CELLS_AT_ONCE = 1024
+_Item = TypeVar("_Item")
 
 
 def _signals(inputs: Sequence[InputPlan], form: Form) -> list[Signal]:
@@ -96,10 +97,12 @@ class Recording:
         return tables
 
     def __iter__(self) -> Iterator[Sample]:
-        samples = iter(self._samples[0]) if len(self._samples) == 1 else self._side_by_side()
-        # Reading and running in turns, row by row, would keep driving each other out of the processor's caches.
+        return self.in_batches(iter(self._samples[0]) if len(self._samples) == 1 else self._side_by_side())
+
+    def in_batches(self, rows: Iterator[_Item]) -> Iterator[_Item]:
+        """The same items, made dozens ahead: steps that take turns at each row drive each other out of the cache."""
         count = 1 + _CELLS_AT_ONCE // max(sum(len(table.names) for table in self.tables), 16)
-        return itertools.chain.from_iterable(iter(lambda: list(itertools.islice(samples, count)), []))
+        return itertools.chain.from_iterable(iter(lambda: list(itertools.islice(rows, count)), []))
 
     def _side_by_side(self) -> Iterator[Sample]:
         rows = itertools.zip_longest(*self._samples)
