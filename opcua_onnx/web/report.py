@@ -13,6 +13,7 @@ import numpy as np
 from opcua_onnx import __version__
 from opcua_onnx.core.advice import ADVICE, STATUS_WORDS, grade
 from opcua_onnx.core.collect.datapoint import BadSample, Datapoint
+from opcua_onnx.core.formulas.scope import Formula
 from opcua_onnx.core.outputs import Output
 from opcua_onnx.core.plan import InputKind, SignalPlan
 from opcua_onnx.core.quality import BAD, OK, UNCERTAIN, ErrorCode
@@ -115,6 +116,7 @@ def _card(model: ModelActivity) -> Json:
     points = list(inputs.datapoints.values())
     if len(points) > MAX_SIGNALS:  # the one that matters must not be among those left out
         points.sort(key=lambda point: point.status is OK)
+    features = [(plan.name, *each) for plan in inputs.plans if plan.features for each in plan.features.features]
     quality, *rows = model.trends()
     trends = dict(zip(model.trended, rows, strict=True))
     runs = model.runs
@@ -122,7 +124,8 @@ def _card(model: ModelActivity) -> Json:
         "quality": _packed(quality),
         "outputs": [_output(output, trends.get(output)) for output in publisher.outputs[:MAX_SIGNALS]],
         "inputs": [_input(point, runner, now) for point in points[:MAX_SIGNALS]],
-        "omitted": sum(max(0, len(signals) - MAX_SIGNALS) for signals in (points, publisher.outputs)),
+        "features": [_feature(runner, *each) for each in features[:MAX_SIGNALS]],
+        "omitted": sum(max(0, len(signals) - MAX_SIGNALS) for signals in (points, features, publisher.outputs)),
         "windows": [
             {"name": plan.name, "fill": fill.value, "size": plan.rows}
             for plan, fill in zip(inputs.plans, inputs.fill_tags, strict=True)
@@ -164,6 +167,14 @@ def _output(output: Output, trend: Array | None) -> Json:
         "range": plan.range if plan.range and all(map(math.isfinite, plan.range)) else None,
         "steps": steps and {"count": len(steps), "first": _cut(steps[0]), "last": _cut(steps[-1])},
     }
+
+
+def _feature(runner: Runner, block: str, name: str, formula: Formula) -> Json:
+    """Before the scaler, and only while the result that it led to can be used."""
+    quality = runner.publisher.status.code.quality
+    value = runner.model.inputs.features.get(block, {}).get(name) if quality else None
+    plan = SignalPlan(name=name, data_type=DataType.DOUBLE, description=formula.text)
+    return _signal(plan, value, grade(quality))
 
 
 def _input(point: Datapoint, runner: Runner, now: float) -> Json:

@@ -76,6 +76,7 @@ def test_check_prints_each_feature_with_its_shape(check):
         ("features:\n  A: [Speed, Speed]", ["must be a formula", "single quotes"]),
         (TWO + "scaler: {mean: fit.three, std: 1}", ["`mean` has 3 numbers", "each of the 2 columns"]),
         (TWO + "scaler: {mean: fit.man, std: 1}", ["config.yaml:13:24:", "Did you mean mean?"]),
+        ("features:\n  A: Wave[:2]\n  B: Wave[-2:]\nscaler: {mean: '[[1], [2]]', std: 1}", ["the rows of [2, 2] or"]),
         (TWO + "scaler: {mean: 0, std: [1, -1]}", ["negative"]),
         (TWO + "scaler: {mean: 0, std: [1, nan]}", ["is NaN"]),
         (TWO + "scaler: {min: 1, max: 0}", ["below its `min`"]),

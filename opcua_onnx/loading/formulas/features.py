@@ -147,6 +147,10 @@ class FeaturePlanner:
         else:
             return None
         columns, elements = shape[-1] if shape else 1, math.prod(shape)
+        if math.prod(found) == columns > 1 and found[-1] == 1 and columns in shape[:-1]:
+            cause = f"{subject} is {show_shape(found)}, which could mean the rows of {show_shape(shape)} or its columns"
+            self._report.fault(place, cause, "Give a flat list, which has a number for each column.")
+            return None
         if squeezed(found) not in map(squeezed, [(), (columns,), (elements,), shape]):
             count = f"has {math.prod(found)} numbers" if len(found) < 2 else f"is {show_shape(found)}"
             what = "features" if self._block.features else "datapoints"

@@ -16,7 +16,11 @@ export function card(model, advice) {
     h("div.state", state(model, advice)),
     h("div.outputs", model.outputs.map((each) => output(each, quality))),
     h("div.axis", plotted && [h("span", `${across(quality)} ago`), legend(quality), h("span", "now")]),
-    h("div.inputs", model.inputs.length > 0 && h("table", inputHeadings, h("tbody", model.inputs.map(input)))),
+    h(
+      "div.inputs",
+      model.inputs.length > 0 && h("table", inputHeadings, h("tbody", model.inputs.map(input))),
+      model.features.length > 0 && h("table.features", featureHeadings, h("tbody", model.features.map(feature))),
+    ),
     h("div.windows", model.windows.map(fill)),
     h("div.omitted", model.omitted > 0 && `${count(model.omitted)} more variables are not listed.`),
     figures(model),
@@ -68,6 +72,12 @@ function input(each) {
     h("td.unit", each.value === null ? "" : each.unit),
     h("td.number.age", each.age === null ? "–" : ago(each.age).replace(" ago", "")),
   );
+}
+
+const featureHeadings = h("thead", h("tr", h("th", "Feature"), h("th.number", "Value")));
+
+function feature(each) {
+  return h("tr", { title: each.description }, h("td.name", each.name), h("td.number", { title: each.exact ?? "" }, each.value ?? "no value"));
 }
 
 function fill({ name, fill, size }) {

@@ -72,6 +72,7 @@ function unknown(last) {
       ...model,
       grade,
       inputs: model.inputs.map(blank),
+      features: model.features.map(blank),
       outputs: model.outputs.map((output) => ({ ...blank(output), trend: null })),
       windows: model.windows.map((window) => ({ ...window, fill: null })),
     })),
