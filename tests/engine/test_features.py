@@ -168,3 +168,31 @@ async def test_reload_takes_a_forgotten_scaler_and_a_new_order_of_features(tmp_p
         assert await fed(served, A=3.0, B=7.0) == [10, 6]
         assert [await served.call("M.Rollback") for _ in range(2)] == [GOOD] * 2
         assert [await fed(served, A=3.0, B=7.0), await served.status(NAMES)] == [[3, 7], "BadNodeIdUnknown"]
+
+
+def array(**keys):
+    return {"type": "array", "size": 4, "dataPoints": ["A"], **keys}
+
+
+@pytest.mark.parametrize(
+    ("block", "shape", "element", "given", "expected", "names"),
+    [
+        (array(scaler={"mean": "mean(A)", "std": "ptp(A)"}), "1, 4", "float", WAVE, [0.2, -0.6, 0.4, 0], ["A"]),
+        (array(scaler={"mean": WAVE, "std": 1}), "4", "double", [4.0] * 4, [1, 5, 0, 2], ["A"]),
+        (array(features={"R": "rolling(A, 3)"}), "2, 3", "int64", WAVE, [3, -1, 4, -1, 4, 2], ["R[0]", "R[1]", "R[2]"]),
+        (array(let={"m": "max(A)"}, features={"All": "concat(m, A[:2])"}), "1, 3", "float", WAVE, [4, 3, -1], ["All"]),
+        (
+            {"type": "tensor", "shape": [2, 2], "dataPoints": ["A"], "features": {"Rows": "sum(A)"}},
+            *("2", "float", WAVE, [2, 6], ["Rows"]),
+        ),
+        (
+            {"dataPoints": [{"name": "A", "dataType": "BOOL"}, {"name": "K", "constant": 7}]}
+            | {"features": {"Off": "~A", "Gain": "K if A else 0"}},
+            *("2", "float", True, [0, 7], ["Off", "Gain"]),
+        ),
+    ],
+)
+async def test_each_form_of_tensor(serve, tmp_path, block, shape, element, given, expected, names):
+    model = echo(tmp_path, block) | {"file": graphs.identity(tmp_path / "other.onnx", shape, element)}
+    served = await serve({"M": model})
+    assert [await fed(served, A=given), await served.value(NAMES)] == [pytest.approx(expected), names]
