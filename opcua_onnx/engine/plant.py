@@ -8,6 +8,7 @@ from collections.abc import Callable
 
 from opcua_onnx.config import schema
 from opcua_onnx.config.loader import Config
+from opcua_onnx.config.signals import signals_of
 from opcua_onnx.core.listeners import Listeners, Undo
 from opcua_onnx.core.quality import ErrorCode, Status
 from opcua_onnx.core.tag import Clock, Tag
@@ -16,6 +17,7 @@ from opcua_onnx.engine.history.attachment import attach_history
 from opcua_onnx.engine.history.recorder import Recorder
 from opcua_onnx.engine.remote_watch import Watch
 from opcua_onnx.engine.runner import Runner
+from opcua_onnx.engine.saving import Saver
 from opcua_onnx.engine.worker import InferenceWorker
 from opcua_onnx.loading.models import Loaded
 from opcua_onnx.storage.history.database import history_file
@@ -40,6 +42,7 @@ class Plant:
         self.runners: dict[str, Runner] = {}
         self._on_add: Listeners[Runner] = Listeners()
         self._chains = Chains(self.runners)
+        self._saver = Saver(config.data_dir)
         self._pulse: Ticker | None = None
         # Of the stopped models: threads that may still be at work.
         self._workers: list[InferenceWorker] = []
@@ -110,6 +113,7 @@ class Plant:
         deadline = time.monotonic() + STOP_SECONDS
 
         def join() -> bool:
+            self._saver.finish(STOP_SECONDS)
             for writer in self._writers:
                 writer.thread.join(max(0, deadline - time.monotonic()))
                 if writer.thread.is_alive():
@@ -125,6 +129,7 @@ class Plant:
     def _start(self, runner: Runner) -> None:
         if runner.settings.remote:
             runner.until_stopped.callback(Watch(runner, self._config).stop)
+        self._saver.start(runner, lambda: signals_of(self._config, runner.name))
         runner.start(self.deadlines)
 
     def _stop(self, runner: Runner, status: Status) -> None:

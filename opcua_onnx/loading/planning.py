@@ -39,6 +39,7 @@ def make_policy(settings: schema.Model) -> Policy:
         collects_itself=settings.collect is not None,
         run_every=run.every,
         collects_per_run=run.every_collects,
+        max_gap=settings.max_gap,
     )
 
 

@@ -5,8 +5,7 @@ import contextlib
 import functools
 import os
 import sys
-from concurrent.futures import ThreadPoolExecutor
-from types import SimpleNamespace
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from unittest import mock
 
 import numpy as np
@@ -108,6 +107,16 @@ async def _probe(*arguments):
     await asyncio.sleep(0.1)
 
 
+class Pool(Executor):
+    def __init__(self, *_):
+        pass
+
+    def submit(self, work, *arguments):
+        future = Future()
+        future.set_result(work(*arguments))
+        return future
+
+
 @contextlib.contextmanager
 def installed():
     """Put the fakes wherever the server has imported the real things."""
@@ -116,7 +125,7 @@ def installed():
         id(InferenceWorker): Worker,
         id(off_loop): _off_loop,
         id(probe): _probe,
-        id(ThreadPoolExecutor): lambda size: contextlib.nullcontext(SimpleNamespace(map=map)),
+        id(ThreadPoolExecutor): Pool,
         id(limited): lambda seconds: contextlib.nullcontext(Attempt()),
     }
     with contextlib.ExitStack() as stack:

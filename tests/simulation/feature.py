@@ -43,6 +43,10 @@ class Feature:
         """How many collects have been missed since the last one, at least."""
         return 0
 
+    def place(self, position):
+        """Where on the time axis the collect that has just been stored belongs."""
+        return position
+
     def feed(self, block, numbers, rows):
         """The numbers that an input is fed, flattened, given what they would be without this feature."""
         return numbers

@@ -59,6 +59,8 @@ class VirtualLoop(asyncio.AbstractEventLoop):
         self._ready.append(handle := asyncio.Handle(callback, args, self, context))
         return handle
 
+    call_soon_threadsafe = call_soon
+
     def call_at(self, when, callback, *args, context=None):
         handle = asyncio.TimerHandle(when, callback, args, self, context)
         heapq.heappush(self._timers, (when, next(self._numbers), handle))

@@ -88,6 +88,8 @@ class Oracle:
     def _collected(self):
         missed = sum(hook() for hook in self._model.hooks("missed"))
         position = self.rows[-1].position + 1 + missed if self.rows else 0
+        for place in self._model.hooks("place"):
+            position = place(position)
         row = Row(position, self._world.loop.now, {name: self.sample(name) for name in self._model.points})
         self.by_stamp[self._count.source_time] = len(self.rows)
         self.rows.append(row)

@@ -48,6 +48,8 @@ class Model(Entry):
     """Absent: clients collect."""
     run: Run | None = None
     """Absent: clients run."""
+    max_gap: Duration | None = None
+    """A longer outage empties the windows and the state. Under collect.every, a shorter one is filled in."""
     link: Link | None = None  # the loader moves its lines to `plcs`, so it is None in a loaded model
     """This model's lines of a PLC's `read` and `write`."""
     logger: Logger = Logger()

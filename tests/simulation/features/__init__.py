@@ -2,6 +2,7 @@
 
 from tests.simulation.features.ages import DatapointAge, ResultAge
 from tests.simulation.features.chains import Follower
+from tests.simulation.features.gaps import MaxGap
 from tests.simulation.features.handshakes import Handshake
 from tests.simulation.features.inputs import Constant, Inputs, Senders
 from tests.simulation.features.links import PlcReads, PlcWrites
@@ -19,6 +20,7 @@ FEATURES = [
     ComputeDelay,
     Handshake,
     State,
+    MaxGap,
     PlcReads,
     PlcWrites,
     DatapointAge,
