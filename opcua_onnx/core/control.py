@@ -5,8 +5,9 @@ from typing import Any
 
 from opcua_onnx.core.collect.sources import Sources
 from opcua_onnx.core.model import Model
+from opcua_onnx.core.pauses.activity import Activity
 from opcua_onnx.core.pauses.gaps import Gaps
-from opcua_onnx.core.quality import OK, Status, worse
+from opcua_onnx.core.quality import OK, ErrorCode, Status, worse
 from opcua_onnx.core.run import Request
 
 COMMANDS = ("ResetRequest", "CollectRequest", "Request", "Trigger")  # in the order that they act when written together
@@ -19,6 +20,7 @@ class Control:
         self.sources = Sources()
         self._model, self._policy = model, model.policy
         self.gaps = Gaps(model) if model.policy.max_gap else None
+        self.activity = Activity(model) if model.policy.can_idle else None
         self._resumed: float | None = None  # when the newest row was due, if the buffers are an earlier model's
         self._has_ticked = self._fetching_tick = False
         self._collects_since_run = 0
@@ -83,6 +85,8 @@ class Control:
 
     def miss(self, ticks: int) -> None:
         """These collects did not take place."""
+        if self.activity and self.activity.is_idle:
+            return
         if self.gaps:
             self.gaps.fill(ticks)
         else:
@@ -105,6 +109,8 @@ class Control:
 
     def run_tick(self, missed: int) -> None:
         """Likewise for `run: {every}`."""
+        if self.activity and self._model.obstacle.code is ErrorCode.INACTIVE:
+            return
         if missed:
             self._model.miss_runs(missed)
         self._model.run(Request(timed=True))
@@ -112,10 +118,19 @@ class Control:
     def _end_tick(self, stored: bool) -> None:
         self._fetching_tick = False
 
+    def _store(self, fault: Status, windows: bool) -> bool:
+        if self.activity:
+            fault = worse(fault, self.activity.judge())
+            if self.activity.is_idle:
+                if self.gaps:
+                    self.gaps.idle()
+                return False
+        return (not self.gaps or not windows or self.gaps.admit(fault)) and self._model.collect(windows, fault)
+
     def _collect(self, fault: Status, then: Callable[[bool], None] | None, windows: bool) -> None:
         model = self._model
         try:
-            stored = (not self.gaps or not windows or self.gaps.admit(fault)) and model.collect(windows, fault)
+            stored = self._store(fault, windows) if self.gaps or self.activity else model.collect(windows, fault)
         except Exception as error:  # a timer or a handshake waits for `then`, and must not run on the collect before
             stored = False
             model.inputs.invalidate(model.publisher.on_defect(error))

@@ -17,6 +17,7 @@ class Memory(NamedTuple):
     state: SavedState | None
     missed: int  # ticks since the last good row
     age: float  # seconds since the newest row was due
+    was_active: bool
 
 
 def remember(model: Model, control: Control, unsaved: bool = False) -> Memory:
@@ -25,7 +26,14 @@ def remember(model: Model, control: Control, unsaved: bool = False) -> Memory:
     ticked = gaps.ticked if gaps else model.inputs.collected
     windows = [window.rows(unsaved) for window in model.inputs.windows]
     missed, age = (gaps.missed or 0) if gaps else 0, model.clock.monotonic() - ticked
-    return Memory(model.version, windows, model.saved_state(), missed, age)
+    return Memory(
+        model.version,
+        windows,
+        model.saved_state(),
+        missed,
+        age,
+        bool(control.activity and control.activity.has_started),
+    )
 
 
 def recall(model: Model, control: Control, memory: Memory, doubt: Status = OK) -> None:
@@ -34,6 +42,8 @@ def recall(model: Model, control: Control, memory: Memory, doubt: Status = OK) -
     if memory.state and memory.version == model.version:
         model.inputs.state.restore(memory.state, doubt)
         restored = True
+    if control.activity and memory.was_active and (restored or doubt is OK):
+        control.activity.resume()
     if restored:
         control.resume(model.clock.monotonic() - memory.age, memory.missed)
         model.explain_wait()

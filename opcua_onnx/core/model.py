@@ -432,7 +432,8 @@ class Model:
         """Publish an outcome. With no request, it is a condition that takes the outputs' values away."""
         publisher, now = self.publisher, run.ended_at if run else self.clock.wall()
         if request and request.run_id and request.collects and self.inputs.state.plans:
-            self.inputs.state.skip(request.collects)
+            is_idle = status.code is ErrorCode.INACTIVE and not request.snapshot  # so there was no sample to skip
+            self.inputs.state.skip(0 if is_idle else request.collects)
         self._shown = None
         try:
             if run:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from opcua_onnx.core.formulas.features import Features
-from opcua_onnx.core.formulas.scope import LOCAL_TIME
+from opcua_onnx.core.formulas.scope import LOCAL_TIME, Formula
 from opcua_onnx.core.tensors.casts import Conversion
 from opcua_onnx.core.tensors.fitting import channels_first
 from opcua_onnx.core.tensors.operand import Array, DataType, Operand, Shape
@@ -122,6 +122,15 @@ class OutputPlan(SignalPlan):
     hysteresis: float = 0
 
 
+@dataclass(frozen=True, slots=True)
+class ActivePlan:
+    """When a model's machine counts as running."""
+
+    when: Formula
+    after: float
+    keep: bool
+
+
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Plan:
     """All inputs and outputs of one model."""
@@ -132,6 +141,7 @@ class Plan:
     own_points: InputPlan | None = None  # the model's `dataPoints`: collected like an input, and fed to no tensor
     reads: frozenset[str] = frozenset()  # the names whose values a run's formulas need, besides an input's own
     time_zone: datetime.tzinfo | None = None
+    active: ActivePlan | None = None
 
     @property
     def blocks(self) -> tuple[InputPlan, ...]:
@@ -181,6 +191,7 @@ class Policy:
     run_every: float | None = None
     collects_per_run: int | None = None
     max_gap: float | None = None
+    can_idle: bool = False  # it has `active`, or follows a model that may
 
     @property
     def is_timed(self) -> bool:

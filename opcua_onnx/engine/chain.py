@@ -128,13 +128,19 @@ class _Follower:
     def hear(self, upstream: Runner, run: Run | None) -> None:
         model, status = self.runner.model, upstream.publisher.status
         self._has_news = True
+        idles = False
+        if (activity := self.runner.control.activity) and (
+            upstream.name in self.sources or upstream.name == self._after
+        ):
+            keeps = bool(upstream.settings.active and upstream.settings.active.keep)
+            idles = activity.follow(upstream.name, status.code is ErrorCode.INACTIVE, keeps)
         if upstream.name in self.sources:
             self._copy_outputs(upstream)
             lost = status.code is ErrorCode.NO_CONNECTION
             # A PLC may have a model's name.
             reason = f"{upstream.name}: {status.reason}" if lost else ""
             model.set_outage(f"the model {upstream.name}", reason, since=upstream.model.doubted_since)
-            if run is None and not status.code.quality:
+            if run is None and not status.code.quality and not idles:
                 self._withdraw(f"{upstream.name} is {status.code.label}: {status.reason}")
         if upstream.name != self._after or run is None:
             if self._awaited:

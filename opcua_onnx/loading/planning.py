@@ -12,12 +12,14 @@ from opcua_onnx.backends.backend import REMOTE, Backend, ModelInfo, TensorInfo, 
 from opcua_onnx.backends.providers import CPU
 from opcua_onnx.config import schema
 from opcua_onnx.config.faults import FaultKind, Report, suggest
+from opcua_onnx.config.rules import datapoints
 from opcua_onnx.core.outputs import class_axis, transformed_type
 from opcua_onnx.core.plan import InputPlan, OutputPlan, Plan, Policy, Transform
 from opcua_onnx.core.quality import ErrorCode, RefusedError
 from opcua_onnx.core.tensors.casts import CastError, parse
 from opcua_onnx.core.tensors.fitting import alike, smallest, squeezed
 from opcua_onnx.core.tensors.operand import DataType, Operand, Tensors, show_shape
+from opcua_onnx.loading.formulas.activity import plan_active
 from opcua_onnx.loading.input_planning import InputPlanner, MismatchError, require_cast, require_form, signal_settings
 from opcua_onnx.loading.versions.version import configured_side_files
 
@@ -40,6 +42,7 @@ def make_policy(settings: schema.Model) -> Policy:
         run_every=run.every,
         collects_per_run=run.every_collects,
         max_gap=settings.max_gap,
+        can_idle=bool(settings.active or collect.after_run or any(p.source for p in datapoints(settings).values())),
     )
 
 
@@ -67,6 +70,7 @@ def make_plan(
                 _plan_output(output, tensor, declared, None, info)
         except MismatchError as error:
             error.add_to(report)
+    active = plan_active(settings.active, planner.names, report) if settings.active and planner.names else None
     if inputs is None or results is None:
         return None
     for block, plan in zip(settings.inputs, inputs, strict=True):
@@ -82,6 +86,7 @@ def make_plan(
         outputs=tuple(outputs),
         results=results,
         own_points=planner.own_points,
+        active=active,
         reads=frozenset[str]().union(*(block.features.reads for block in inputs if block.features)),
         time_zone=zoneinfo.ZoneInfo(settings.time_zone) if settings.time_zone else None,
     )

@@ -28,7 +28,11 @@ class Gaps:
         windowed = not recording.snapshots and any(block.kind is InputKind.TIME_SERIES for block in plan.inputs)
         self._remembers = windowed or (bool(plan.states) and not table.is_log)
         self._usual = table.usual_step / SECOND
-        self._period = settings.collect.every if settings.collect and windowed and self._timed else None
+        self._period = settings.collect.every if settings.collect and self._remembers and self._timed else None
+        self._untimed_step = (settings.collect and settings.collect.every) or 0
+        self._configured_gap = settings.max_gap if self._remembers else None
+        if settings.active and settings.active.after and not (self._timed or self._untimed_step or table.is_log):
+            raise table.file.fault(None, "`active.after` needs the time of each row", "Give --time, or --time-unit.")
         if self._period and self._usual and abs(self._usual / self._period - 1) > _SAME_RATE:
             told = f"the rows are {self._usual:g} s apart, but the server collects every {self._period:g} s"
             notes.add(f"{told}: a window here covers another length of time than it does there")
@@ -43,12 +47,17 @@ class Gaps:
                 player.reset()
         if sample.moment is None or not self._timed:
             self._last = None
+            for player in players:
+                player.advance(self._untimed_step)
             return
         last, self._last = self._last, sample.moment.nanoseconds
         if last is None:
             return
         step = (self._last - last) / SECOND
-        if self._max_gap and abs(step) > self._max_gap:
+        for player in players:
+            player.advance(max(step, 0))
+        too_long = self._configured_gap and step - (self._period or 0) > self._configured_gap
+        if too_long or (self._max_gap and abs(step) > self._max_gap):
             self._notes.add(f"line {sample.line}: the model is reset after a step of {step:g} s", "reset")
             for player in players:
                 player.reset()
@@ -57,7 +66,7 @@ class Gaps:
         elif self._period and self._usual and (missed := round(step / self._period) - 1) > 0:
             self._notes.add(f"line {sample.line}: a gap of {step:g} s counts as missed collects", "missed")
             for player in players:
-                player.model.miss(missed)
+                player.control.miss(missed)
         elif self._remembers and self._usual and step > _STEPS_IN_A_GAP * self._usual:
             told = f"line {sample.line}: windows and state carry on over a gap of {step:g} s"
             self._notes.add(f"{told}; --max-gap resets them", "gap")

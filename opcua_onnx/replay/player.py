@@ -10,8 +10,11 @@ from typing import Any, NamedTuple
 from opcua_onnx.backends.backend import Attempt
 from opcua_onnx.config import schema
 from opcua_onnx.core.collect.feeding import Feeds, tensors_of
+from opcua_onnx.core.control import Control
+from opcua_onnx.core.formulas.scope import LOCAL_TIME
 from opcua_onnx.core.logger import LogSink
 from opcua_onnx.core.model import Model
+from opcua_onnx.core.plan import Plan
 from opcua_onnx.core.quality import (
     BAD,
     GOOD,
@@ -45,6 +48,10 @@ class Outcome(NamedTuple):
     values: list[Any]  # None for an output that has none
 
 
+def _reads_time(plan: Plan) -> bool:
+    return bool(plan.collect_zone or (plan.active and LOCAL_TIME in plan.active.when.reads))
+
+
 def _no_log(*_: object) -> LogSink:
     raise AssertionError("a replay never sets SampleCount")
 
@@ -55,17 +62,25 @@ class Player:
     def __init__(self, settings: schema.Model, loaded: Loaded, snapshots: bool, collects_per_run: int) -> None:
         """With `snapshots`, each sample holds whole windows."""
         self._snapshots, self._collects_per_run, self._collects = snapshots, collects_per_run, 0
-        self._now = 0.0  # it stands still, since a result is read at the moment of its row
-        self._wall, self._zone = 0, loaded.plan.collect_zone  # the rows' times matter only to formulas that read them
+        self._now = 0.0  # it moves only between rows, since a result is read at the moment of its row
+        self._wall, self._zone = (
+            0,
+            loaded.plan.time_zone if _reads_time(loaded.plan) else None,
+        )  # the rows' times matter only to formulas that read them
         # A compute delay moves the moment of a request, not the window that ends at a row.
-        policy = dataclasses.replace(make_policy(settings), compute_delay=0)
+        policy = dataclasses.replace(make_policy(settings), compute_delay=0, collects_per_run=None)
         self.model = Model(
             policy, Clock(lambda: self._now, lambda: self._wall), _Blocking(loaded, settings.timeout), _no_log
         )
         self.model.adopt(loaded.plan)
+        self.control = Control(self.model)
         self._points = self.model.inputs.datapoints
         plain = collects_per_run == 1 and has_shortcut(settings, loaded)
         self._shortcut = Shortcut(loaded, self.model.publisher.outputs) if plain else None
+
+    def advance(self, seconds: float) -> None:
+        """To the time of the next row."""
+        self._now += seconds
 
     def reset(self) -> None:
         self._collects = 0
@@ -85,13 +100,17 @@ class Player:
                     if sample.logged == 0 and value.__class__ is not Bad:
                         value = Bad("is in a row that the log marks as bad", whole_row=True)
                     self._write(signal.name, value, signal in sample.uncertain or sample.logged == 64)
-            model.collect(fault=timeless)
+            if sample.logged is None:
+                self.control.collect(timeless)
+            else:  # the server has already decided to store it
+                model.collect(fault=timeless)
         self._collects += 1
-        if self._collects_per_run > 1 and (self._collects < self._collects_per_run or not model.inputs.full):
+        waits = self._collects_per_run > 1 and (self._collects < self._collects_per_run or not model.inputs.full)
+        if waits and model.obstacle.code is ErrorCode.NO_DATA:
             return None
-        self._collects = 0
+        self._collects, now = self._collects - 1 if waits else 0, self._now
         model.run(Request(fault=worse(timeless, self._logged_fault(sample.logged))))
-        self._now = 0
+        self._now = now
         return Outcome(model.publisher.status, [output.value for output in model.publisher.outputs])
 
     def _set_time(self, sample: Sample) -> Status:
@@ -129,7 +148,7 @@ class Player:
         if quality is None or quality == QUALITY_GOOD or self.model.inputs.snapshot().status.code.quality <= quality:
             return OK
         if quality == QUALITY_BAD and self._snapshots and self.model.policy.max_age:
-            self._now = 2 * self.model.policy.max_age  # valid values with quality 0 were Overdue
+            self._now += 2 * self.model.policy.max_age  # valid values with quality 0 were Overdue
             return OK
         return _LOGGED[quality]
 

@@ -74,7 +74,7 @@ class WindowFiles:
         head = {
             "format": FORMAT,
             **{key: getattr(saved, key) for key in ("signals", "wall", "monotonic", "synchronised")},
-            **{key: getattr(memory, key) for key in ("version", "missed", "age")},
+            **{key: getattr(memory, key) for key in ("version", "missed", "age", "was_active")},
             "windows": [self._write_rows(number, rows) for number, rows in enumerate(windows)],
             "state": memory.state[1:] if memory.state and has_state else None,
             "tensors": {name: [tensor.dtype.str, tensor.shape] for name, tensor in tensors.items() if has_state},
@@ -101,7 +101,7 @@ class WindowFiles:
             gaps, uncertain_for, pending = head["state"]
             state = SavedState(tensors, [tuple(gap) for gap in gaps], uncertain_for, pending)
         windows = [self._read_rows(number, *window) for number, window in enumerate(head["windows"])]
-        memory = Memory(head["version"], windows, state, head["missed"], head["age"])
+        memory = Memory(head["version"], windows, state, head["missed"], head["age"], head["was_active"])
         return Saved(memory, head["signals"], head["wall"], head["monotonic"], head["synchronised"])
 
     def _write_rows(self, number: int, rows: Rows) -> list[Any]:

@@ -13,7 +13,7 @@ from opcua_onnx.config.schema.formulas import TimeZone
 from opcua_onnx.config.schema.inputs import Datapoint, Input
 from opcua_onnx.config.schema.outputs import Output
 from opcua_onnx.config.schema.plcs import Link
-from opcua_onnx.config.schema.timing import Collect, Run
+from opcua_onnx.config.schema.timing import Active, Collect, Run
 
 
 class Logger(Section):
@@ -48,6 +48,8 @@ class Model(Entry):
     """Absent: clients collect."""
     run: Run | None = None
     """Absent: clients run."""
+    active: Active | None = None
+    """Absent: always."""
     max_gap: Duration | None = None
     """A longer outage empties the windows and the state. Under collect.every, a shorter one is filled in."""
     link: Link | None = None  # the loader moves its lines to `plcs`, so it is None in a loaded model

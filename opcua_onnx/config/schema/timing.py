@@ -4,7 +4,8 @@ from typing import Annotated
 
 from pydantic import Field
 
-from opcua_onnx.config.fields import Name, Period, Section
+from opcua_onnx.config.fields import Duration, Name, Period, Section
+from opcua_onnx.config.schema.formulas import FormulaText
 
 
 class Collect(Section):
@@ -24,3 +25,14 @@ class Run(Section):
 
     every: Period | None = None
     every_collects: Annotated[int, Field(gt=0)] | None = None
+
+
+class Active(Section):
+    """When the model's machine is running. At other times the model is Inactive."""
+
+    when: FormulaText
+    """A condition, evaluated at each collect."""
+    after: Duration = 0
+    """For how long it must have held."""
+    keep: bool = False
+    """Whether windows and state join the active periods, instead of being emptied."""

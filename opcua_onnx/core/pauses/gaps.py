@@ -16,12 +16,12 @@ class Gaps:
         self._model, self._max_gap, self._period = model, model.policy.max_gap, model.policy.collect_every
         self.missed: int | None = None  # ticks since the last good row; None while there is none
         self.ticked = -math.inf  # when the newest row, good or filled in, was due
-        self._reported = False
+        self._reported = self._is_idle = False
 
     @property
     def deadline(self) -> float:
         """When a model without a timer has gone too long without a collect."""
-        return math.inf if self._period or self.missed is None else self.ticked + self._max_gap
+        return math.inf if self._period or self._is_idle or self.missed is None else self.ticked + self._max_gap
 
     def expire(self) -> None:
         if self.deadline < self._model.clock.monotonic():
@@ -38,7 +38,7 @@ class Gaps:
 
     def idle(self) -> None:
         """The model is idle, which is no gap."""
-        self.ticked = self._model.clock.monotonic()
+        self.ticked, self._is_idle = self._model.clock.monotonic(), True
         self._end_outage()
 
     def admit(self, fault: Status) -> bool:
@@ -46,11 +46,11 @@ class Gaps:
         model = self._model
         self.expire()
         status = worse(fault, model.inputs.samples()) if self._period else OK
-        self.ticked = model.clock.monotonic()
+        self.ticked, was_idle, self._is_idle = model.clock.monotonic(), self._is_idle, False
         if status.code.quality:
             self._end_outage()
             had_none, self.missed = self.missed is None, 0
-            if had_none:
+            if had_none or was_idle:
                 model.on_deadline.notify()
             return True
         model.hold(_HOLD, status)

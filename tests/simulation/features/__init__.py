@@ -1,5 +1,6 @@
 """The features, in the order in which they draw a model's settings and change what the oracle expects."""
 
+from tests.simulation.features.activity import Active
 from tests.simulation.features.ages import DatapointAge, ResultAge
 from tests.simulation.features.chains import Follower
 from tests.simulation.features.gaps import MaxGap
@@ -21,6 +22,7 @@ FEATURES = [
     Handshake,
     State,
     MaxGap,
+    Active,
     PlcReads,
     PlcWrites,
     DatapointAge,
