@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import functools
 import gc
 import logging
 import socket
@@ -16,8 +17,10 @@ from opcua_onnx.access.users import Users
 from opcua_onnx.config.faults import Fault, FaultError
 from opcua_onnx.config.loader import Config
 from opcua_onnx.config.rules import is_loopback
+from opcua_onnx.core.listeners import Undo
 from opcua_onnx.core.tag import Clock
 from opcua_onnx.engine.plant import Plant
+from opcua_onnx.engine.runner import Runner
 from opcua_onnx.engine.swapping import Swapper
 from opcua_onnx.loading.models import Loaded
 from opcua_onnx.system.listening import listen
@@ -31,6 +34,7 @@ from opcua_onnx.ua.stack.server import Server
 from opcua_onnx.ua.stack.transport.security import MODES, Credentials
 
 DAY = 24 * 3600
+DAMAGE_SECONDS = 5  # between two looks at the users file and the trust list
 
 log = logging.getLogger(__name__)
 
@@ -66,16 +70,36 @@ def _unwritable(config: Config, error: OSError) -> Fault:
 
 def needed_credentials(config: Config) -> Credentials | None:
     """None where nothing is secured, so that an open server writes no files. A fault goes into the report."""
-    security = config.server.security
-    if not security and not any(plc.security.needs_certificate for plc in config.plcs.values()):
-        return None
     try:
-        if security and not Users(config.data_dir).read() and security.anonymous == "none":
-            log.warning("nobody can log in yet: add a user with `opcua-onnx user add NAME --role engineer`")
-        return make_credentials(config)
+        if config.server.security:
+            Users(config.data_dir).read()
+        return _credentials(config)
     except FaultError as error:
         config.report.faults += error.faults
         return None
+
+
+def _credentials(config: Config) -> Credentials | None:
+    security = config.server.security
+    if not security and not any(plc.security.needs_certificate for plc in config.plcs.values()):
+        return None
+    credentials = make_credentials(config)
+    if security and security.anonymous == "none" and not credentials.logins.users.current():
+        log.warning("nobody can log in yet: add a user with `opcua-onnx user add NAME --role engineer`")
+    return credentials
+
+
+def _unattended_credentials(config: Config) -> tuple[Credentials | None, str]:
+    """Once models have been served from the dataDir, they go on without a certificate. The text then says why."""
+    if not any((config.data_dir / folder).is_dir() for folder in ("versions", "remote")):
+        return needed_credentials(config), ""
+    try:
+        return _credentials(config), ""
+    except FaultError as error:
+        fault = error.faults[0]
+        text = f"{fault.heading()}. Secure connections and logins are off until a restart. {fault.remedy}"
+        log.error("%s", text)
+        return None, text
 
 
 def web_url(config: Config) -> str:
@@ -161,6 +185,7 @@ async def serving(
         sockets: list[socket.socket] = []
         web_sockets: list[socket.socket] = []
         credentials = tls = None
+        no_identity = ""
         if config.server_is_valid:
             sockets = [
                 stack.enter_context(bound) for bound in listen(settings.endpoint, settings.place("endpoint"), report)
@@ -168,8 +193,11 @@ async def serving(
             if settings.web:
                 place = settings.web.place("listen") if settings.web.given() else settings.place("web")
                 web_sockets = [stack.enter_context(bound) for bound in listen(settings.web.listen, place, report)]
-            credentials = needed_credentials(config)
+            credentials, no_identity = _unattended_credentials(config)
             tls = _needed_tls(config, credentials)
+            if no_identity and (settings.security or web_url(config).startswith("https")):
+                while web_sockets:  # the page would lack its TLS or its logins
+                    web_sockets.pop().close()
         if not settings.security:
             start_making_temporary_key()
         swapper = Swapper(config)
@@ -183,7 +211,10 @@ async def serving(
         del loaded  # or a swapped-out model would stay in memory
         if credentials:
             stack.callback(_watch_expiry(credentials, clock).cancel)
-        web_server = _web_server(app, web_sockets, credentials, tls) if settings.web else None  # before any timer runs
+            stack.callback(_watch_damage(app, credentials).cancel)
+        if no_identity:
+            stack.callback(app.plant.attach(functools.partial(_warn_of_access, text=no_identity)))
+        web_server = _web_server(app, web_sockets, credentials, tls) if web_sockets else None  # before any timer runs
         await app.server.start(sockets)
         stack.push_async_callback(app.server.stop)
         stack.push_async_callback(_stop_models, app, swapper)
@@ -211,6 +242,24 @@ def _watch_expiry(credentials: Credentials, clock: Clock) -> Ticker:
 
     warn(0)
     return Ticker(DAY, warn, clock, clock.monotonic() + DAY)
+
+
+def _watch_damage(app: App, credentials: Credentials) -> Ticker:
+    """The server has no Warning of its own, so every model's says what is wrong with the users or the trust list."""
+
+    def look(missed: int) -> None:
+        users = credentials.logins.users.damage() if app.config.server.security else ""
+        text = "; ".join(filter(None, (users, credentials.trust.damage())))
+        for runner in app.plant.runners.values():
+            _warn_of_access(runner, text)
+
+    look(0)
+    return Ticker(DAMAGE_SECONDS, look, app.plant.clock, app.plant.clock.monotonic() + DAMAGE_SECONDS)
+
+
+def _warn_of_access(runner: Runner, text: str) -> Undo:
+    runner.warnings.set("access", text)
+    return lambda: None
 
 
 def settle_memory() -> None:

@@ -35,6 +35,8 @@ MAX_REJECTED = 100
 MAX_REMEMBERED = 1000  # peers that are trusted through a CA
 FOLDERS = ("trusted", "issuers", "rejected")
 
+_SUFFIXES = (".der", ".pem", ".crt", ".cer", ".crl")  # any other file may be somebody's notes
+
 log = logging.getLogger(__name__)
 
 
@@ -64,6 +66,7 @@ class TrustList:
         self._trusted: list[x509.Certificate] = []
         self._issuers: list[x509.Certificate] = []
         self._revocations: list[x509.CertificateRevocationList] = []
+        self._damaged: list[Path] = []
         self._issued: dict[tuple[object, ...], x509.Certificate] = {}  # each peer's latest, which no folder holds
         self._announced: set[x509.Certificate] = set()
 
@@ -94,11 +97,20 @@ class TrustList:
                 stamp.append((path, status.st_mtime_ns, status.st_ctime_ns, status.st_size))
         if stamp != self._stamp:
             self._stamp, self._generation = stamp, self._generation + 1
-            self._trusted = [certificate for _, certificate in self.certificates("trusted")]
-            self._issuers = [certificate for _, certificate in self.certificates("issuers")]
-            lists = [_read_crl(path) for path in paths if path.suffix.lower() == ".crl"]
-            self._revocations = [crl for crl in lists if crl is not None]  # one that revokes nothing is falsy
+            trusted, issuers = self.certificates("trusted"), self.certificates("issuers")
+            self._trusted, self._issuers = ([each for _, each in found] for found in (trusted, issuers))
+            read = {path: _read_crl(path) for path in paths if path.suffix.lower() == ".crl"}
+            lists = {path: crl for path, crl in read.items() if crl is not None}  # one that revokes nothing is falsy
+            self._revocations = list(lists.values())
+            intact = {*lists, *dict(trusted), *dict(issuers)}
+            self._damaged = [path for path in paths if path not in intact and path.suffix.lower() in _SUFFIXES]
         return self._generation
+
+    def damage(self) -> str:
+        """Which files cannot be read; empty if none."""
+        self.refresh()
+        files = ", ".join(map(str, self._damaged))
+        return files and f"{files} cannot be read, so the certificates that depend on that are refused. Copy it again"
 
     def admit(self, data: bytes, accept_expired: bool = False) -> list[x509.Certificate]:
         """Validate what a peer sent. A refused certificate is kept in the rejected folder, to be trusted from there."""
@@ -151,6 +163,7 @@ class TrustList:
         _check_dates(chain, leaf in self._trusted, accept_expired)
         _check_extensions(chain)
         _check_name_constraints(chain)
+        self._check_damage(chain)
         for certificate, issuer in itertools.pairwise(chain):
             lists = self.revocation_lists(issuer)
             name = issuer.subject.rfc4514_string()[:200]
@@ -165,6 +178,21 @@ class TrustList:
 
     def revocation_lists(self, issuer: x509.Certificate) -> list[x509.CertificateRevocationList]:
         return [crl for crl in self._revocations if _signed(crl, issuer)]
+
+    def _check_damage(self, chain: list[x509.Certificate]) -> None:
+        """A file that cannot be read must not undo a revocation, not even that of a certificate in `trusted`."""
+        if not self._damaged:
+            return
+        top = chain[-1]
+        for crl in self._revocations if top.issuer != top.subject else ():  # its issuer's may be the damaged file
+            if crl.issuer == top.issuer and any(entry.serial_number == top.serial_number for entry in crl):
+                raise UntrustedError(f"has been revoked by {top.issuer.rfc4514_string()[:200]!r}")
+        if len(chain) > 1 and (lists := [path for path in self._damaged if path.suffix.lower() == ".crl"]):
+            # A damaged list names no CA. It is taken for that of a CA which has none, and else may be any CA's newest.
+            known = {*self._trusted, *self._issuers}
+            without = {_holder(each) for each in known if _is_ca(each) and not self.revocation_lists(each)}
+            if len(lists) > len(without) or not all(map(self.revocation_lists, chain[1:])):
+                raise UntrustedError(f"may be revoked: {lists[0]} cannot be read; copy it again, or delete it")
 
     def _remember(self, certificate: x509.Certificate) -> None:
         """A link may stay up for years, and its peer's certificate is not shown again until it reconnects."""
@@ -202,6 +230,12 @@ class TrustList:
 
 def _named(certificate: x509.Certificate) -> str:
     return f"the certificate {certificate.subject.rfc4514_string()[:200]!r} ({thumbprint(certificate)})"
+
+
+def _is_ca(certificate: x509.Certificate) -> bool:
+    """Some applications' own certificates say CA:TRUE too."""
+    constraints = [each.value for each in extensions_of(certificate) if isinstance(each.value, x509.BasicConstraints)]
+    return any(each.ca for each in constraints) and not application_uris(certificate)
 
 
 def _end(certificate: x509.Certificate) -> datetime:

@@ -1,8 +1,11 @@
 """The accounts in <dataDir>/users: one `name:role:hash` to a line, the hash Argon2id in PHC form."""
 
+import contextlib
 import enum
 import logging
 import os
+import re
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -10,9 +13,10 @@ from cryptography.exceptions import InvalidKey
 from cryptography.hazmat.primitives.kdf.argon2 import Argon2id
 
 from opcua_onnx.config.faults import Fault, FaultError, Place
-from opcua_onnx.system.atomic import write_atomically
+from opcua_onnx.system.atomic import changing, sync_folder, write_atomically
 
 _HEADER = "# opcua-onnx users, format 1. Change this file with `opcua-onnx user`.\n"
+_HASH = re.compile(r"\$argon2id\$v=\d+\$[\w=,]+\$[\w+/]+\$[\w+/]{43,}")
 
 log = logging.getLogger(__name__)
 
@@ -61,6 +65,7 @@ class Users:
         self.path = data_dir / "users"
         self._stamp: object = None
         self._known: dict[str, User] = {}
+        self._fault = ""
 
     def read(self) -> dict[str, User]:
         try:
@@ -86,6 +91,28 @@ class Users:
     def write(self, users: dict[str, User]) -> None:
         lines = [f"{user.name}:{user.role.name.lower()}:{user.password_hash}\n" for user in users.values()]
         write_atomically(self.path, (_HEADER + "".join(lines)).encode(), private=True)
+        sync_folder(self.path.parent)  # or a power cut could bring back a user who was removed
+
+    @contextlib.contextmanager
+    def editing(self) -> Iterator[dict[str, User]]:
+        """The accounts, which are written back after the block. Any other command waits for that."""
+        with changing(self.path):
+            users = self.read()
+            yield users
+            self.write(users)
+
+    def damage(self) -> str:
+        """What is wrong with the file; empty if nothing."""
+        known = self.current()
+        if self._fault:
+            return f"nobody can log in: {self._fault}"
+        remedy = "Add them again with `opcua-onnx user add`"
+        if cut := [name for name, user in known.items() if not _HASH.fullmatch(user.password_hash)]:
+            return f"{self.path} is damaged at the user {cut[0]}, and others may be missing. {remedy}"
+        with contextlib.suppress(OSError):
+            if not known and not self.path.read_bytes().endswith(b"\n"):
+                return f"{self.path} is empty or cut short, and has no users. {remedy}"
+        return ""
 
     def current(self) -> dict[str, User]:
         """The accounts as the file has them now. Nobody gets in while it is unreadable."""
@@ -97,8 +124,10 @@ class Users:
         if stamp != self._stamp:
             self._stamp, self._known = stamp, {}
             try:
-                self._known = self.read()
+                self._known, self._fault = self.read(), ""
             except FaultError as error:
                 self._stamp = error  # equals no stamp, so that a brief fault does not lock everyone out permanently
-                log.error("nobody can log in: %s", error)
+                if (fault := " ".join(str(error).replace("\n", ".").split())) != self._fault:
+                    log.error("nobody can log in: %s", fault)
+                self._fault = fault
         return self._known

@@ -1,6 +1,7 @@
 """The command line, a file to each command."""
 
 import contextlib
+import errno
 import importlib.util
 import io
 import sys
@@ -27,6 +28,9 @@ _COMMANDS = (
     "browse",
 )
 
+_ROOM = "Make room on that disk, and run the command again."
+_REMEDIES = {errno.ENOSPC: _ROOM, errno.EDQUOT: _ROOM, errno.EFBIG: _ROOM, errno.EBUSY: "Try again once it has ended."}
+
 
 @contextlib.contextmanager
 def _reporting_faults(ctx: click.Context) -> Iterator[None]:
@@ -36,9 +40,10 @@ def _reporting_faults(ctx: click.Context) -> Iterator[None]:
         click.echo(str(error), err=True)
         ctx.exit(2)
     except OSError as error:
-        if error.filename is None:
+        if error.filename is None and error.errno not in _REMEDIES:
             raise
-        click.echo(f"{error.filename}: {error.strerror}\n    Check the path, and this user's rights to it.", err=True)
+        remedy = _REMEDIES.get(error.errno or 0, "Check the path, and this user's rights to it.")
+        click.echo(f"{error.filename or 'cannot write the output'}: {error.strerror}\n    {remedy}", err=True)
         ctx.exit(2)
 
 

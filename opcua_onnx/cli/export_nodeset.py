@@ -8,6 +8,7 @@ from opcua_onnx.app import assemble
 from opcua_onnx.cli.options import config_option
 from opcua_onnx.config.loader import load_config
 from opcua_onnx.loading.models import load_models, load_remote
+from opcua_onnx.replay.results import completing
 from opcua_onnx.ua import nodeset_export
 
 
@@ -22,5 +23,7 @@ def export_nodeset(out: Path, without_types: bool, path: Path) -> None:
     config = load_config(path)
     loaded = load_models(config, remote=load_remote)
     config.report.raise_faults()
-    out.write_bytes(nodeset_export.export_nodeset(assemble(config, loaded).server.space, with_types=not without_types))
+    nodeset = nodeset_export.export_nodeset(assemble(config, loaded).server.space, with_types=not without_types)
+    with completing(out) as partial:
+        partial.write_bytes(nodeset)
     click.echo(f"Wrote {out}, with {', '.join(config.models)}.")

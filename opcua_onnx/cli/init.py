@@ -28,8 +28,12 @@ def init(model: Path, path: Path) -> None:
     text = f"# yaml-language-server: $schema={(BUNDLE / 'config.schema.json').as_uri()}\n"
     text += propose(survey, _model_name(model), _relative(model, path.parent))
     path.parent.mkdir(parents=True, exist_ok=True)
-    with path.open("x", encoding="utf-8") as file:
-        file.write(text)
+    path.touch(exist_ok=False)
+    try:
+        path.write_text(text, "utf-8")
+    except OSError as error:
+        path.unlink()  # half a file would stand in the way of the next try
+        raise OSError(error.errno, error.strerror, str(path)) from None
     click.echo(f"Wrote {path}. Review its lines marked GUESS, then run: opcua-onnx check -c {path}")
     for number, line in enumerate(text.splitlines(), 1):
         if FILL_IN in line:

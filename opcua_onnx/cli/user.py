@@ -41,9 +41,11 @@ def add(name: str, role: str, password_stdin: bool, path: Path) -> None:
         password = click.prompt("Password", hide_input=True, confirmation_prompt=True).encode()
     if not 0 < len(password) <= MAX_PASSWORD_BYTES:
         raise click.UsageError(f"The password must have 1 to {MAX_PASSWORD_BYTES} bytes.")
-    known = users.read()
-    users.write(known | {name: User(name, Role[role.upper()], hash_password(password))})
-    click.echo(f"{'Replaced' if name in known else 'Added'} {name}, an {role}.")
+    account = User(name, Role[role.upper()], hash_password(password))
+    with users.editing() as known:
+        verb = "Replaced" if name in known else "Added"
+        known[name] = account
+    click.echo(f"{verb} {name}, an {role}.")
 
 
 @user.command("list")
@@ -64,12 +66,8 @@ def list_users(path: Path, as_json: bool) -> None:
 def remove(name: str, path: Path) -> None:
     """Remove a user, and end that user's sessions."""
     users = Users(server_config(path).data_dir)
-    known = users.read()
-    if known.pop(name, None) is None:
-        raise FaultError(
-            Fault(
-                str(users.path), None, f"there is no user {name}", suggest(name, known) if known else "There are none."
-            )
-        )
-    users.write(known)
+    with users.editing() as known:
+        if known.pop(name, None) is None:
+            remedy = suggest(name, known) if known else "There are none."
+            raise FaultError(Fault(str(users.path), None, f"there is no user {name}", remedy))
     click.echo(f"Removed {name}.")

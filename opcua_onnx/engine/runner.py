@@ -104,7 +104,9 @@ class Runner:
         self.model.set_sample_count(count)
 
     def start(self, deadlines: Deadlines) -> None:
-        if self.settings.file:
+        if self.publisher.status.code is ErrorCode.NOT_LOADED:
+            log.error("%s: NotLoaded: %s", self.name, self.publisher.status.reason)
+        elif self.settings.file:
             self._log_version("serves")
         self.logs.recover()
         self.until_stopped.enter_context(scheduled(self.name, self.model, self.control, deadlines))

@@ -17,11 +17,13 @@ from opcua_onnx.config.versioned import with_version_of
 from opcua_onnx.core.listeners import Undo
 from opcua_onnx.engine.inference import BusyError
 from opcua_onnx.engine.runner import Runner
+from opcua_onnx.engine.troubles import show_trouble
 from opcua_onnx.loading.changes import RESTART, changed_node, require_same_classes, require_same_names
 from opcua_onnx.loading.models import Loaded, load_remote
 from opcua_onnx.loading.planning import try_out
 from opcua_onnx.loading.probe import HarmfulError, probe
-from opcua_onnx.loading.startup import load_for_serving
+from opcua_onnx.loading.stand_in import tensors_of
+from opcua_onnx.loading.startup import Trouble, load_for_serving, rollback_warning
 from opcua_onnx.loading.stored import Stored, open_stored
 from opcua_onnx.loading.versions.history import KEPT, History
 from opcua_onnx.loading.versions.store import Store
@@ -47,11 +49,12 @@ class Swapper:
         self._configured = dict(config.models)  # as the file last had them, whichever version is served
         self._proven: dict[str, deque[str]] = {}  # versions that have loaded here without harm
         self._swaps: dict[str, asyncio.Task[UnusableError | None]] = {}
+        self._troubles: dict[str, Trouble] = {}  # what the start has found, until the model is attached
         self._stopped = False
         self._turn = asyncio.Lock()  # one load at a time: each takes a core, and a second copy of its model
 
     def load_models(self) -> dict[str, Loaded]:
-        return load_for_serving(self._config, self._store)
+        return load_for_serving(self._config, self._store, self._troubles)
 
     def attach(self, runner: Runner) -> Undo:
         """A model that is removed takes with it any swap that is under way, and its lock."""
@@ -61,6 +64,8 @@ class Swapper:
             with contextlib.suppress(UnusableError):  # then each swap is refused with that reason
                 self._store.lock(name)
         self._proven[name] = deque([runner.loaded.version.digest] if runner.loaded else [], maxlen=2 * KEPT)
+        if trouble := self._troubles.pop(name, None):
+            show_trouble(runner, trouble)
 
         def detach() -> None:
             del self._configured[name], self._proven[name]
@@ -102,7 +107,9 @@ class Swapper:
             async with self._turn:
                 self._store.lock(runner.name)
                 loaded = await (self._roll_back(runner) if back else self._reload(runner))
+                warning = rollback_warning(await self._history(runner)) if back else ""
             await runner.switch(loaded)
+            show_trouble(runner, Trouble(warning))
             return None
         except UnusableError as error:
             failure = type(error)(error.cause, error.remedy)  # without its traceback, which holds the refused model
@@ -128,11 +135,13 @@ class Swapper:
         source = configured_files(settings, self._config.path.parent)
         version = await off_loop(lambda: reader.version(settings, source))
         try:
+            await off_loop(lambda: history.require_weights(version, source, reader))
             await off_loop(lambda: history.store(version, source, reader))
             stored = Stored(settings, history.files(version), source.model, self._config.server.max_tensor_bytes)
             loaded = await self._load(runner, version, stored, reader)
             if loaded.seconds > settings.timeout:
                 await off_loop(lambda: _require_speed(loaded))
+            history.tensors = tensors_of(loaded)
             await off_loop(lambda: history.record(version))
         except Exception as error:  # not on a cancellation, which leaves a thread at work in that folder
             if isinstance(error, HarmfulError):
@@ -154,12 +163,8 @@ class Swapper:
         require_same_names(runner.settings, stored.settings)
         loaded = await self._load(runner, version, stored, reader)
         configured = await self._configured_version(runner.name)
+        history.tensors = tensors_of(loaded)
         await off_loop(lambda: history.record_rollback(configured))
-        if version.origin == "assumed":
-            message = (
-                "%s: version %.12s was stored without settings, and gets those that were configured at the upgrade"
-            )
-            log.warning(message, runner.name, version.digest)
         return loaded
 
     async def _load(self, runner: Runner, version: Version, stored: Stored, reader: Reader) -> Loaded:

@@ -1,9 +1,13 @@
 """Replaces a file in one step, so that neither a reader nor a power cut ever meets half of it."""
 
 import contextlib
+import errno
 import os
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
+
+_LOCK_SECONDS = 30
 
 
 def _hand_to_folder_owner(path: Path) -> None:
@@ -31,7 +35,30 @@ def sync_folder(folder: Path) -> None:
 
 
 def write_atomically(path: Path, data: bytes, private: bool = False) -> None:
+    """An OSError names `path`, which that of a full disk would not."""
     make_folder(path.parent)
+    try:
+        _replace(path, data, private)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(path)) from None
+
+
+@contextlib.contextmanager
+def changing(path: Path) -> Iterator[None]:
+    """Lets one process at a time read a file and write it back. Raises OSError, also after waiting too long."""
+    from filelock import FileLock, Timeout
+
+    make_folder(path.parent)
+    lock = path.with_name(f".{path.name}.lock")
+    try:
+        with FileLock(lock, timeout=_LOCK_SECONDS):
+            _hand_to_folder_owner(lock)
+            yield
+    except Timeout:
+        raise OSError(errno.EBUSY, "another command is still changing it", str(path)) from None
+
+
+def _replace(path: Path, data: bytes, private: bool) -> None:
     descriptor, name = tempfile.mkstemp(dir=path.parent, prefix=".")  # readable by its owner alone
     temporary = Path(name)
     try:

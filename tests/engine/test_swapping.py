@@ -14,7 +14,6 @@ from asyncua.ua.ua_binary import struct_from_binary
 from benchmarks.networks import write_network
 from benchmarks.processes import megabytes
 from opcua_onnx.backends.local import LocalBackend
-from opcua_onnx.config.faults import FaultError
 from opcua_onnx.loading import probe
 from opcua_onnx.loading.versions.history import KEPT
 from tests.support import graphs
@@ -178,8 +177,9 @@ async def test_a_rollback_lasts_across_restarts_until_a_reload_or_a_changed_file
     assert await session() == 2
 
     (tmp_path / "data/versions/M/history.json").write_text("{")
-    with pytest.raises(FaultError, match=r"history\.json is unreadable"):
-        await session()
+    async with serve_in_process(tmp_path, {"M": graphs.pair(str(file))}) as served:
+        assert await served.value("M.ErrorCode") == 14
+        assert "history.json is unreadable" in await served.value("M.Error")
 
 
 async def test_external_data_is_kept_with_its_version_and_overwriting_it_changes_nothing(serve, file, quick_probe):

@@ -177,9 +177,9 @@ async def test_changed_classes_are_refused_under_index_and_followed_under_class(
         assert await served.call("M.Reload") != GOOD
         assert "Write `class: ok` in place of `index: 1`" in (await refusal(served, "Reload"))[1]
         assert await result(served) == 0.75
-    with pytest.raises(FaultError, match=r"from \[bearing, ok\] to \[alignment, bearing, ok\]"):
-        async with serve_in_process(tmp_path, model(index=1)):
-            pass
+    async with serve_in_process(tmp_path, model(index=1)) as served:
+        assert "from [bearing, ok] to [alignment, bearing, ok]" in await served.value("M.Warning")
+        assert await result(served) == 0.75
     async with serve_in_process(tmp_path, model(**{"class": "ok"})) as served:
         assert await result(served) == 0.5
         classifier(file, ok=0.875, worn=0.125)

@@ -70,9 +70,9 @@ async def test_an_unreadable_copy_does_not_bring_back_what_was_rolled_back(start
         assert await served.call("M.Rollback") == GOOD
     for name, read in (("model", Reader.model), ("sha256", Reader.sha256)):
         monkeypatch.setattr(Reader, name, lambda *a, read=read: no_space() if a[1].name == "model.onnx" else read(*a))
-    with pytest.raises(FaultError, match="is missing or damaged"):
-        async with start():
-            pass
+    async with start() as served:
+        assert await served.cycle("M", A=1, B=1) == ("BadConfigurationError", [])
+        assert "is missing or damaged" in await served.value("M.Error")
 
 
 async def test_a_start_that_fails_on_a_rolled_back_version_names_the_way_out(start, two_versions, file, tmp_path):
@@ -136,6 +136,8 @@ async def test_linked_external_data_is_copied_and_a_huge_file_is_not_read(start,
         onnx.save(model, file, save_as_external_data=True, location="weights.bin")
         (tmp_path / "weights.bin").symlink_to(target := (tmp_path / "weights.bin").rename(tmp_path / "blob"))
         assert (await served.call("M.Reload"), await factor(served)) == (GOOD, 6)
+        target.write_bytes(bytes(target.stat().st_size))
+        assert "weights.bin holds only zeros" in (await refusal(served, "Reload"))[1]
         target.unlink()
         graphs.times(file, 4)
         assert [await served.call(f"M.{step}") for step in ("Reload", "Rollback")] == [GOOD, GOOD]

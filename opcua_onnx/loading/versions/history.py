@@ -27,6 +27,8 @@ class History:
         self.shared = SharedFiles(self.folder.parent)
         self.versions: list[Version] = []  # the one being served is last
         self.passed_over: Version | None = None  # while this is what is configured, a start serves the last one
+        self.tensors: Any = None  # of the last version that was loaded; saved with the next change
+        self.lost = ""  # why the file is of no use. It is left as it is until a version is recorded
         self._uncopied: Version | None = None  # is served from the configured files, for want of room
         self._saved: Any = None
         try:
@@ -35,9 +37,8 @@ class History:
         except (FileNotFoundError, NotADirectoryError):
             pass
         except (OSError, ValueError, KeyError, TypeError) as error:
-            # It may hold a rollback, and so serving the configured file could bring back what was rejected.
-            cause = f"{self.index} is unreadable ({str(error).splitlines()[0]})"
-            raise UnusableError(cause, "Delete it to serve the configured file.") from None
+            self.lost = f"{self.index} is unreadable ({str(error).splitlines()[0]})"
+            self._saved, self.versions, self.passed_over = None, [], None
 
     def _read(self, stored: Any, configured: schema.Model) -> None:
         if stored["format"] == 1:
@@ -48,6 +49,7 @@ class History:
         elif stored["format"] == FORMAT:
             self.versions = list(map(_from_json, stored["history"]))
             self.passed_over = stored["passedOver"] and _from_json(stored["passedOver"])
+            self.tensors = stored.get("tensors")
         else:
             raise ValueError("unknown format")
         if not all(KEY.fullmatch(key) for version in self.versions for key in _keys(version)):
@@ -64,14 +66,25 @@ class History:
 
     def checked_files(self, version: Version, reader: Reader) -> Files:
         """The copies, if they are still intact."""
-        if damaged := self._damaged(version, reader):
+        if damaged := self.damaged(version, reader):
             cause = f"the stored version {damaged} is missing or damaged"
-            raise UnusableError(cause, f"Delete {self.index}, and restart.")
+            raise UnusableError(cause, "Put that version's files at the configured paths, and call Reload.")
         return self.files(version)
+
+    def require_weights(self, version: Version, source: Files, reader: Reader) -> None:
+        """A power cut can leave a file at its full size with only zeros in it. As external data, that would load."""
+        if not self.versions or self.versions[-1].model == version.model:
+            return
+        before = self.files(self.versions[-1]).model.parent
+        for name in reader.model(source.model).external:
+            path = source.model.parent / name
+            if reader.sha256(path) != reader.any_digest(before / name) and _is_all_zeros(path):
+                remedy = f"Copy it again. If it is meant to, delete {self.index} and restart."
+                raise UnusableError(f"{path} holds only zeros", remedy)
 
     def store(self, version: Version, source: Files, reader: Reader) -> None:
         """Copy a version's files, which are kept until `prune`. It joins the history only by `record`."""
-        if self._is_recorded(version) and not self._damaged(version, reader):
+        if self._is_recorded(version) and not self.damaged(version, reader):
             return
         with self.shared.locked():
             make_folder(self.folder)
@@ -80,7 +93,10 @@ class History:
             self.shared.put_model(source.model, version.model, reader)
             for name, digest in version.files.items():
                 self.shared.put_side(source.side[name], digest, reader)
-        shutil.rmtree(self.folder / version.model, ignore_errors=True)
+            own = self.folder / version.model
+            if own.is_dir() and reader.any_model_key(own / MODEL) != version.model:
+                self.shared.set_aside(own)
+        shutil.rmtree(own, ignore_errors=True)
 
     def record(self, version: Version, in_place_of: Version | None = None) -> None:
         """This version is served from now on. Unless it is the configured one, `in_place_of` says which that is."""
@@ -93,13 +109,16 @@ class History:
 
     def pass_over(self, configured: Version) -> None:
         """While this version is the configured one, a start serves the last one in its place."""
-        self._save(self.versions, configured)
+        if not self.lost:
+            self._save(self.versions, configured)
 
     def record_rollback(self, configured: Version) -> None:
         self._save(self.versions[:-1], configured)
 
     def prune(self) -> None:
         """Give up the copies that can no longer be rolled back to. `SharedFiles.sweep` then deletes them."""
+        if self.lost:
+            return
         kept = {version.model for version in self.versions}
         with contextlib.suppress(OSError):
             for own in self.folder.iterdir():
@@ -114,10 +133,11 @@ class History:
     def _is_recorded(self, version: Version) -> bool:
         return self._recorded().issuperset(_keys(version))
 
-    def _damaged(self, version: Version, reader: Reader) -> Path | None:
+    def damaged(self, version: Version, reader: Reader) -> Path | None:
+        """A copy that is not as it was stored. For a model with external data, that is the folder of both."""
         files = self.files(version)
         if reader.any_model_key(files.model) != version.model:
-            return files.model
+            return files.model.parent if "-" in version.model else files.model
         return next((path for name, path in files.side.items() if reader.any_digest(path) != version.files[name]), None)
 
     def _followed_by(self, version: Version) -> list[Version]:
@@ -127,6 +147,11 @@ class History:
     def _save(self, versions: list[Version], passed_over: Version | None) -> None:
         copied = [_as_json(version) for version in versions if version is not self._uncopied]
         stored = {"format": FORMAT, "history": copied, "passedOver": passed_over and _as_json(passed_over)}
+        if self.tensors:
+            stored["tensors"] = self.tensors
+        if self.lost:
+            with contextlib.suppress(FileNotFoundError):
+                shutil.copyfile(self.index, f"{self.index}.damaged")
         if stored != self._saved:
             data, reserve = json.dumps(stored, indent=1).encode(), self.folder / "reserve"
             try:
@@ -138,7 +163,12 @@ class History:
                 with contextlib.suppress(OSError):
                     reserve.write_bytes(bytes(_RESERVE_BYTES + len(data)))
                 sync_folder(self.folder)
-        self._saved, self.versions, self.passed_over = stored, versions, passed_over
+        self._saved, self.versions, self.passed_over, self.lost = stored, versions, passed_over, ""
+
+
+def _is_all_zeros(path: Path) -> bool:
+    with path.open("rb") as file:
+        return not any(block.strip(b"\0") for block in iter(lambda: file.read(2**20), b""))
 
 
 def _keys(version: Version) -> list[str]:

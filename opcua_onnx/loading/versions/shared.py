@@ -25,6 +25,8 @@ KEY = re.compile(r"[0-9a-f]{64}(?:-[0-9a-f]{16})?")
 MODEL, SIDE = "model.onnx", "content"
 HISTORY, PINS = "history.json", "pins"
 
+MAX_DAMAGED = 5
+
 _LOCK_SECONDS = 600  # another server may be copying gigabytes
 
 
@@ -52,6 +54,15 @@ class SharedFiles:
     def put_side(self, source: Path, digest: str, reader: Reader) -> None:
         """With the lock held."""
         self._put({SIDE: source}, self.side(digest), reader, lambda reader, path: reader.any_digest(path) == digest)
+
+    def set_aside(self, copy: Path) -> None:
+        """With the lock held: move a damaged copy's folder to .damaged, which keeps the last few."""
+        kept = self._versions / ".damaged"
+        make_folder(kept)
+        shutil.rmtree(kept / copy.name, ignore_errors=True)
+        os.utime(copy.rename(kept / copy.name))
+        for old in sorted(kept.iterdir(), key=lambda path: path.stat().st_mtime_ns)[:-MAX_DAMAGED]:
+            shutil.rmtree(old, ignore_errors=True)
 
     def sweep(self) -> None:
         """Delete what no model names, and a copy that a kill cut short. While a history is damaged, all is kept."""
@@ -84,7 +95,8 @@ class SharedFiles:
                     writing.flush()
                     os.fsync(writing.fileno())
                 sync_folder((incoming / name).parent)
-            shutil.rmtree(target.parent, ignore_errors=True)
+            if target.parent.exists():
+                self.set_aside(target.parent)
             incoming.rename(target.parent)
             sync_folder(self._folder)
         finally:
