@@ -16,7 +16,7 @@ from opcua_onnx.backends import providers
 from opcua_onnx.backends.backend import Attempt, ModelInfo, TensorInfo, limited
 from opcua_onnx.backends.local import LocalBackend
 from opcua_onnx.core.collect.feeding import tensors_of
-from opcua_onnx.core.quality import ErrorCode, Status
+from opcua_onnx.core.quality import ErrorCode, RefusedError, Status
 from opcua_onnx.core.tensors.operand import DataType
 from opcua_onnx.engine import swapping
 from opcua_onnx.engine.worker import InferenceWorker
@@ -73,7 +73,11 @@ class Worker:
 
     def submit(self, backend, feeds, fetched, done):
         seconds, fails = self._loop.next_inference(self._name)
-        outcome = Status(ErrorCode.RUN_FAILED, "the model failed") if fails else backend.run(tensors_of(feeds), fetched)
+        try:
+            feeds = tensors_of(feeds)
+            outcome = Status(ErrorCode.RUN_FAILED, "the model failed") if fails else backend.run(feeds, fetched)
+        except RefusedError as refusal:
+            outcome = refusal.status
         if seconds > self._timeout:
             seconds, outcome = self._timeout, Status(ErrorCode.TIMEOUT, "the inference took too long")
         if seconds:

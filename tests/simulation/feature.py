@@ -26,6 +26,9 @@ class Feature:
     def configure(self):
         """Draw its keys into `model.settings`, `model.points` or `world.document`."""
 
+    def save(self):
+        """Write the files that go with the model file."""
+
     def start(self):
         """The server has started, perhaps not for the first time, and `model.runner` is new."""
 

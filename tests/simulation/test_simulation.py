@@ -6,6 +6,7 @@ import pytest
 
 from opcua_onnx.core.collect.datapoint import Datapoint
 from opcua_onnx.core.collect.state import State
+from opcua_onnx.core.formulas import operators
 from opcua_onnx.engine import chain, swapping
 from opcua_onnx.loading import stored
 from opcua_onnx.ua.links import outbound
@@ -70,6 +71,10 @@ def a_rollback_keeps_the_new_scale(patch):
     patch(stored, "restored", lambda current, settings, paths: current)
 
 
+def a_comparison_hides_nan(patch):
+    patch(operators, "all_finite", lambda values: True)
+
+
 @pytest.mark.parametrize(
     ("defect", "kinds", "complaint"),
     [
@@ -78,6 +83,7 @@ def a_rollback_keeps_the_new_scale(patch):
         (a_state_hides_what_it_skips, {"State"}, "its state has skipped"),
         (a_follower_hides_its_sources_skipped_runs, {"afterRun", "slow_server"}, "of its window were missed"),
         (the_heartbeat_counts_beside_a_refused_quality, {"Commands.Heartbeat", "refused_write"}, "the PLC would use"),
+        (a_comparison_hides_nan, {"features"}, "the true samples give"),
         (a_reload_keeps_the_old_scale, {"reload"}, "the true samples give"),
         (a_rollback_keeps_the_new_scale, {"rollback"}, "the true samples give"),
     ],

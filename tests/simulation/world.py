@@ -83,6 +83,8 @@ class World:
         for model in models:
             model.points["a"]["scale"] = model.on_disk.scale
             (self.folder / model.settings["file"]).write_bytes(fakes.model_file(model.on_disk.weight))
+            for save in model.hooks("save"):
+                save()
         (self.folder / "config.yaml").write_text(json.dumps(self.document))
 
     def start(self):

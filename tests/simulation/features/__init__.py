@@ -3,6 +3,7 @@
 from tests.simulation.features.activity import Active
 from tests.simulation.features.ages import DatapointAge, ResultAge
 from tests.simulation.features.chains import Follower
+from tests.simulation.features.formulas import Formulas
 from tests.simulation.features.gaps import MaxGap
 from tests.simulation.features.handshakes import Handshake
 from tests.simulation.features.inputs import Constant, Inputs, Senders
@@ -14,6 +15,7 @@ from tests.simulation.features.timing import Collecting, ComputeDelay, Running
 FEATURES = [
     Inputs,
     Constant,
+    Formulas,
     Senders,
     Follower,
     Collecting,
