@@ -19,7 +19,7 @@ from opcua_onnx.config.fields import Section
 from opcua_onnx.config.fleets.for_each import expand
 from opcua_onnx.config.fleets.links import merge_link
 from opcua_onnx.config.limits import Budget
-from opcua_onnx.config.rules import check_model, check_server
+from opcua_onnx.config.rules import check_history, check_model, check_server
 
 _S = TypeVar("_S", bound=Section)
 
@@ -112,6 +112,8 @@ def load_config(path: Path) -> Config:
             valid[name] = model
         else:
             invalid[name] = models[name]
+    if server_is_valid and not (server and server.history):
+        check_history(valid.values(), report)
     valid_plcs = {name: plc for name in plcs if (plc := _validate(schema.Plc, plcs, name, report))}
     report.faults[:] = dict.fromkeys(report.faults)  # a link's addresses are read again with its PLC
     return Config(path, report, server or schema.Server(), valid, valid_plcs, invalid, server_is_valid, document)

@@ -3,6 +3,7 @@
 import ipaddress
 import unicodedata
 from collections import Counter
+from collections.abc import Iterable
 
 from opcua_onnx.config import schema
 from opcua_onnx.config.faults import Report, suggest
@@ -41,6 +42,13 @@ def check_server(server: schema.Server, report: Report) -> bool:
             cause = f"{address.host} is not a loopback address, and there is no `security` section"
             report.fault(server.place(key), cause, SECURITY_SECTION)
     return len(report.faults) == before
+
+
+def check_history(models: Iterable[schema.Model], report: Report) -> None:
+    """For a server that keeps no history."""
+    if point := next((point for model in models for point in datapoints(model).values() if point.history), None):
+        cause = f"`{point.name}` is not recorded, since the server keeps no history"
+        report.warn(point.place("history"), cause, "Put `history: {}` under `server`.")
 
 
 def check_model(model: schema.Model, report: Report) -> bool:

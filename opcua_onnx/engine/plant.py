@@ -13,8 +13,8 @@ from opcua_onnx.core.listeners import Listeners, Undo
 from opcua_onnx.core.quality import ErrorCode, Status
 from opcua_onnx.core.tag import Clock, Tag
 from opcua_onnx.engine.chain import Chains
-from opcua_onnx.engine.history.attachment import attach_history
 from opcua_onnx.engine.history.recorder import Recorder
+from opcua_onnx.engine.recording import attach_history
 from opcua_onnx.engine.remote_watch import Watch
 from opcua_onnx.engine.runner import Runner
 from opcua_onnx.engine.saving import Saver

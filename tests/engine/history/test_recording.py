@@ -161,7 +161,8 @@ async def test_a_disk_that_hangs_costs_bounded_memory_and_leaves_a_bad_gap(serve
 
 async def test_without_history_there_is_no_thread_file_or_service(serve, doubler, tmp_path):
     await until(lambda: "history" not in [thread.name for thread in threading.enumerate()])
-    served = await serve({"M": doubler()})
+    served = await serve({"M": doubler(inputs=[{"dataPoints": [{"name": "A", "history": True}, "B"]}])})
+    assert any("`A` is not recorded" in warning.cause for warning in served.app.config.report.warnings)
     with pytest.raises(ua.uaerrors.BadServiceUnsupported):
         await stored(served, "M.Outputs.X")
     assert "history" not in [thread.name for thread in threading.enumerate()]
