@@ -5,13 +5,14 @@ from collections import defaultdict, deque
 from collections.abc import Callable, Iterable
 
 from opcua_onnx.core.history import Entry
-from opcua_onnx.core.quality import OK, Status
+from opcua_onnx.core.quality import OK, ErrorCode, Status
 from opcua_onnx.core.tag import Clock
 from opcua_onnx.core.text import printable
 
 BURST = 30  # lines of one kind; after them, one more each REFILL_SECONDS
 REFILL_SECONDS = 60
 MAX_TEXT = 500
+BRIEF_WAIT = 5  # seconds. Datapoints get their first values one by one, which must not use up the lines
 
 _NUMBER = re.compile(r"(?<![\w\[.-])\d+(\.\d+)?(?!\w)")
 
@@ -26,6 +27,7 @@ class Journal:
         self._refilled: dict[str, float] = {}  # by kind: when all its lines will be available again
         self._status = OK
         self._fault: Entry | None = None
+        self._cause_since = 0.0
 
     def note(self, kind: str, text: str) -> None:
         now = self._clock.wall()
@@ -36,7 +38,11 @@ class Journal:
         before, self._status = self._status, status
         if status.code is before.code and self._same_cause(status.reason, before.reason):
             return
-        now = self._clock.wall()
+        now, moment = self._clock.wall(), self._clock.monotonic()
+        brief, self._cause_since = moment - self._cause_since < BRIEF_WAIT, moment
+        if self._fault and brief and self._fault.code == status.code is ErrorCode.NO_DATA and not self._fault.repeats:
+            self._fault = self._change(self._fault, self._fault._replace(text=printable(status.reason, MAX_TEXT)))
+            return
         if self._fault:
             self._change(self._fault, self._fault._replace(end=max(now, self._fault.start)))
             self._fault = None

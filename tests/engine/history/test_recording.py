@@ -88,6 +88,20 @@ async def test_a_further_tag_is_recorded_and_read_back_after_a_restart(tmp_path,
     assert found == [1.5, None, 2.5]
 
 
+async def test_an_inactive_model_is_idle_in_its_trend_and_at_no_fault(serve, doubler):
+    served = await serve({"M": doubler(active={"when": "A > 0"})}, server=ON)
+    await cycle(served, 1.0)
+    since = time.time_ns()
+    await served.write({"M.Inputs.A": -1.0})
+    await served.call("M.Collect")
+    idle = time.time_ns()
+    await until(lambda: time.time_ns() > idle + SECOND // 10)
+    history = served.app.plant.runners["M"].history
+    *_, bucket = await history.trend("Outputs.X", since, time.time_ns(), 2000)
+    assert (bucket.idle, bucket.bad, bucket.last) == (True, False, None)
+    assert [entry.code for entry in await history.journal(0, time.time_ns())] == [1]
+
+
 async def test_a_removed_model_is_bad_until_it_is_added_again(serve, doubler):
     served = await serve({"M": doubler()}, server=ON)
     plant = served.app.plant

@@ -74,6 +74,13 @@ def test_another_cause_is_another_fault_but_another_count_is_not():
     assert lines == [(0, 2, reasons[0]), *((n, n + 1, reasons[n]) for n in range(2, 6))]
 
 
+def test_only_a_lasting_wait_for_a_datapoint_gets_a_line_of_its_own():
+    rig = Rig()
+    for now, name in ((0, "A"), (0.1, "B"), (0.2, "C"), (60, "D")):
+        rig.show(now, f"{name} has no value yet", ErrorCode.NO_DATA)
+    assert [(line.start / 1e9, line.text[0]) for line in rig.lines.values()] == [(0, "C"), (60, "D")]
+
+
 def test_a_flapping_fault_keeps_its_start_and_its_count_in_few_lines():
     rig = Rig()
     for turn in range(6000):
