@@ -8,13 +8,15 @@ import numpy as np
 from asyncua import ua
 
 from opcua_onnx.ua.client.operations import Item
-from opcua_onnx.ua.client.peer import PeerError
+from opcua_onnx.ua.client.peer import PeerError, ServiceFaultError
 from opcua_onnx.ua.stack.encoding import binary
 
 _IDS = ua.AttributeIds
 
 
-def _variant(tag, attribute):
+def _variant(tag, attribute, is_element):
+    if is_element:
+        tag = tag._replace(value=(-1.0, tag.value, -1.0))
     kind, is_array = ua.VariantType[tag.kind].value, isinstance(tag.value, tuple)
     if attribute == _IDS.Value:
         return (kind, np.array(tag.value), (len(tag.value),)) if is_array else (kind, tag.value, None)
@@ -47,12 +49,15 @@ class Connection:
 
     async def read_items(self, groups):
         await self._send()
+        if self._plc.is_busy:
+            await asyncio.sleep(self._timeout / 2)
+            raise ServiceFaultError(ua.StatusCodes.BadServerTooBusy)
         tags = {item: self._plc.read(item.node.Identifier) for group in groups for item in group}
         await self._plc.delay()
         values = {item: tag for item, tag in tags.items() if item.attribute == _IDS.Value}
         self._plc.answered({item.node.Identifier: tag for item, tag in values.items()})
         readings = {
-            item: (_variant(tag, item.attribute), tag.status_code if item in values else 0, None)
+            item: (_variant(tag, item.attribute, item.node.Identifier in self._plc.elements), tag.status_code if item in values else 0, None)
             for item, tag in tags.items()
         }
         return [readings] * len(groups)
@@ -65,6 +70,9 @@ class Connection:
 
     async def check_namespaces(self):
         await self._send()
+
+    async def settle(self):
+        pass
 
     async def keep_channel(self):
         pass

@@ -50,7 +50,8 @@ class Sessions:
             if len(self._held) >= MAX_SESSIONS:
                 raise PeerError(
                     f"does not give back our last {MAX_SESSIONS} sessions, "
-                    f"so the next must wait up to {self._timeout:g} s for one to time out"
+                    f"so the next must wait up to {self._timeout:g} s for one to time out",
+                    refused=True,
                 )
             return await self._create(target, client)
 

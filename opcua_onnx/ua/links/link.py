@@ -124,15 +124,17 @@ class Link:
     async def _outlast_faults(self, connection: Connection) -> None:
         """A PLC that keeps refusing requests takes the link down, but a new connection would only cost it more."""
         tries = 0
-        while tries < TRIES_IN_A_SESSION and not self._stopping:
+        while True:
             try:
-                await self._serve(connection)
+                return await self._serve(connection)
             except ServiceFaultError as error:
                 tries = 0 if self.connected.value else tries + 1
                 self._go_down(str(error))
-                await connection.settle()
-                await self._pause(refused=False)
-                await connection.keep_channel()
+            await connection.settle()
+            if self._stopping or tries >= TRIES_IN_A_SESSION:
+                return
+            await self._pause(refused=False)
+            await connection.keep_channel()
 
     async def _pause(self, refused: bool) -> None:
         delay, self._delay = self._delay, min(2 * self._delay, LONGEST_RETRY)

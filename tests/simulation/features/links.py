@@ -29,6 +29,7 @@ class Plc:
         self.memory = {}
         self.received = {}  # the last that the server has been told of each tag, and when
         self.on_write = {}
+        self.elements = set()  # the tags that are the second element of an array
         self._beat, self.beat_at = 0, 0
         self.settings = {
             "endpoint": "opc.tcp://127.0.0.1:1",
@@ -46,6 +47,10 @@ class Plc:
     @property
     def cut(self):
         return "reset" if self._world.lasts("cut", "reset") else self._world.lasts("cut", "silent") and "silent"
+
+    @property
+    def is_busy(self):
+        return self._world.lasts("busy")
 
     def link(self, direction, path, value, kind):
         self.settings.setdefault(direction, {})[path] = f"nsu=urn:plc;s={path}"
@@ -98,6 +103,10 @@ class PlcReads(Feature):
 
     def _link(self, name, member, value, kind):
         self._plc.link("read", f"{self.model.name}.{member}", value, kind)
+        if value == 0 and self.random.random() < 0.3:
+            path, table = f"{self.model.name}.{member}", self._plc.settings["read"]
+            table[path] = {"node": table[path], "index": 1}
+            self._plc.elements.add(path)
         self.model.linked[name] = functools.partial(self._plc.set, f"{self.model.name}.{member}")
 
     def sample(self, name, sample):
@@ -117,6 +126,10 @@ class PlcReads(Feature):
     @fault
     def stopped_plc(self):
         self.world.begin("stopped")
+
+    @fault
+    def busy_plc(self):
+        self.world.begin("busy")
 
     @fault
     def slow_plc(self):

@@ -1,0 +1,103 @@
+"""What links cost: 100 models of 8 inputs and 3 written tags at 10 Hz over 4 links, and one link that is idle.
+
+    python -m benchmarks.link_cost [--seconds 10] [--baseline CHECKOUT]
+
+This process is the PLC, and the real command runs in another. With --baseline, an older checkout runs beside it at the
+same time, on a PLC of its own. It reads CPU time from /proc, so it needs Linux.
+"""
+
+import argparse
+import asyncio
+import collections
+import contextlib
+import os
+import tempfile
+import time
+from pathlib import Path
+
+from benchmarks.processes import cpu_seconds
+from tests.support import graphs
+from tests.support.plcs import QuickPlc
+from tests.support.secured import party, trust
+from tests.support.servers import serve_as_command, write_config
+from tests.support.waiting import until
+from tests.ua.links.test_security import secure_plc
+
+MODELS, LINKS, INPUTS = 100, 4, [f"In{number}" for number in range(8)]
+RESULTS = {"Outputs.Y": "Float", "Quality": "UInt16", "RunCount": "UInt32"}
+
+
+def configure(plc, folder, mode, idle):
+    """Each link has a heartbeat, and the default `timeout` and `poll`."""
+    file, models, plcs = graphs.times(folder / "m.onnx", shape="8"), {}, {}
+    for number in range(1 if idle else MODELS):
+        name, heartbeat = f"M{number}", {"node": plc.address("Beat"), "maxAge": "5s"}
+        models[name] = {"file": file, "inputs": [{"dataPoints": INPUTS}], "outputs": [{"name": "Y", "index": 0}]}
+        models[name] |= {} if idle else {"collect": {"every": "100ms"}, "run": {"everyCollects": 1}}
+        entry = {"endpoint": plc.url, "security": {"mode": mode}, "heartbeat": heartbeat, "read": {}, "write": {}}
+        entry = plcs.setdefault(f"P{number % LINKS}", entry)
+        read = {f"Inputs.{each}": "Float" for each in INPUTS} | ({"Commands.Request": "UInt32"} if idle else {})
+        for table, members in (("read", read), ("write", RESULTS)):
+            for member, kind in members.items():
+                plc.add(f"{name}.{member}", kind)
+                entry[table][f"{name}.{member}"] = plc.address(f"{name}.{member}")
+    return write_config(folder, models, plcs=plcs)[0], list(models)
+
+
+@contextlib.asynccontextmanager
+async def linked(checkout, mode, idle):
+    """Gives a function that tells the server's CPU time, its runs, and the requests on each link so far."""
+    plc, requests = QuickPlc(), collections.Counter()
+    dispatch = plc.server.dispatch
+
+    def counted(channel, *request):
+        requests[channel] += 1
+        plc.set("Beat", plc.get("Beat")[0] + 1)
+        plc.writes.clear()
+        dispatch(channel, *request)
+
+    plc.server.dispatch = counted
+    plc.add("Beat", "UInt32")
+    with tempfile.TemporaryDirectory() as name:
+        if mode != "None":
+            secure_plc(plc, Path(name), party("plc"), mode)
+            trust(Path(name) / "data", party("plc"))
+        path, models = configure(plc, Path(name), mode, idle)
+        counters = [f"{model}.RunCount" for model in models]
+        await plc.start()
+        async with serve_as_command(path, cwd=name, env=os.environ | {"PYTHONPATH": str(checkout)}) as server:
+            await until(lambda: requests.total() > 40 if idle else min(plc.get(*counters)) > 3, 90)
+            yield lambda: (cpu_seconds(server.pid), sum(plc.get(*counters)), requests.copy())
+        await plc.stop()
+
+
+async def measure(checkouts, mode, idle, seconds):
+    async with contextlib.AsyncExitStack() as stack:
+        probes = await asyncio.gather(*(stack.enter_async_context(linked(c, mode, idle)) for c in checkouts.values()))
+        before, start = [probe() for probe in probes], time.monotonic()
+        await asyncio.sleep(seconds)
+        after, seconds = [probe() for probe in probes], time.monotonic() - start
+    for name, old, new in zip(checkouts, before, after, strict=True):
+        cpu, runs, requests = (later - earlier for earlier, later in zip(old, new, strict=True))
+        each = f", {runs / seconds:.0f} runs/s, {cpu / runs * 1e6:.0f} µs for each" if runs else ""
+        print(
+            f"{'idle' if idle else 'busy'}, {mode}, {name}: {cpu / seconds:.1%} of a core{each}, "
+            f"{max(requests.values()) / seconds:.1f} requests/s on the busiest link",
+            flush=True,
+        )
+
+
+async def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--seconds", type=float, default=10)
+    parser.add_argument("--baseline", type=Path)
+    options = parser.parse_args()
+    checkouts = {"this": Path(__file__).parents[1]}
+    checkouts |= {"baseline": options.baseline.resolve()} if options.baseline else {}
+    for idle in (False, True):
+        for mode in ("None", "SignAndEncrypt"):
+            await measure(checkouts, mode, idle, options.seconds)
+
+
+if __name__ == "__main__":
+    asyncio.run(main())
