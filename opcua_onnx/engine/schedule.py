@@ -33,7 +33,8 @@ def scheduled(name: str, model: Model, control: Control, deadlines: Deadlines) -
             expiry.arm()
         first, lag = clock.monotonic(), 0.0
         if policy.collect_every:
-            first = _staggered(first, policy.collect_every, name)
+            # The models of one PLC tick together, and so share its requests.
+            first = _staggered(first, policy.collect_every, control.sources.asked or name)
             stack.callback(Ticker(policy.collect_every, control.collect_tick, clock, first).cancel)
             lag = policy.collect_every / 2  # between two collects, so that the order of the two is never chance
         if policy.run_every:

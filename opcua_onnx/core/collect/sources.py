@@ -48,6 +48,11 @@ class Sources:
         """None for a variable that clients write."""
         return self._by_path.get(path)
 
+    @property
+    def asked(self) -> str | None:
+        """The name of the first source that a collect must ask."""
+        return next((source.name for source in self._by_path.values() if source.fetch), None)
+
     def fetch(self, then: Callable[[Status], None]) -> None:
         """Call back once every source that must be asked has answered."""
         waiting, fault = len(self.fetches), OK

@@ -13,7 +13,7 @@ from opcua_onnx.ua.links.outbound import Outbound, Steps, Writes
 from opcua_onnx.ua.links.tables import Tables
 from opcua_onnx.ua.links.waiting import wait
 
-GATHER_SECONDS = 0.02  # that a result may wait for those of the models that were collected with it
+GATHER_SECONDS = 0.04  # that a result may wait for those of the quick models that were collected with it
 CHECK_HOLDS_SECONDS = 0.1  # for this long, the NamespaceArray that came with a run's inputs serves its Writes too
 
 
@@ -73,7 +73,7 @@ class Delivery:
         tables, end = self._tables, self._clock.monotonic() + GATHER_SECONDS
         while (left := end - self._clock.monotonic()) > 0.001 and not tables.leaving:
             others = (each for each in tables.outbound if each.runner in self._collected and not each.is_due)
-            if not any(each.runner.publisher.busy.value for each in others) or any(e.is_urgent for e in self._due()):
+            if not any(_is_nearly_done(each.runner) for each in others) or any(e.is_urgent for e in self._due()):
                 return
             tables.write_wanted.clear()
             await wait(tables.write_wanted, left)
@@ -98,3 +98,8 @@ class Delivery:
                 except StopIteration:
                     del passes[steps]
                 start += len(writes)
+
+
+def _is_nearly_done(runner: Runner) -> bool:
+    """Judged by its last run."""
+    return bool(runner.publisher.busy.value and runner.publisher.run_duration.value < GATHER_SECONDS * 1e9)

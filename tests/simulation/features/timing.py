@@ -25,7 +25,8 @@ class Collecting(Feature):
 
     def start(self):
         # The manual leaves open when the first tick is.
-        self._first = schedule._staggered(self.world.loop.now, self.model.collect_period, self.model.name)
+        name = "Line" if self.model.linked else self.model.name
+        self._first = schedule._staggered(self.world.loop.now, self.model.collect_period, name)
         self._tick = 0
 
     def missed(self):

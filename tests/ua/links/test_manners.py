@@ -260,3 +260,12 @@ async def test_models_that_are_due_together_share_one_read_and_three_writes(serv
     await until(lambda: plc.get(*(f"{name}.RunCount" for name in names)) == [1] * 5)
     assert [(each.service, each.count) for each in accounts.asked] == [("Read", 3)] + [("Write", 5)] * 3
     assert [list(step.values()) for step in plc.writes] == [[3.0] * 5, [192] * 5, [1] * 5]
+
+
+async def test_the_timers_of_one_link_tick_together(serve, plc, doubler):
+    settings, names = link(plc), [f"M{number}" for number in range(6)]
+    settings["read"] = {f"{name}.Inputs.{tag}": plc.address(tag) for name in names for tag in "AB"}
+    served = await connected(serve, {name: doubler(collect={"every": "100ms"}) for name in names}, P=settings)
+    inbound, waiting = served.app.links[0].tables.inbound, []
+    inbound[-1]._want_read = lambda: waiting.append(sum(bool(each.waiters) for each in inbound))
+    await until(lambda: len(names) in waiting)
