@@ -57,7 +57,11 @@ class Connection:
         values = {item: tag for item, tag in tags.items() if item.attribute == _IDS.Value}
         self._plc.answered({item.node.Identifier: tag for item, tag in values.items()})
         readings = {
-            item: (_variant(tag, item.attribute, item.node.Identifier in self._plc.elements), tag.status_code if item in values else 0, None)
+            item: (
+                _variant(tag, item.attribute, item.node.Identifier in self._plc.elements),
+                tag.status_code if item in values else 0,
+                None,
+            )
             for item, tag in tags.items()
         }
         return [readings] * len(groups)
