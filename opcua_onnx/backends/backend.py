@@ -2,6 +2,7 @@
 
 import contextlib
 import threading
+import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Protocol
@@ -10,6 +11,8 @@ from opcua_onnx.core.tensors.fitting import Declared
 from opcua_onnx.core.tensors.operand import DataType, Tensors, show_shape
 
 REMOTE = "Remote"  # how the provider of a remote model begins
+
+_LINGER_SECONDS = 0.1  # for which the watchdog's thread waits for the next attempt
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,17 +67,53 @@ class Attempt:
             self._stop()
 
 
+class _Watchdog:
+    """One thread for the limits of all attempts, since a thread for each costs more than a small model's trial."""
+
+    def __init__(self) -> None:
+        self._changed = threading.Condition()
+        self._deadlines: dict[Attempt, float] = {}
+        self._wakes_at: float | None = None  # None while there is no thread
+
+    def add(self, attempt: Attempt, deadline: float) -> None:
+        with self._changed:
+            if self._wakes_at is None:
+                threading.Thread(target=self._watch, name="watchdog", daemon=True).start()
+                self._wakes_at = 0
+            elif deadline < self._wakes_at:
+                self._changed.notify()
+            self._deadlines[attempt] = deadline
+
+    def remove(self, attempt: Attempt) -> None:
+        with self._changed:
+            self._deadlines.pop(attempt, None)
+
+    def _watch(self) -> None:
+        with self._changed:
+            try:
+                while True:
+                    self._wakes_at = min([time.monotonic() + _LINGER_SECONDS, *self._deadlines.values()])
+                    self._changed.wait(self._wakes_at - time.monotonic())
+                    if not self._deadlines and self._wakes_at <= time.monotonic():
+                        return
+                    for attempt in [each for each, end in self._deadlines.items() if end <= time.monotonic()]:
+                        del self._deadlines[attempt]
+                        attempt.abandon()
+            finally:
+                self._wakes_at = None
+
+
+_watchdog = _Watchdog()
+
+
 @contextlib.contextmanager
 def limited(seconds: float) -> Iterator[Attempt]:
     """An attempt that is cancelled after this long, for callers off the event loop."""
-    attempt = Attempt()
-    watchdog = threading.Timer(seconds, attempt.abandon)
-    watchdog.daemon = True
-    watchdog.start()
+    _watchdog.add(attempt := Attempt(), time.monotonic() + seconds)
     try:
         yield attempt
     finally:
-        watchdog.cancel()
+        _watchdog.remove(attempt)
 
 
 class Backend(Protocol):

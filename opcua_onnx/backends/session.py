@@ -35,6 +35,8 @@ class Session:
     def __init__(self, file: ModelFile, options: Options) -> None:
         """Raises UnusableError."""
         self.runtime, failures = _open_on_first_provider(file, options)
+        # The checks of its Python wrapper, which the native session repeats, add microseconds to a small model's run.
+        self._run = getattr(self.runtime, "_sess", self.runtime).run
         provider = self.runtime.get_providers()[0]
         inputs = {value.name: _describe(value, file) for value in self.runtime.get_inputs()}
         outputs = {value.name: _describe(value, file) for value in self.runtime.get_outputs()}
@@ -48,17 +50,18 @@ class Session:
     def run(self, feeds: Tensors, fetched: list[str], attempt: Attempt | None = None) -> Tensors:
         try:
             if attempt is None:
-                tensors = self.runtime.run(fetched, feeds)
+                tensors = self._run(fetched, feeds, None)
             else:
                 options = ort.RunOptions()
                 options.log_severity_level = _FATAL_ONLY
                 attempt.stop_with(lambda: setattr(options, "terminate", True))
                 with self._turn:
-                    tensors = self.runtime.run(fetched, feeds, options)
+                    tensors = self._run(fetched, feeds, options)
         except Exception as error:  # its exception classes share no base
             raise RefusedError(ErrorCode.RUN_FAILED, f"the model failed: {_short_message(error)}") from None
         results = {}
-        for name, tensor in zip(fetched, tensors, strict=True):
+        for at, name in enumerate(fetched):  # a strict zip takes twice as long
+            tensor = tensors[at]
             if name in self._zipmaps:
                 tensor = np.array([[row[key] for key in self._zipmaps[name]] for row in tensor], np.float32)
             elif tensor is None:

@@ -1,6 +1,7 @@
 """`opcua-onnx serve`: runs the server."""
 
 import asyncio
+import gc
 import logging
 from pathlib import Path
 
@@ -24,6 +25,7 @@ log = logging.getLogger(__name__)
 def serve(path: Path, no_write: bool, log_format: str) -> None:
     """Run the server, until SIGTERM or Ctrl-C."""
     start_logging(as_json=log_format == "json", queued=True)
+    gc.disable()  # a start makes little garbage, and looking for it would take a third of the time
     config = load_config(path)
     if not config.report.faults:
         crashes.watch(config.data_dir)
@@ -33,6 +35,7 @@ def serve(path: Path, no_write: bool, log_format: str) -> None:
         async with serving(config, writes=not no_write) as app:
             starting.cancel()
             settle_memory()
+            gc.enable()
             if no_write:
                 log.warning("--no-write: nothing is written to any PLC")
             count = len(config.models)

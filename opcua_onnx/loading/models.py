@@ -56,7 +56,7 @@ def load_models(
         config.report.fault(None, error.cause, error.remedy, FaultKind.ENVIRONMENT)
         return {}
     check_wiring(config)
-    reader = Reader()
+    reader = Reader(may_hold_up=True)
     for block in config.invalid.values():
         if isinstance(block, Block) and isinstance(block.get("file"), str):
             try:

@@ -132,10 +132,10 @@ def _confine(parent: int, max_memory: int) -> None:
 
 
 def _answer() -> None:
-    answers = os.fdopen(os.dup(1), "wb")
+    requests, answers = os.fdopen(0, "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # some libraries print
-    while sys.stdin.buffer.peek(1):
-        function, arguments = pickle.load(sys.stdin.buffer)
+    while requests.peek(1):
+        function, arguments = pickle.load(requests)
         try:
             answer = pickle.dumps((function(*arguments), None), pickle.HIGHEST_PROTOCOL)
         except Exception as error:

@@ -75,7 +75,7 @@ def watch(data_dir: Path) -> None:
         # inside malloc: running Python there could hang the server in place of ending it.
         faulthandler.disable()
         for number in (signal.SIGFPE, signal.SIGILL, signal.SIGBUS):
-            ctypes.CDLL(None).signal(number, _last_words)
+            ctypes.CDLL(None).signal(number, _HANDLER)
     faulthandler.enable(descriptor, all_threads=False)
 
 
@@ -121,7 +121,6 @@ def _recall(path: Path, descriptor: int) -> None:
         log.warning("cannot write %s: %s", path, error.strerror)
 
 
-@ctypes.CFUNCTYPE(None, ctypes.c_int)
 def _last_words(number: int) -> None:
     """Runs on the thread that crashed, once the stack has been saved."""
     libc = ctypes.CDLL(None)
@@ -136,3 +135,6 @@ def _last_words(number: int) -> None:
         drain_log()
     finally:
         getattr(libc, "raise")(number)
+
+
+_HANDLER = ctypes.CFUNCTYPE(None, ctypes.c_int)(_last_words)

@@ -4,6 +4,7 @@ import contextlib
 import functools
 import hashlib
 import json
+import os
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -72,6 +73,7 @@ class Reader:
         self._models: dict[Path, ModelFile] = {}
         self._by_content: dict[str, ModelFile] = {}
         self._digests: dict[Path, str] = {}
+        self._last: tuple[schema.Model, Version] | None = None  # it is asked for again, from the stored copies
 
     def turn_to(self, settings: schema.Model) -> None:
         """The next files are this model's. If it is isolated, this process does not even parse them."""
@@ -121,15 +123,19 @@ class Reader:
 
     def forget(self, folder: Path) -> None:
         """What lies in this folder has been replaced."""
+        prefix = f"{folder}{os.sep}"  # with 1,000 files, `is_relative_to` would take most of a first start
         for known in (self._models, self._digests):
-            for path in [path for path in known if path.is_relative_to(folder)]:
+            for path in [path for path in known if str(path).startswith(prefix)]:
                 del known[path]
 
     def version(self, settings: schema.Model, files: Files, origin: Origin = "configured") -> Version:
         """Raises UnusableError."""
         self.turn_to(settings)
         side = {name: self.sha256(path) for name, path in files.side.items()}
-        return Version.of(settings, self.model_key(files.model), side, origin)
+        key, last = self.model_key(files.model), self._last
+        if not last or last[0] is not settings or (last[1].model, last[1].files, last[1].origin) != (key, side, origin):
+            last = self._last = settings, Version.of(settings, key, side, origin)
+        return last[1]
 
     def fingerprint(self, settings: schema.Model, files: Files) -> Version:
         """Tells whether a version has changed, be its files valid, broken, unreadable or absent."""

@@ -58,6 +58,8 @@ _T = TypeVar("_T")
 def node_id(identifier: Any, namespace: int = 0) -> NodeId:
     if not namespace and isinstance(identifier, int) and identifier <= 0xFFFF:  # 70,000 times in each start
         return bytes((0, identifier)) if identifier <= 0xFF else b"\1\0" + identifier.to_bytes(2, "little")
+    if isinstance(identifier, str):  # 150 times for each model
+        return b"\3" + namespace.to_bytes(2, "little") + encode_string(identifier)
     return bytes(ua_binary.nodeid_to_binary(ua.NodeId(identifier, namespace)))
 
 

@@ -1,6 +1,7 @@
 """Builds instances from their types (Part 3, 6.4). An instance's NodeId is its dotted path."""
 
-from collections.abc import Sequence
+import functools
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from asyncua import ua
@@ -23,20 +24,23 @@ from opcua_onnx.ua.stack.space.nodes import (
 
 # The DataTypes whose values a tag holds as plain Python values, and their built-in types.
 _KINDS = {node_id(kind): kind for kind in range(1, STRING + 1)} | {node_id(ObjectIds.UtcTime): DATE_TIME}
+_ARGUMENT = node_id(ObjectIds.Argument)
 
 
 def arguments_variant(arguments: Sequence[Argument]) -> Any:
-    described = [
-        ua.Argument(
-            Name=argument.name,
-            DataType=ua.NodeId(argument.kind),
-            ValueRank=1 if argument.is_array else -1,
-            ArrayDimensions=[argument.length] if argument.is_array else [],
-            Description=ua.LocalizedText(argument.description),
-        )
-        for argument in arguments
-    ]
+    described = [_described(each.name, each.kind, each.is_array, each.length, each.description) for each in arguments]
     return ua.Variant(described, ua.VariantType.ExtensionObject)
+
+
+@functools.lru_cache(1024)  # the models of a fleet have the same arguments
+def _described(name: str, kind: int, is_array: bool, length: int, description: str) -> Any:
+    return ua.Argument(
+        Name=name,
+        DataType=ua.NodeId(kind),
+        ValueRank=1 if is_array else -1,
+        ArrayDimensions=[length] if is_array else [],
+        Description=ua.LocalizedText(description),
+    )
 
 
 def path_of(identifier: NodeId) -> str:
@@ -44,11 +48,26 @@ def path_of(identifier: NodeId) -> str:
     return identifier[7:].decode(errors="replace") if identifier[0] == 3 else ""
 
 
+def _mandatory_members(source: Node) -> Iterator[tuple[NodeId, Node]]:
+    """Of a type or an instance declaration, with those that it inherits."""
+    sources, seen = list(source.lineage()), set()
+    if (kind := source.type_definition) and kind.namespace:  # the standard types of members here have no members
+        sources += kind.lineage()
+    for each in sources:
+        for reference, forward, member in each.references:
+            if forward and reference in AGGREGATING and member.name not in seen:
+                seen.add(member.name)
+                rule = next(member.targets(HAS_MODELLING_RULE), None)
+                if rule and rule.name == "Mandatory":
+                    yield reference, member
+
+
 class Builder:
     """Adds and finds the nodes of one namespace, by their dotted paths."""
 
     def __init__(self, space: AddressSpace, namespace: int) -> None:
         self.space, self.namespace = space, namespace
+        self._mandatory: dict[Node, list[tuple[NodeId, Node]]] = {}  # by type or instance declaration
 
     def find(self, path: str) -> Node:
         return self.space.nodes[node_id(path, self.namespace)]
@@ -68,7 +87,7 @@ class Builder:
         node = Node(node_id(path, self.namespace), self.namespace, name, description)
         self.space.add(node, parent, reference)
         self.space.link(node, HAS_TYPE_DEFINITION, kind)
-        self._add_members(node, list(kind.lineage()))
+        self._add_members(node, kind)
         return node
 
     def add_variable(
@@ -107,7 +126,7 @@ class Builder:
         node: Node
         if isinstance(declaration, Variable):
             kind = _KINDS.get(declaration.data_type, VARIANT)
-            fixed = declaration.data_type == node_id(ObjectIds.Argument)
+            fixed = declaration.data_type == _ARGUMENT
             node = Variable(
                 *common,
                 tag=Tag(declaration.tag.value if fixed else None, self.space.clock.wall()),
@@ -123,23 +142,16 @@ class Builder:
         else:
             node = Node(*common)
         self.space.add(node, parent, reference)
-        sources = [declaration]
         if declaration.type_definition:
             self.space.link(node, HAS_TYPE_DEFINITION, declaration.type_definition)
-            if declaration.type_definition.namespace:  # the standard types of members here have no members themselves
-                sources += declaration.type_definition.lineage()
-        self._add_members(node, sources)
+        self._add_members(node, declaration)
         return node
 
-    def _add_members(self, node: Node, sources: list[Node]) -> None:
-        seen = set()
-        for source in sources:
-            for reference, forward, member in source.references:
-                if forward and reference in AGGREGATING and member.name not in seen:
-                    seen.add(member.name)
-                    rule = next(member.targets(HAS_MODELLING_RULE), None)
-                    if rule and rule.name == "Mandatory":
-                        self.add_member(node, reference, member)
+    def _add_members(self, node: Node, source: Node) -> None:
+        if source not in self._mandatory:
+            self._mandatory[source] = list(_mandatory_members(source))
+        for reference, member in self._mandatory[source]:
+            self.add_member(node, reference, member)
 
     def _below(self, parent: Node, name: str) -> NodeId:
         return node_id(f"{path_of(parent.id)}.{name}", self.namespace)

@@ -1,0 +1,158 @@
+"""A whole site, beside a checkout of an earlier release: shared files, 1,000 models, their start, and isolation.
+
+python -m benchmarks.whole_site --release PATH [--models 1000] [--cases shared many isolated]
+"""
+
+import argparse
+import contextlib
+import json
+import os
+import shutil
+import statistics
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+from asyncua import ua
+
+from benchmarks.networks import OUTPUTS, RANDOM, TAGS, write_network
+from benchmarks.processes import cpu_percent, cpu_seconds, free_port, megabytes, started
+from benchmarks.scale import SECONDS, TIMED, window_model
+from benchmarks.wire import FLOAT, Wire
+
+HERE = Path(__file__).parents[1]
+
+Figures = dict[str, float]
+
+
+@contextlib.contextmanager
+def served(checkout: Path, folder: Path, models: dict) -> Iterator[tuple[Wire, int, Figures]]:
+    """A session with that checkout's server, its process, and what its start took."""
+    port, path = free_port(), folder / "site.yaml"
+    path.write_text(json.dumps({"server": {"endpoint": f"opc.tcp://127.0.0.1:{port}"}, "models": models}))
+    command = ["env", f"PYTHONPATH={checkout}", sys.executable, "-m", "opcua_onnx", "serve", "-c", path]
+    start = time.monotonic()
+    with started(command, folder) as server:
+        wire = Wire(port)
+        with wire.socket:
+            yield wire, server.pid, {"s": time.monotonic() - start, "s of CPU": cpu_seconds(server.pid)}
+
+
+def write_inputs(wire: Wire, name: str) -> None:
+    wire.send(wire.write({f"{name}.Inputs.{tag}": ua.Variant(RANDOM.normal(), FLOAT) for tag in TAGS}))
+
+
+def total(wire: Wire, names: list[str], tag: str) -> int:
+    batches = [names[at : at + 200] for at in range(0, len(names), 200)]  # a request must fit into one chunk
+    return sum(sum(wire.values(wire.send(wire.read([f"{name}.{tag}" for name in batch])))) for batch in batches)
+
+
+def shared(checkout: Path, folder: Path) -> Figures:
+    model = {"file": "large.onnx", "inputs": [{"dataPoints": TAGS}], "outputs": OUTPUTS}
+    names = [f"m{number}" for number in range(40)]
+    with served(checkout, folder, dict.fromkeys(names, model)) as (wire, pid, _):
+        for name in names:
+            write_inputs(wire, name)
+            wire.send(wire.call(name, "Collect"))
+            wire.send(wire.call(name, "Run"))
+        assert total(wire, names, "Quality") == 192 * len(names)
+        disk = sum(path.stat().st_size for path in (folder / "data").rglob("*") if path.is_file())
+        return {"memory, MB": megabytes(pid), "disk, MB": disk / 1e6}
+
+
+def many(checkout: Path, folder: Path, files: list[str]) -> Figures:
+    models = {f"m{number}": window_model(file) | TIMED for number, file in enumerate(files)}
+    names = list(models)
+    with served(checkout, folder, models) as (_, _, first):
+        figures = {f"first start, {unit}": figure for unit, figure in first.items()}
+    with served(checkout, folder, models) as (wire, pid, again):
+        figures |= {f"later start, {unit}": figure for unit, figure in again.items()}
+        for name in names:
+            write_inputs(wire, name)
+        while total(wire, names[-1:], "RunCount") < 10:  # the windows fill
+            time.sleep(1)
+        runs, before, start = total(wire, names, "RunCount"), cpu_seconds(pid), time.monotonic()
+        percent = cpu_percent(pid, SECONDS)
+        runs, cpu = total(wire, names, "RunCount") - runs, cpu_seconds(pid) - before
+        return figures | {
+            "CPU, % of a core": percent,
+            "CPU of a run, us": cpu / runs * 1e6,
+            "runs a second": runs / (time.monotonic() - start),
+            "memory, MB": megabytes(pid),
+        }
+
+
+def isolated(folder: Path) -> None:
+    model = {"file": "small.onnx", "inputs": [{"dataPoints": TAGS}], "outputs": OUTPUTS}
+    with served(HERE, folder, {"plain": model, "isolated": model | {"isolate": True}}) as (wire, pid, _):
+        tasks = Path(f"/proc/{pid}/task").iterdir()
+        (child,) = (int(each) for task in tasks for each in (task / "children").read_text().split())
+        times: dict[str, list[float]] = {"plain": [], "isolated": []}
+        cpu = dict.fromkeys(times, 0.0)
+        for name in [*times] * 5:
+            write_inputs(wire, name)
+            wire.send(wire.call(name, "Collect"))
+            run, before = wire.call(name, "Run"), cpu_seconds(pid) + cpu_seconds(child)
+            for _ in range(1000):
+                start = time.perf_counter()
+                wire.send(run)
+                times[name].append(time.perf_counter() - start)
+            cpu[name] += cpu_seconds(pid) + cpu_seconds(child) - before
+        assert [total(wire, [name], "RunCount") for name in times] == [5000, 5000]
+        print(f"\n{'A small model':28}{'plain':>10}{'isolated':>10}{'more':>8}  (target: 500 us more)")
+        for label, (plain, apart) in {
+            "a call of Run, median, us": [statistics.median(each) * 1e6 for each in times.values()],
+            "its CPU time, us": [seconds / 5000 * 1e6 for seconds in cpu.values()],
+        }.items():
+            print(f"  {label:26}{plain:10.0f}{apart:10.0f}{apart - plain:8.0f}")
+        print(f"  its process takes {megabytes(child):.0f} MB")
+
+
+def compare(title: str, release: Path, folder: Path, case, *arguments) -> None:
+    columns = []
+    for checkout in (release, HERE):
+        columns.append(case(checkout, folder, *arguments))
+        shutil.rmtree(folder / "data")
+    print(f"\n{title}\n{'':28}{'release':>10}{'now':>10}{'ratio':>8}")
+    for label, old in columns[0].items():
+        print(f"  {label:26}{old:10.1f}{columns[1][label]:10.1f}{columns[1][label] / old:8.2f}", flush=True)
+
+
+def main() -> None:
+    cases = ["shared", "many", "isolated"]
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--release", type=Path, required=True, help="a checkout of the commit to compare with")
+    parser.add_argument("--models", type=int, default=1000)
+    parser.add_argument("--cases", nargs="+", choices=cases, default=cases)
+    options = parser.parse_args()
+    release, count = options.release.resolve(), options.models
+    if not (release / "opcua_onnx").is_dir():
+        parser.error(f"{release} is not a checkout of opcua-onnx")
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        # Neither checkout is to compile its sources at a timed start, and neither is to be written to.
+        os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+        os.environ["PYTHONPYCACHEPREFIX"] = str(folder / "compiled")
+        write_network(folder / "small.onnx", [16], [32, 4])
+        for checkout in (release, HERE):
+            with served(checkout, folder, {"m": window_model("small.onnx", 1)}):
+                pass
+            shutil.rmtree(folder / "data")
+        if "shared" in options.cases:
+            write_network(folder / "large.onnx", [16], [3530, 3530, 4])
+            compare("40 models on one 50 MB file (targets: 500 MB, and 120 MB of disk)", release, folder, shared)
+        if "many" in options.cases:
+            files = [f"m{number}.onnx" for number in range(count)]
+            for file in files:
+                write_network(folder / file, [100, 16], [32, 4])
+            title = f"{count:,} models of 16 tags at 10 Hz, %s (targets: 0.5 of the start, 0.7 of the CPU)"
+            compare(title % "on one file", release, folder, many, files[:1] * count)
+            compare(title % "each on its own", release, folder, many, files)
+        if "isolated" in options.cases:
+            isolated(folder)
+
+
+if __name__ == "__main__":
+    main()
