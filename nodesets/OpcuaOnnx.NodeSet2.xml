@@ -11,6 +11,7 @@
   </Models>
   <Aliases>
     <Alias Alias="Boolean">i=1</Alias>
+    <Alias Alias="Double">i=11</Alias>
     <Alias Alias="UInt16">i=5</Alias>
     <Alias Alias="UInt32">i=7</Alias>
     <Alias Alias="UInt64">i=9</Alias>
@@ -528,6 +529,42 @@
     <Description>When this version was loaded.</Description>
     <References>
       <Reference ReferenceType="HasComponent" IsForward="false">ns=1;i=6045</Reference>
+      <Reference ReferenceType="HasTypeDefinition">i=63</Reference>
+      <Reference ReferenceType="HasModellingRule">i=78</Reference>
+    </References>
+  </UAVariable>
+  <UAObject NodeId="ns=1;i=6100" BrowseName="1:Health" ParentNodeId="ns=1;i=1001">
+    <DisplayName>Health</DisplayName>
+    <Description>How the inputs compare with the baseline. Only a model with a baseline has it.</Description>
+    <References>
+      <Reference ReferenceType="HasComponent" IsForward="false">ns=1;i=1001</Reference>
+      <Reference ReferenceType="HasTypeDefinition">i=61</Reference>
+      <Reference ReferenceType="HasModellingRule">i=80</Reference>
+    </References>
+  </UAObject>
+  <UAVariable NodeId="ns=1;i=6101" BrowseName="1:Novelty" ParentNodeId="ns=1;i=6100" DataType="Double">
+    <DisplayName>Novelty</DisplayName>
+    <Description>The inputs' distance from the baseline. Of healthy runs, 99.5 % are at most 1.</Description>
+    <References>
+      <Reference ReferenceType="HasComponent" IsForward="false">ns=1;i=6100</Reference>
+      <Reference ReferenceType="HasTypeDefinition">i=63</Reference>
+      <Reference ReferenceType="HasModellingRule">i=78</Reference>
+    </References>
+  </UAVariable>
+  <UAVariable NodeId="ns=1;i=6102" BrowseName="1:Unfamiliar" ParentNodeId="ns=1;i=6100" DataType="Boolean">
+    <DisplayName>Unfamiliar</DisplayName>
+    <Description>More than half of the last runs had a Novelty above 1.</Description>
+    <References>
+      <Reference ReferenceType="HasComponent" IsForward="false">ns=1;i=6100</Reference>
+      <Reference ReferenceType="HasTypeDefinition">i=63</Reference>
+      <Reference ReferenceType="HasModellingRule">i=78</Reference>
+    </References>
+  </UAVariable>
+  <UAVariable NodeId="ns=1;i=6103" BrowseName="1:Suspect" ParentNodeId="ns=1;i=6100" DataType="String">
+    <DisplayName>Suspect</DisplayName>
+    <Description>The input that the others predict worst. Empty while Novelty is at most 1.</Description>
+    <References>
+      <Reference ReferenceType="HasComponent" IsForward="false">ns=1;i=6100</Reference>
       <Reference ReferenceType="HasTypeDefinition">i=63</Reference>
       <Reference ReferenceType="HasModellingRule">i=78</Reference>
     </References>

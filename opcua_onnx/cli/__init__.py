@@ -22,6 +22,7 @@ _COMMANDS = (
     "status",
     "export-nodeset",
     "replay",
+    "learn",
     "history",
     "user",
     "cert",

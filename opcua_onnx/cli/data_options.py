@@ -1,14 +1,20 @@
-"""The options that say how recorded data is read, for each command that reads some."""
+"""What the commands that read recorded data share: the options, the progress bar, and saying how it was read."""
 
 import codecs
+import contextlib
 import dataclasses
 import functools
-from collections.abc import Callable
+import signal
+import sys
+import threading
+from collections.abc import Callable, Iterator
 from typing import Any
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError, available_timezones
 
 import click
 from pydantic import TypeAdapter, ValidationError
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 
 from opcua_onnx.config.fields import Duration
 from opcua_onnx.replay.csv.reading import Form
@@ -90,3 +96,35 @@ def data_options(command: Callable[..., None]) -> Callable[..., None]:
         command(form=Form(**said), **options)
 
     return functools.reduce(lambda inner, option: option(inner), reversed(_OPTIONS), with_form)
+
+
+@contextlib.contextmanager
+def showing_progress() -> Iterator[Callable[[str, float], None]]:
+    if threading.current_thread() is threading.main_thread():  # so that the unfinished result is removed
+        before = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+        click.get_current_context().call_on_close(lambda: signal.signal(signal.SIGTERM, before))
+    screen = Console(stderr=True)
+    parts = TextColumn("{task.description}"), BarColumn(), TaskProgressColumn(), TimeRemainingColumn()
+    with Progress(*parts, console=screen, transient=True, disable=not screen.is_terminal) as bar:
+        task = bar.add_task("loading", total=1)
+
+        def progress(doing: str, done: float) -> None:
+            if doing != bar.tasks[0].description:
+                bar.reset(task, description=doing)
+            bar.update(task, completed=done)
+
+        yield progress
+
+
+def print_reading(report: dict[str, Any]) -> None:
+    data = report["data"]
+    read = [f"{data['form']} form", data["encoding"], f"{data['separator']}s", f"decimal {data['decimal']}"]
+    read += [f"time from {' and '.join(data['time']) or 'a column with no name'}" if data["time"] else "no time"]
+    read += [data["dateOrder"]] if data["dateOrder"] else []
+    read += [f"quality from {', '.join(data['quality'])}"] if data["quality"] else []
+    click.echo(f"{', '.join(data['files'])}: {report['rows']:,} rows ({', '.join(read)})")
+    for name, column in data["columns"].items():
+        if not column.startswith(f"{name}[") and column != name:
+            click.echo(f"  {name} is read from {' '.join(column.split())}")
+    for note in report["notes"]:
+        click.echo(f"note: {note}")

@@ -1,19 +1,15 @@
 """`opcua-onnx replay`: runs recorded data through a model, and prints the report."""
 
-import signal
-import sys
-import threading
 from pathlib import Path
 from typing import Any
 
 import click
-from rich.console import Console
-from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 
-from opcua_onnx.cli.data_options import data_options
+from opcua_onnx.cli.data_options import data_options, print_reading, showing_progress
 from opcua_onnx.cli.options import config_option, console, json_option, print_json, table
 from opcua_onnx.config.loader import load_config
-from opcua_onnx.replay.job import Job, run_job
+from opcua_onnx.replay.job import run_job
+from opcua_onnx.replay.session import Job
 
 _FILE = click.Path(path_type=Path, readable=False)
 _FIGURES = {"mae": "MAE", "rmse": "RMSE", "bias": "bias", "max": "largest"}
@@ -35,19 +31,7 @@ def replay(path: Path, as_json: bool, **options: Any) -> None:
     DATA is one of the logger's files, or a plant's CSV export. --truth, --map, --where and --reset-on may be repeated.
     """
     job = Job(**options)
-    if threading.current_thread() is threading.main_thread():  # so that the unfinished result is removed
-        before = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
-        click.get_current_context().call_on_close(lambda: signal.signal(signal.SIGTERM, before))
-    screen = Console(stderr=True)
-    parts = TextColumn("{task.description}"), BarColumn(), TaskProgressColumn(), TimeRemainingColumn()
-    with Progress(*parts, console=screen, transient=True, disable=not screen.is_terminal) as bar:
-        task = bar.add_task("loading", total=1)
-
-        def progress(doing: str, done: float) -> None:
-            if doing != bar.tasks[0].description:
-                bar.reset(task, description=doing)
-            bar.update(task, completed=done)
-
+    with showing_progress() as progress:
         report = run_job(job, load_config(path), progress)
     if as_json:
         print_json(report)
@@ -56,17 +40,7 @@ def replay(path: Path, as_json: bool, **options: Any) -> None:
 
 
 def _print(report: dict[str, Any]) -> None:
-    data = report["data"]
-    read = [f"{data['form']} form", data["encoding"], f"{data['separator']}s", f"decimal {data['decimal']}"]
-    read += [f"time from {' and '.join(data['time']) or 'a column with no name'}" if data["time"] else "no time"]
-    read += [data["dateOrder"]] if data["dateOrder"] else []
-    read += [f"quality from {', '.join(data['quality'])}"] if data["quality"] else []
-    click.echo(f"{', '.join(data['files'])}: {report['rows']:,} rows ({', '.join(read)})")
-    for name, column in data["columns"].items():
-        if not column.startswith(f"{name}[") and column != name:
-            click.echo(f"  {name} is read from {' '.join(column.split())}")
-    for note in report["notes"]:
-        click.echo(f"note: {note}")
+    print_reading(report)
     models = [report, *([report["compare"]] if "compare" in report else [])]
     rows = []
     for model in models:

@@ -75,7 +75,8 @@ def check_model(model: schema.Model, report: Report) -> bool:
     for point in _mentions(model):
         _check_range(point, report)
         _one_of(point, ("constant", "initial", "source"), report, required=False)
-        _one_of(point, ("constant", "maxAge"), report, required=False)
+        for key in ("maxAge", "maxFlat"):
+            _one_of(point, ("constant", key), report, required=False)
     return len(report.faults) == before and (model.file is None) != (model.remote is None)
 
 

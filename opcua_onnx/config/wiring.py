@@ -23,7 +23,7 @@ READABLE = {
     "Commands.Request": DataType.UINT32,
     "Commands.Trigger": DataType.BOOL,
 }
-WRITABLE: dict[str, DataType | None] = {
+_WRITABLE: dict[str, DataType | None] = {
     **dict.fromkeys(("Quality", "ErrorCode"), DataType.UINT16),
     **dict.fromkeys(("Error", "Warning", "Info.File", "Info.Digest", "Info.Version", "Info.Provider"), DataType.STRING),
     **dict.fromkeys(("UpdateTime", "ChangeTime", "Info.LoadedAt")),
@@ -33,6 +33,7 @@ WRITABLE: dict[str, DataType | None] = {
     **{f"Diagnostics.{name}Count": DataType.UINT32 for name in ("Collect", "MissedCollect", "Superseded")},
     "RunDuration": DataType.UINT64,
 }
+_HEALTH = {"Health.Novelty": DataType.DOUBLE, "Health.Unfamiliar": DataType.BOOL, "Health.Suspect": DataType.STRING}
 _NAMESPACE_0 = "http://opcfoundation.org/UA/"
 _SIGNS_OF_LIFE = {"RunCount", "Commands.Ack", "Commands.Done"}
 
@@ -42,6 +43,11 @@ class NodeAddress(NamedTuple):
 
     namespace: int | str  # an index, or a URI that is looked up on each connect
     identifier: int | str | bytes | uuid.UUID
+
+
+def writable(model: schema.Model) -> dict[str, DataType | None]:
+    """The tags of this model, besides its outputs, that a link can write. Each is in its runner's `tags`."""
+    return _WRITABLE | (_HEALTH if model.baseline else {})
 
 
 def parse_address(text: str) -> NodeAddress:
@@ -213,7 +219,9 @@ def _check_writes(name: str, plc: schema.Plc, config: Config) -> None:
         _check_address(address, places[path], config, written=True)
         if model := _known_model(model_name, places[path], config):
             members.setdefault(model_name, {})[member] = places[path]
-            choices = [f"{model_name}.{each}" for each in (*(f"Outputs.{o.name}" for o in model.outputs), *WRITABLE)]
+            choices = [
+                f"{model_name}.{each}" for each in (*(f"Outputs.{o.name}" for o in model.outputs), *writable(model))
+            ]
             if path not in choices:
                 report.fault(places[path], f"`{path}` is not an output or a status tag", suggest(path, choices))
     for model_name, linked in members.items():

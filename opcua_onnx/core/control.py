@@ -6,6 +6,7 @@ from typing import Any
 from opcua_onnx.core.collect.sources import Sources
 from opcua_onnx.core.model import Model
 from opcua_onnx.core.pauses.activity import Activity
+from opcua_onnx.core.pauses.flat import FlatSignals
 from opcua_onnx.core.pauses.gaps import Gaps
 from opcua_onnx.core.quality import OK, ErrorCode, Status, worse
 from opcua_onnx.core.run import Request
@@ -21,6 +22,8 @@ class Control:
         self._model, self._policy = model, model.policy
         self.gaps = Gaps(model) if model.policy.max_gap else None
         self.activity = Activity(model) if model.policy.can_idle else None
+        self.flat = FlatSignals(model) if model.policy.has_max_flat else None
+        self._is_plain = not (self.gaps or self.activity or self.flat)
         self._resumed: float | None = None  # when the newest row was due, if the buffers are an earlier model's
         self._has_ticked = self._fetching_tick = False
         self._collects_since_run = 0
@@ -121,16 +124,19 @@ class Control:
     def _store(self, fault: Status, windows: bool) -> bool:
         if self.activity:
             fault = worse(fault, self.activity.judge())
-            if self.activity.is_idle:
-                if self.gaps:
-                    self.gaps.idle()
-                return False
+        is_idle = bool(self.activity and self.activity.is_idle)
+        if self.flat:
+            fault = worse(fault, self.flat.judge(is_idle))
+        if is_idle:
+            if self.gaps:
+                self.gaps.idle()
+            return False
         return (not self.gaps or not windows or self.gaps.admit(fault)) and self._model.collect(windows, fault)
 
     def _collect(self, fault: Status, then: Callable[[bool], None] | None, windows: bool) -> None:
         model = self._model
         try:
-            stored = self._store(fault, windows) if self.gaps or self.activity else model.collect(windows, fault)
+            stored = model.collect(windows, fault) if self._is_plain else self._store(fault, windows)
         except Exception as error:  # a timer or a handshake waits for `then`, and must not run on the collect before
             stored = False
             model.inputs.invalidate(model.publisher.on_defect(error))

@@ -19,6 +19,7 @@ from opcua_onnx.core.quality import OK, ErrorCode, RefusedError, Status, worse
 from opcua_onnx.core.run import Failure, Request, Run, Span
 from opcua_onnx.core.tag import Clock
 from opcua_onnx.core.tensors.operand import Tensors
+from opcua_onnx.core.trust.health import Health
 from opcua_onnx.core.warning import Warnings
 
 SPARE_DELAYED_RUNS = 1000  # beyond one for each collect of the compute delay
@@ -61,6 +62,8 @@ class Model:
         self.publisher = Publisher(clock, on_defect)
         self.handshake = Handshake(clock)
         self.warnings = Warnings(clock)
+        self.health = Health(self.publisher, clock) if policy.has_baseline else None
+        self.on_inputs: Listeners[()] = Listeners()  # it has got its datapoints
         self.on_deadline: Listeners[()] = Listeners()  # `deadline` may have moved closer
         self.logger = Logger(open_log, lambda why: self.publisher.report(Status(ErrorCode.LOG_FAILED, why)), clock)
         self.plan: Plan | None = None
@@ -90,6 +93,7 @@ class Model:
             self.inputs = Inputs(plan, self.policy, self.clock, self.on_deadline.notify)
             self.publisher.outputs = [Output(output, self.clock.wall()) for output in plan.outputs]
             self.publisher.show_failure(self.publisher.status, self.clock.wall())
+            self.on_inputs.notify()
         else:
             assert self.executing is None
             if _columns(plan) != _columns(self.plan):  # a log has one heading
@@ -98,6 +102,8 @@ class Model:
             for output, output_plan in zip(self.publisher.outputs, plan.outputs, strict=True):
                 output.replan(output_plan)
         self.plan, self.version = plan, version
+        if self.health:
+            self.health.adopt(plan)
         if rescaled:  # a request that waits has a snapshot in the old scaling
             self._start_over(Status(ErrorCode.INTERRUPTED, "another version has emptied the buffers"))
         self.explain_wait()
@@ -117,7 +123,16 @@ class Model:
         self.inputs.expire()
         if self._shown and (overdue := self._overdue(self._shown)) is not OK:
             self._shown = None
-            self.publisher.show_overdue(overdue)
+            self.publisher.degrade(overdue)
+
+    def doubt(self, status: Status) -> None:
+        """What has been collected, and the result on show, turn out to be Uncertain."""
+        self.inputs.invalidate(status)
+        for request in self.pending:
+            if request.snapshot:
+                request.snapshot.status = worse(request.snapshot.status, status)
+        if self._shown:
+            self.publisher.degrade(status)
 
     def between_runs(self, act: Callable[[], None]) -> None:
         """Call back now or, if a run is executing, when it has ended and before the next one starts."""
@@ -221,6 +236,8 @@ class Model:
                     self.fail(request, refusal.status)
                     return
                 request.collects = 0
+            if self.health:
+                status = self.health.judge(request.feeds, status, snapshot.stamp)
         values, out_of_range = evaluate(self.publisher.outputs, results, request.feeds, remember=True)
         assert self.plan
         run = Run(
@@ -247,6 +264,8 @@ class Model:
         self.inputs.clear()
         for output in self.publisher.outputs:
             output.forget()
+        if self.health:
+            self.health.forget()
         self._start_over(status)
 
     def _start_over(self, status: Status) -> None:

@@ -9,6 +9,7 @@ import numpy as np
 
 from opcua_onnx.core.formulas.features import Features
 from opcua_onnx.core.formulas.scope import LOCAL_TIME, Formula
+from opcua_onnx.core.tensors.baseline import Baseline
 from opcua_onnx.core.tensors.casts import Conversion
 from opcua_onnx.core.tensors.fitting import channels_first
 from opcua_onnx.core.tensors.operand import Array, DataType, Operand, Shape
@@ -54,6 +55,7 @@ class DatapointPlan(SignalPlan):
     length: int | None = None  # the elements that count; None for a scalar
     shape: Shape | None = None  # of a tensor datapoint, which takes exactly `length` elements
     max_age: float | None = None
+    max_flat: float | None = None
     initial: Any = field(default=None, compare=False)
     constant: bool = False
     source: str | None = None
@@ -131,6 +133,15 @@ class ActivePlan:
     keep: bool
 
 
+@dataclass(frozen=True, slots=True)
+class BaselinePlan:
+    """What a model's inputs are compared with."""
+
+    baseline: Baseline
+    runs: int
+    uncertain: bool
+
+
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Plan:
     """All inputs and outputs of one model."""
@@ -142,6 +153,7 @@ class Plan:
     reads: frozenset[str] = frozenset()  # the names whose values a run's formulas need, besides an input's own
     time_zone: datetime.tzinfo | None = None
     active: ActivePlan | None = None
+    baseline: BaselinePlan | None = None
 
     @property
     def blocks(self) -> tuple[InputPlan, ...]:
@@ -191,6 +203,8 @@ class Policy:
     run_every: float | None = None
     collects_per_run: int | None = None
     max_gap: float | None = None
+    has_baseline: bool = False
+    has_max_flat: bool = False
     can_idle: bool = False  # it has `active`, or follows a model that may
 
     @property

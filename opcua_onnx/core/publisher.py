@@ -62,13 +62,13 @@ class Publisher:
             with contextlib.suppress(Exception):
                 tag.set(value, GOOD, now, now)
 
-    def show_overdue(self, status: Status) -> None:
-        """The outputs still hold the same run, so RunId and Ack stay."""
+    def degrade(self, status: Status) -> None:
+        """Turn the outputs Overdue or Uncertain. They still hold the same run, so RunId and Ack stay."""
         now = self._clock.wall()
         try:
             for output in self.outputs:
                 if output.status_code < BAD:
-                    output.publish(output.value, ErrorCode.OVERDUE.status_code, now, now)
+                    output.publish(output.value, status.code.status_code, now, now)
             self._show_status(worse(self.status, status), True, now)
         except Exception as error:
             self.withdraw(self.on_defect(error), now)

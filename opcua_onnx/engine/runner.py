@@ -44,6 +44,8 @@ class Runner:
         self.publisher, self.warnings = self.model.publisher, self.model.warnings
         self.control = Control(self.model)
         self.history = ModelHistory(name)
+        if self.model.health:
+            self.history.record("Health.Novelty", self.model.health.novelty)
         self.info = Info(clock.wall())
         self.tags = status_tags(self.model, self.info, heartbeat)
         self.on_load: Listeners[()] = Listeners(on_defect)

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 
 from opcua_onnx.core.control import Control
 from opcua_onnx.core.model import Model
+from opcua_onnx.core.pauses.flat import FlatSignals
 from opcua_onnx.core.pauses.gaps import Gaps
 from opcua_onnx.system.timers import Deadlines, DeadlineTimer, Ticker
 
@@ -25,8 +26,8 @@ def scheduled(name: str, model: Model, control: Control, deadlines: Deadlines) -
     """The timers run for the length of the block."""
     policy, clock = model.policy, model.clock
     with contextlib.ExitStack() as stack:
-        agings: list[Model | Gaps] = [model, control.gaps] if control.gaps else [model]
-        for aging in agings:
+        agings: list[Model | Gaps | FlatSignals | None] = [model, control.gaps, control.flat]
+        for aging in filter(None, agings):
             expiry = DeadlineTimer(functools.partial(getattr, aging, "deadline"), aging.expire, deadlines)
             stack.callback(expiry.cancel)
             stack.callback(model.on_deadline.subscribe(expiry.arm))

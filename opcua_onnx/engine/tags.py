@@ -51,4 +51,5 @@ def status_tags(model: Model, info: Info, heartbeat: Tag) -> dict[str, Tag]:
         "Diagnostics.CollectCount": publisher.collect_count,
         "Diagnostics.MissedCollectCount": publisher.missed_count,
         "Diagnostics.SupersededCount": publisher.superseded_count,
+        **(model.health.tags if model.health else {}),
     }

@@ -17,6 +17,8 @@ def require_same_names(old: schema.Model, new: schema.Model) -> None:
     """Links and other models are wired to these names, even while a remote model has no nodes for them."""
     if bool(old.file) != bool(new.file):
         raise UnusableError("the model would change between `file` and `remote`", "That takes a restart.")
+    if bool(old.baseline) != bool(new.baseline):
+        raise UnusableError(f"Health would be {'removed' if old.baseline else 'added'} with the `baseline`", RESTART)
     for what, before, after in (
         ("datapoints", sorted(datapoints(old)), sorted(datapoints(new))),
         ("outputs", [output.name for output in old.outputs], [output.name for output in new.outputs]),

@@ -319,6 +319,7 @@ def _plan_datapoint(point: schema.Datapoint, uses: list[tuple[schema.Input, Oper
         length=length,
         shape=shapes[0] if shapes else None,
         max_age=point.max_age,
+        max_flat=point.max_flat,
         initial=initial,
         constant=point.constant is not None,
         source=point.source,

@@ -19,6 +19,7 @@ from opcua_onnx.core.quality import ErrorCode, RefusedError
 from opcua_onnx.core.tensors.casts import CastError, parse
 from opcua_onnx.core.tensors.fitting import alike, smallest, squeezed
 from opcua_onnx.core.tensors.operand import DataType, Operand, Tensors, show_shape
+from opcua_onnx.loading.baselines import plan_baseline
 from opcua_onnx.loading.formulas.activity import plan_active
 from opcua_onnx.loading.input_planning import InputPlanner, MismatchError, require_cast, require_form, signal_settings
 from opcua_onnx.loading.versions.version import configured_side_files
@@ -42,6 +43,8 @@ def make_policy(settings: schema.Model) -> Policy:
         run_every=run.every,
         collects_per_run=run.every_collects,
         max_gap=settings.max_gap,
+        has_baseline=settings.baseline is not None,
+        has_max_flat=any(point.max_flat for point in datapoints(settings).values()),
         can_idle=bool(settings.active or collect.after_run or any(p.source for p in datapoints(settings).values())),
     )
 
@@ -79,6 +82,7 @@ def make_plan(
             cause = f"the state `{plan.name}` is {plan.fed}, but the output `{plan.state_from}` is {result}"
             remedy = "Name the output that holds this state's next value."
             report.fault(block.place("from"), cause, remedy, FaultKind.MISMATCH)
+    baseline = plan_baseline(settings, inputs, side, report)
     if len(report.faults) > before:
         return None
     return Plan(
@@ -87,6 +91,7 @@ def make_plan(
         results=results,
         own_points=planner.own_points,
         active=active,
+        baseline=baseline,
         reads=frozenset[str]().union(*(block.features.reads for block in inputs if block.features)),
         time_zone=zoneinfo.ZoneInfo(settings.time_zone) if settings.time_zone else None,
     )

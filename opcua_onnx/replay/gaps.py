@@ -31,8 +31,11 @@ class Gaps:
         self._period = settings.collect.every if settings.collect and self._remembers and self._timed else None
         self._untimed_step = (settings.collect and settings.collect.every) or 0
         self._configured_gap = settings.max_gap if self._remembers else None
-        if settings.active and settings.active.after and not (self._timed or self._untimed_step or table.is_log):
-            raise table.file.fault(None, "`active.after` needs the time of each row", "Give --time, or --time-unit.")
+        needs_time = {"active.after": settings.active and settings.active.after}
+        needs_time["maxFlat"] = any(point.max_flat for point in plan.datapoints.values())
+        for key in (key for key, needed in needs_time.items() if needed and not (self._timed or self._untimed_step)):
+            remedy = "Give --time or --time-unit, or give the model `collect.every`."
+            raise table.file.fault(None, f"`{key}` needs the time of each row", remedy)
         if self._period and self._usual and abs(self._usual / self._period - 1) > _SAME_RATE:
             told = f"the rows are {self._usual:g} s apart, but the server collects every {self._period:g} s"
             notes.add(f"{told}: a window here covers another length of time than it does there")

@@ -46,6 +46,7 @@ class Outcome(NamedTuple):
 
     status: Status
     values: list[Any]  # None for an output that has none
+    health: tuple[Any, ...] = ()  # Novelty, Unfamiliar and Suspect
 
 
 def _reads_time(plan: Plan) -> bool:
@@ -59,7 +60,9 @@ def _no_log(*_: object) -> LogSink:
 class Player:
     """One model in a replay, with the same buffers and rules as in the server."""
 
-    def __init__(self, settings: schema.Model, loaded: Loaded, snapshots: bool, collects_per_run: int) -> None:
+    def __init__(
+        self, settings: schema.Model, loaded: Loaded, snapshots: bool, collects_per_run: int, fast: bool
+    ) -> None:
         """With `snapshots`, each sample holds whole windows."""
         self._snapshots, self._collects_per_run, self._collects = snapshots, collects_per_run, 0
         self._now = 0.0  # it moves only between rows, since a result is read at the moment of its row
@@ -75,7 +78,7 @@ class Player:
         self.model.adopt(loaded.plan)
         self.control = Control(self.model)
         self._points = self.model.inputs.datapoints
-        plain = collects_per_run == 1 and has_shortcut(settings, loaded)
+        plain = fast and collects_per_run == 1 and has_shortcut(settings, loaded)
         self._shortcut = Shortcut(loaded, self.model.publisher.outputs) if plain else None
 
     def advance(self, seconds: float) -> None:
@@ -111,7 +114,8 @@ class Player:
         self._collects, now = self._collects - 1 if waits else 0, self._now
         model.run(Request(fault=worse(timeless, self._logged_fault(sample.logged))))
         self._now = now
-        return Outcome(model.publisher.status, [output.value for output in model.publisher.outputs])
+        health = tuple(tag.value for tag in model.health.tags.values()) if model.health else ()
+        return Outcome(model.publisher.status, [output.value for output in model.publisher.outputs], health)
 
     def _set_time(self, sample: Sample) -> Status:
         """A time that names no zone is what the plant's clocks showed."""

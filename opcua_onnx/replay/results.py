@@ -18,6 +18,8 @@ from opcua_onnx.core.tensors.operand import DataType
 from opcua_onnx.replay.player import Outcome
 from opcua_onnx.storage.log_format import format_values, mark_text
 
+HEALTH = ["health.novelty", "health.unfamiliar", "health.suspect"]
+
 _FIXED = ("timestamp", "quality", "error")
 _FLOAT = struct.Struct("f")
 
@@ -64,6 +66,11 @@ def headings(outputs: Sequence[OutputPlan], prefix: str = "") -> list[str]:
 def cells(outputs: Sequence[OutputPlan], outcome: Outcome) -> list[str]:
     code, reason = outcome.status
     return [str(code.quality), reason and mark_text(reason), *map(_cell, outputs, outcome.values)]
+
+
+def health_cells(outcome: Outcome) -> list[str]:
+    novelty, unfamiliar, suspect = outcome.health
+    return ["", "", ""] if novelty is None else [f"{novelty:.6g}", str(int(unfamiliar)), suspect and mark_text(suspect)]
 
 
 def _cell(output: OutputPlan, value: Any) -> str:

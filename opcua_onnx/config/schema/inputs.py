@@ -32,6 +32,8 @@ class Datapoint(Signal):
 
     max_age: Duration | None = None
     """With no write for this long, the datapoint is a bad sample, and the result that rests on it is Overdue."""
+    max_flat: Duration | None = None
+    """With exactly one value for this long, while the model is active, the datapoint is Uncertain."""
     initial: Literal | None = None
     """Its value, as Uncertain, until the first write."""
     constant: Annotated[Literal | None, VERSIONED] = None

@@ -25,6 +25,17 @@ class Logger(Section):
     """For all of this model's logs together."""
 
 
+class Baseline(Section):
+    """What the model's inputs are compared with, for its Health tags."""
+
+    file: Annotated[Path, SIDE_FILE]
+    """As `opcua-onnx learn` has written it."""
+    runs: Annotated[int, Field(gt=0, le=1_000_000)] = 24
+    """The inputs are Unfamiliar when more than half of this many runs had a Novelty above 1."""
+    uncertain: bool = False
+    """Whether Unfamiliar makes the results Uncertain."""
+
+
 class Model(Entry):
     """One model: its file or server, its timing, its inputs and its outputs."""
 
@@ -48,6 +59,8 @@ class Model(Entry):
     """Absent: clients collect."""
     run: Run | None = None
     """Absent: clients run."""
+    baseline: Baseline | None = None
+    """Absent: no Health."""
     active: Active | None = None
     """Absent: always."""
     max_gap: Duration | None = None

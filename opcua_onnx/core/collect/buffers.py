@@ -68,7 +68,7 @@ class Latch:
         self.fill = 1
 
     def invalidate(self, status: Status) -> None:
-        self.status = status
+        self.status = worse(status, self.status)
 
     def values(self) -> Array:
         return self._values

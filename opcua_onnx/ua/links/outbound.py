@@ -12,7 +12,7 @@ from typing import Any
 from asyncua.ua.status_codes import StatusCodes
 
 from opcua_onnx.config.schema import NodePart
-from opcua_onnx.config.wiring import WRITABLE
+from opcua_onnx.config.wiring import writable
 from opcua_onnx.core.quality import BAD, QUALITY_BAD, ErrorCode, Status
 from opcua_onnx.core.run import Run
 from opcua_onnx.core.tag import Tag
@@ -39,10 +39,11 @@ class Outbound:
     def __init__(self, plc: str, runner: Runner, addresses: dict[str, NodePart], wake: Callable[[], None]) -> None:
         self._plc, self.runner, self._addresses = plc, runner, addresses
         self._publisher = runner.publisher
+        types = writable(runner.settings)
         self._status = {
-            member: RemoteTag(f"{runner.name}.{member}", address, WRITABLE[member], written=True)
+            member: RemoteTag(f"{runner.name}.{member}", address, types[member], written=True)
             for member, address in addresses.items()
-            if member in WRITABLE
+            if member in types
         }
         self._ours = {member: tag for member, tag in runner.tags.items() if member in self._status}
         self._outputs: dict[RemoteTag, Tag] = {}
@@ -110,7 +111,8 @@ class Outbound:
         """One pass, over the values as they are at its start."""
         fresh, retrying = self._published, self._published or self._retrying
         self.is_due = self._published = self._retrying = self._request_ended = False
-        status, values = self._publisher.status, {member: tag.value for member, tag in self._ours.items()}
+        status = self._publisher.status
+        values = {member: tag.value for member, tag in self._ours.items() if tag.status_code < BAD}
         # Quality rises only behind the outputs, even the same ones again: the PLC may have cleared its memory.
         rises = values.get("Quality", QUALITY_BAD) > self._in_plc.get("Quality", QUALITY_BAD)
         outputs = self._usable_outputs() if fresh or rises else {}

@@ -40,6 +40,8 @@ class ModelNodes:
         self._node = builder.add_object(folder, ORGANIZES, name, name, f"The model {name}.", types["OnnxModelType"])
         self._node.event_sinks = {}
         builder.space.link(folder, HAS_NOTIFIER, self._node)
+        if runner.model.health:
+            builder.add_member(self._node, HAS_COMPONENT, self._declaration("Health"))
         for path, tag in runner.tags.items():
             builder.variable(f"{name}.{path}").tag = tag
         writes.bind_commands(runner, builder)
