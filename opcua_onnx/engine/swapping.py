@@ -11,7 +11,7 @@ from collections import deque
 from collections.abc import Callable
 
 from opcua_onnx.config import schema
-from opcua_onnx.config.faults import Fault, FaultError, Report, UnusableError
+from opcua_onnx.config.faults import Fault, FaultError, FaultKind, Report, UnusableError
 from opcua_onnx.config.loader import Config, load_config
 from opcua_onnx.config.versioned import with_version_of
 from opcua_onnx.core.listeners import Undo
@@ -177,6 +177,8 @@ class Swapper:
         )
         if version.digest not in proven:
             proven.append(version.digest)
+        for warning in (each for each in report.warnings if each.kind is FaultKind.ENVIRONMENT):
+            log.warning("%s: %s. %s", runner.name, warning.cause, warning.remedy)
         return loaded
 
     async def _history(self, runner: Runner) -> History:
