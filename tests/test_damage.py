@@ -1,6 +1,7 @@
 """Each kind of file under dataDir, and each file of a model, is in turn emptied, cut short and filled with zeros.
 
 To add a kind, have `site` make such a file, and give it a row in KINDS. A file that has no row fails a test.
+The history file and saved windows are damaged in their own packages' tests.
 """
 
 import contextlib
@@ -15,6 +16,7 @@ from opcua_onnx.access.trust import TrustList, UntrustedError
 from opcua_onnx.app import serving
 from opcua_onnx.config.loader import load_config
 from opcua_onnx.core.run import Request
+from tests.backends.remote.stand_in import StandIn
 from tests.support import graphs
 from tests.support.secured import PASSWORD, login, party, put, secure
 from tests.support.servers import write_config
@@ -31,7 +33,9 @@ DAMAGES = {
 # Each model's result and Quality, and who is let in.
 INTACT = {"Plain": (2, 192), "Large": (6, 192), "Back": (4, 192), "login": True, "pinned": True, "issued": True}
 NOBODY = {"login": False, "pinned": False, "issued": False}
-EVERY_MODEL = ("Plain", "Large", "Back")
+INTACT["Far"] = (None, 0)  # its inference server is gone
+LOCAL = ("Plain", "Large", "Back")
+EVERY_MODEL = (*LOCAL, "Far")
 
 
 class Kind(NamedTuple):
@@ -44,6 +48,7 @@ KINDS = [
     Kind("plain.onnx", {}, ("Plain",)),
     Kind("large.onnx", {}, ("Large",)),
     Kind("weights.bin", {}, ("Large",)),
+    Kind("fit.json", {}, ("Plain",)),
     Kind("back.onnx", {}, ("Back",)),
     Kind("data/versions/Plain/history.json", {"Plain": (2, 64)}, ("Plain",)),
     Kind("data/versions/Back/history.json", {"Back": (5, 64)}, ("Back",)),
@@ -52,6 +57,8 @@ KINDS = [
     Kind("data/versions/.files/{Large}/model.onnx", {}, ("Large",)),
     Kind("data/versions/.files/{Large}/weights.bin", {}, ("Large",)),
     Kind("data/versions/.files/{Back}/model.onnx", {"Back": (None, 0)}, ("Back",)),
+    Kind("data/versions/.files/{fit}.side/content", {}, ("Plain",)),
+    Kind("data/remote/Far.json", {}, ("Far",)),
     Kind("data/users", {"login": False}, EVERY_MODEL),
     Kind("data/pki/own/key.pem", NOBODY, EVERY_MODEL),
     Kind("data/pki/own/certificate.der", NOBODY, EVERY_MODEL),
@@ -98,7 +105,11 @@ class Site:
 
     def __init__(self, folder):
         self.folder, self.keys = folder, {}
-        self.models = {name: graphs.pair(f"{name.lower()}.onnx") for name in EVERY_MODEL}
+        self.models = {name: graphs.pair(f"{name.lower()}.onnx") for name in LOCAL}
+        self.models["Plain"] |= {"files": {"fit": "fit.json"}}
+        self.models["Plain"]["inputs"][0]["features"] = {"First": "A * fit.one", "Second": "B"}
+        self.remote = StandIn()
+        self.models["Far"] = self.remote.model()
         self.server = secure(folder)
 
     def serving(self, folder):
@@ -115,8 +126,13 @@ class Site:
         put(data, "trusted/root.der", ROOT.der)
         put(data, "issuers/root.crl", ROOT.revocation_list())
         graphs.times(folder / "back.onnx", 4)
+        (folder / "fit.json").write_text('{"one": 1}')
+        self.remote.start()
         async with self.serving(folder) as app:
+            await until((data / "remote/Far.json").exists)
+            self.remote.stop()
             self.keys = {name: runner.loaded.version.model for name, runner in app.plant.runners.items()}
+            self.keys["fit"] = app.plant.runners["Plain"].loaded.version.files["files.fit"]
             app.plant.runners["Plain"].set_sample_count(1)
             run(app.plant.runners["Plain"])
             with pytest.raises(UntrustedError):
@@ -158,12 +174,12 @@ async def test_damage_affects_only_what_depends_on_the_file_and_is_kept_and_name
         texts = {
             name: f"{each.tags['Warning'].value} {each.tags['Error'].value}" for name, each in app.plant.runners.items()
         }
-    # A stored copy is named by its folder, and external data as its model names it.
-    name = path.parent.name if ".files" in path.parts else path.name if path.suffix == ".bin" else str(path)
+    # A stored copy is named by its folder, and a model's own file as it is configured.
+    name = path.parent.name if ".files" in path.parts else path.name if path.parent == tmp_path else str(path)
     naming = tuple(model for model, text in texts.items() if name in text)
     assert naming == kind.named_by, texts
-    kept = tmp_path / "data/versions/.damaged" / path.parent.name / path.name
-    assert (kept if kept.exists() else path).read_bytes() == damaged
+    kept = tmp_path / "data/versions/.damaged" / path.parent.name / path.name, path.with_suffix(".json.damaged"), path
+    assert next(each for each in kept if each.exists()).read_bytes() == damaged
 
 
 @pytest.mark.parametrize("damage", DAMAGES)
