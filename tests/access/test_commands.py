@@ -94,7 +94,7 @@ def test_trusting_a_file_says_what_still_stands_in_the_way(tmp_path, models, dat
     put(data_dir, "rejected/a.der", party("client").der)
     assert invoke("cert", "trust", party("client").thumbprint[:7], "-c", path).exit_code == 2
     folders = [line.split()[0] for line in invoke("cert", "list", "-c", path).output.splitlines()[1:]]
-    assert folders == ["trusted", "trusted", "rejected"]
+    assert folders == ["trusted", "trusted", "rejected", "warning:"]  # of the expired one
 
 
 async def test_an_address_off_loopback_needs_a_security_section(tmp_path, models, serve, monkeypatch):

@@ -1,9 +1,12 @@
 """A start with nobody there: what is served in place of a damaged model, and how a Reload ends that."""
 
+import asyncio
 import shutil
 
 import pytest
+from asyncua import ua
 
+from opcua_onnx import app
 from opcua_onnx.config.faults import FaultError
 from opcua_onnx.config.loader import load_config
 from opcua_onnx.loading.models import load_models
@@ -11,7 +14,9 @@ from opcua_onnx.loading.startup import load_for_serving
 from opcua_onnx.loading.versions.store import Store
 from tests.engine.test_swapping import GOOD, REFUSED, factor
 from tests.support import graphs
-from tests.support.servers import serve_in_process
+from tests.support.clients import visit
+from tests.support.secured import add_users, login, secure
+from tests.support.servers import free_port, serve_in_process
 from tests.support.waiting import until
 
 
@@ -112,3 +117,24 @@ async def test_a_model_that_is_not_loaded_tells_its_plc_and_its_followers_and_a_
         await until(lambda: plc.get("Quality", "X") == [192, 6])
         await served.wait_for("Follower.Outputs.X", 30)
         await served.wait_for("Follower.Quality", 192)
+
+
+async def test_a_server_without_its_key_lets_nobody_in_and_a_mended_users_file_ends_the_warning(
+    file, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(app, "DAMAGE_SECONDS", 0.02)
+    models, server = {"M": graphs.pair(str(file))}, secure(tmp_path) | {"web": {"listen": f"127.0.0.1:{free_port()}"}}
+    async with serve_in_process(tmp_path, models, server) as served:
+        warning = served.app.plant.runners["M"].tags["Warning"]
+        (tmp_path / "data/users").write_text("nonsense")
+        await until(lambda: "nobody can log in" in warning.value)
+        add_users(tmp_path / "data")
+        await until(lambda: not warning.value)
+    (tmp_path / "data/pki/own/key.pem").write_bytes(b"")
+    async with serve_in_process(tmp_path, models, server) as served:
+        for attempt in (visit(served.url), login(served.url), login(served.url, None, mode="None")):
+            with pytest.raises((ua.UaError, ConnectionError)):
+                async with attempt:
+                    pass
+        with pytest.raises(ConnectionRefusedError):
+            await asyncio.open_connection("127.0.0.1", served.app.config.server.web.listen.port)
