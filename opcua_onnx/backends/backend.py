@@ -24,6 +24,7 @@ class TensorInfo:
     shape: Declared | None  # None if even the rank is open
     onnx_type: str = ""
     classes: tuple[str | int, ...] | None = None  # of a ZipMap
+    class_numbers: tuple[int, ...] | None = None  # if it is a classifier's label: those that it can give
 
     @property
     def is_dynamic(self) -> bool:

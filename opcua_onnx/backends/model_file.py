@@ -28,6 +28,7 @@ class ModelFile:
     external: dict[str, str]  # each data file, relative to the model's, and a tensor that is in it
     unranked: frozenset[str]  # ONNX Runtime shows these with the shape of a scalar
     classes: dict[str, tuple[str | int, ...]]  # of each ZipMap output, in the order of its probabilities
+    class_numbers: dict[str, tuple[int, ...]]  # of each output that is a classifier's integer label
     categories: dict[Column, str | int]
     steady: bool
 
@@ -62,6 +63,7 @@ def read_model_file(path: Path, original: Path | None = None) -> ModelFile:
         external=_external_data(path, original, model),
         unranked=frozenset(v.name for v in (*graph.input, *graph.output) if not v.type.tensor_type.HasField("shape")),
         classes=_zipmap_classes(graph),
+        class_numbers=_class_numbers(graph),
         categories=first_categories(graph),
         steady=is_steady(graph),
     )
@@ -105,6 +107,17 @@ def _external_data(path: Path, original: Path, model: Any) -> dict[str, str]:
             raise UnusableError(f"{subject}, which is truncated", "Copy that file again.")
         files.setdefault(str(location), tensor.name)
     return files
+
+
+def _class_numbers(graph: Any) -> dict[str, tuple[int, ...]]:
+    found: dict[str, tuple[int, ...]] = {}
+    for node in graph.node:
+        if node.op_type.endswith("Classifier") and node.output:
+            listed = (attribute.ints for attribute in node.attribute if attribute.name.startswith("classlabels"))
+            found[node.output[0]] = tuple(number for numbers in listed for number in numbers)
+        elif node.op_type in ("Identity", "Cast", "Reshape") and node.input and node.input[0] in found:
+            found[node.output[0]] = found[node.input[0]]
+    return found
 
 
 def _zipmap_classes(graph: Any) -> dict[str, tuple[str | int, ...]]:

@@ -146,4 +146,5 @@ def _describe(value: Any, file: ModelFile) -> TensorInfo:
     element = re.fullmatch(r"(?:optional\()?tensor\((\w+)\)\)?", value.type)
     data_type = DataType.__members__.get(element[1].upper()) if element else None
     shape = tuple(None if axis == "" or (isinstance(axis, int) and axis < 0) else axis for axis in value.shape or ())
-    return TensorInfo(value.name, data_type, None if not shape and value.name in file.unranked else shape, value.type)
+    declared = None if not shape and value.name in file.unranked else shape
+    return TensorInfo(value.name, data_type, declared, value.type, None, file.class_numbers.get(value.name) or None)

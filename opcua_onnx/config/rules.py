@@ -6,9 +6,9 @@ from collections import Counter
 from collections.abc import Iterable
 
 from opcua_onnx.config import schema
-from opcua_onnx.config.faults import Report, suggest
+from opcua_onnx.config.faults import Place, Report, suggest
 from opcua_onnx.config.fields import Section
-from opcua_onnx.core.plan import InputKind, Transform
+from opcua_onnx.core.plan import InputKind
 
 _FORMED = {"dataPoints", "computeDelay", "layout", "reshape", "let", "features", "scaler"}
 # The keys that each type of input needs, and those that it may have besides name, type and dataType.
@@ -64,6 +64,8 @@ def check_model(model: schema.Model, report: Report) -> bool:
     _check_timing(model, report)
     for output in model.outputs:
         _check_output(output, report)
+    for name, parameter in model.parameters.items():
+        _check_parameter(name, parameter, model.places("parameters").get(name, model.place("parameters")), report)
     _check_node_ids(model, report)
     before = len(report.faults)
     for block in model.inputs:
@@ -164,14 +166,21 @@ def _check_range(signal: schema.Signal, report: Report) -> None:
         report.fault(signal.place("range"), f"the range of `{signal.name}` is empty", "Give the low end first.")
 
 
+def _check_parameter(name: str, parameter: schema.Parameter, place: Place, report: Report) -> None:
+    if parameter.range and parameter.range[0] >= parameter.range[1]:
+        report.fault(place, f"the range of `{name}` is empty", "Give the low end first.")
+    elif not parameter.allows(parameter.value):
+        report.fault(place, f"the `value` of `{name}` is outside its `range`", "Change one of them.")
+
+
 def _check_output(output: schema.Output, report: Report) -> None:
     _check_range(output, report)
-    if output.labels and output.transform is not Transform.ARGMAX:
-        report.fault(output.place("labels"), "`labels` name the classes of an argmax", "Add `transform: argmax`.")
-    for key in ("scale", "offset", "above"):
+    _one_of(output, ("above", "below"), report, required=False)
+    for key in ("above", "below") if output.formula else ("scale", "offset", "above", "below"):
         _one_of(output, ("labels", key), report, required=False)
-    if output.hysteresis and output.above is None:
-        report.fault(output.place("hysteresis"), "`hysteresis` belongs to a threshold", "Add `above:`, or remove it.")
+    if output.hysteresis and output.limit is None:
+        remedy = "Add `above:` or `below:`, or remove it."
+        report.fault(output.place("hysteresis"), "`hysteresis` belongs to a threshold", remedy)
 
 
 def _check_node_ids(model: schema.Model, report: Report) -> None:

@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Callable
 from typing import Protocol
 
-from opcua_onnx.core.collect.feeding import Feeds
+from opcua_onnx.core.collect.feeding import Feeds, names_of
 from opcua_onnx.core.collect.inputs import Inputs, Snapshot
 from opcua_onnx.core.collect.state import SavedState
 from opcua_onnx.core.handshake import Handshake
@@ -90,7 +90,9 @@ class Model:
         """Take the first plan or, between two runs, another one with the same nodes. Recurrent state is reset."""
         rescaled = False
         if self.plan is None:
+            parameters = self.inputs.parameters
             self.inputs = Inputs(plan, self.policy, self.clock, self.on_deadline.notify)
+            self.inputs.parameters = parameters
             self.publisher.outputs = [Output(output, self.clock.wall()) for output in plan.outputs]
             self.publisher.show_failure(self.publisher.status, self.clock.wall())
             self.on_inputs.notify()
@@ -238,7 +240,8 @@ class Model:
                 request.collects = 0
             if self.health:
                 status = self.health.judge(request.feeds, status, snapshot.stamp)
-        values, out_of_range = evaluate(self.publisher.outputs, results, request.feeds, remember=True)
+        names = names_of(request.preparation)
+        values, out_of_range = evaluate(self.publisher.outputs, results, request.feeds, True, names)
         assert self.plan
         run = Run(
             request.run_id,

@@ -8,11 +8,13 @@ from typing import Any
 import numpy as np
 
 from opcua_onnx.core.formulas.features import Features
-from opcua_onnx.core.formulas.scope import LOCAL_TIME, Formula
+from opcua_onnx.core.formulas.scope import LOCAL_TIME, Form, Formula
 from opcua_onnx.core.tensors.baseline import Baseline
 from opcua_onnx.core.tensors.casts import Conversion
 from opcua_onnx.core.tensors.fitting import channels_first
 from opcua_onnx.core.tensors.operand import Array, DataType, Operand, Shape
+
+VALUE = "value"  # in an output's `formula`, the result so far
 
 
 class InputKind(enum.StrEnum):
@@ -32,6 +34,13 @@ class Transform(enum.StrEnum):
     SOFTMAX = "softmax"
     ARGMAX = "argmax"
     RECONSTRUCTION_ERROR = "reconstructionError"
+    INPUT_ERRORS = "inputErrors"
+    WORST_INPUT = "worstInput"
+
+    @classmethod
+    def errors(cls) -> tuple["Transform", ...]:
+        """Those that compare the tensor with the one fed."""
+        return cls.RECONSTRUCTION_ERROR, cls.INPUT_ERRORS, cls.WORST_INPUT
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -118,10 +127,25 @@ class OutputPlan(SignalPlan):
     is_array: bool = False
     transform: Transform | None = None
     labels: tuple[str, ...] | None = None
+    classes: tuple[int, ...] | None = None  # the number that each label stands for. Default: its position
     reconstructs: str | None = None  # the input that a reconstruction error is measured against
+    columns: Array | None = field(default=None, compare=False)  # of each element of that input, as it is fed
     index: int | None = None
-    above: float | None = None
+    formula: Formula | None = None
+    value_form: Form = field(default_factory=Form)  # of the formula's `value`
+    above: float | Formula | None = None
+    below: float | Formula | None = None
     hysteresis: float = 0
+
+    @property
+    def limit(self) -> float | Formula | None:
+        return self.below if self.above is None else self.above
+
+    @property
+    def reads(self) -> frozenset[str]:
+        """The names that its formulas take from the run."""
+        own = self.formula.reads - {VALUE} if self.formula else frozenset[str]()
+        return own | self.limit.reads if isinstance(self.limit, Formula) else own
 
 
 @dataclass(frozen=True, slots=True)
@@ -203,6 +227,7 @@ class Policy:
     run_every: float | None = None
     collects_per_run: int | None = None
     max_gap: float | None = None
+    parameters: tuple[tuple[str, float], ...] = ()  # as configured
     has_baseline: bool = False
     has_max_flat: bool = False
     can_idle: bool = False  # it has `active`, or follows a model that may

@@ -3,7 +3,8 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from opcua_onnx.core.collect.feeding import Feeds, tensors_of
+from opcua_onnx.core.collect.feeding import Feeds, names_of, tensors_of
+from opcua_onnx.core.formulas.scope import Values
 from opcua_onnx.core.outputs import evaluate
 from opcua_onnx.core.predict import Predictor
 from opcua_onnx.core.quality import OK, ErrorCode, RefusedError, Status, worse
@@ -56,7 +57,9 @@ class Inference:
         """Why neither a Reset nor another version would give a working model."""
         return self._run_worker.obstacle or self._predict_worker.obstacle
 
-    def predict(self, arguments: Sequence[Any], answer: Callable[[list[Any], Status], None], doubt: Status) -> None:
+    def predict(
+        self, arguments: Sequence[Any], answer: Callable[[list[Any], Status], None], doubt: Status, parameters: Values
+    ) -> None:
         """Raises BusyError."""
         if self._closed:
             answer([], self._closed)
@@ -65,7 +68,7 @@ class Inference:
         if len(self._predict_worker.jobs) >= MAX_QUEUED_PREDICTS:
             raise BusyError
         try:
-            feeds, status = self.predictor.feed(arguments)
+            feeds, status = self.predictor.feed(arguments, parameters)
         except RefusedError as refusal:
             answer([], refusal.status)
             return
@@ -76,7 +79,7 @@ class Inference:
                 answer([], outcome)
                 return
             try:
-                values, out_of_range = evaluate(outputs, outcome, tensors_of(feeds), False)
+                values, out_of_range = evaluate(outputs, outcome, tensors_of(feeds), False, names_of(feeds))
             except Exception as error:
                 values, out_of_range = [], self._on_defect(error)
             answer(values, worse(status, doubt) if out_of_range is OK else out_of_range)

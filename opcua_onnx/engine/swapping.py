@@ -238,6 +238,6 @@ def _fitting(runner: Runner, loaded: Loaded | None, report: Report) -> Loaded:
     if served := runner.loaded:
         if change := changed_node(served.plan, loaded.plan):
             raise UnusableError(change, RESTART)
-        classes = {name: tensor.classes for name, tensor in served.backend.info.outputs.items()}
+        classes = {name: each.classes or each.class_numbers for name, each in served.backend.info.outputs.items()}
         require_same_classes(served.settings, classes, loaded)
     return loaded

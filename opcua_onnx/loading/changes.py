@@ -71,7 +71,9 @@ def require_same_classes(old: schema.Model, classes: Mapping[str, tuple[str | in
     """
     before = {output.name: output for output in old.outputs}
     for output, plan in zip(new.settings.outputs, new.plan.outputs, strict=True):
-        if not (was := before.get(output.name)) or (output.index is None and output.transform is not Transform.ARGMAX):
+        if (was := before.get(output.name)) and plan.classes and was.labels == output.labels:
+            _require_same_numbers(output.name, classes.get(was.tensor or plan.tensor), plan.classes)
+        if not was or (output.index is None and output.transform is not Transform.ARGMAX):
             continue
         then, now = classes.get(was.tensor or plan.tensor), new.backend.info.outputs[plan.tensor].classes
         untouched = (was.index, was.transform, was.labels) == (output.index, output.transform, output.labels)
@@ -82,3 +84,9 @@ def require_same_classes(old: schema.Model, classes: Mapping[str, tuple[str | in
                 raise UnusableError(cause, "Give it `labels` in the new order.")
             meant = then[min(output.index or 0, len(then) - 1)]
             raise UnusableError(cause, f"Write `class: {meant}` in place of `index: {output.index}`.")
+
+
+def _require_same_numbers(name: str, then: tuple[str | int, ...] | None, now: tuple[int, ...]) -> None:
+    if then and then != now:
+        cause = f"the classes have changed from {list(then)} to {list(now)}, and the labels of {name} go by position"
+        raise UnusableError(cause, "Give it `labels` for the new classes.")

@@ -139,7 +139,8 @@ class _Start:
             if history.versions and (last := history.versions[-1]).model != loaded.version.model:
                 classes = None
                 with contextlib.suppress(UnusableError):  # a lost copy must not keep a good file from being served
-                    classes = settings_of(last, settings), reader.model(history.files(last).model).classes
+                    file = reader.model(history.files(last).model)
+                    classes = settings_of(last, settings), file.class_numbers | file.classes
                 if classes:
                     require_same_classes(*classes, loaded)
             if history.passed_over:

@@ -9,6 +9,8 @@ from opcua_onnx.core.plan import OutputPlan, Transform
 from opcua_onnx.core.tensors.operand import DataType
 from opcua_onnx.replay.csv.reading import Bad
 
+_CLASSES = (Transform.ARGMAX, Transform.WORST_INPUT)
+
 
 def truth_type(output: OutputPlan) -> DataType:
     return DataType.STRING if output.data_type is DataType.STRING else DataType.DOUBLE
@@ -19,12 +21,12 @@ def as_output(truth: Any, output: OutputPlan) -> Any:
     if truth.__class__ is Bad:
         return None
     if output.labels and truth not in output.labels:
-        for number, label in enumerate(output.labels):
+        for number, label in zip(output.classes or range(len(output.labels)), output.labels, strict=True):
             if truth.casefold() == label.casefold():
                 return label
             if truth in (str(number), f"{number}.0") and not any(map(str.isdigit, output.labels)):
                 return label
-    return bool(truth) if output.data_type is DataType.BOOL or output.above is not None else truth
+    return bool(truth) if output.data_type is DataType.BOOL or output.limit is not None else truth
 
 
 class Score:
@@ -32,7 +34,7 @@ class Score:
 
     def __init__(self, output: OutputPlan) -> None:
         kind = output.data_type
-        classes = output.transform is Transform.ARGMAX or output.above is not None
+        classes = output.limit is not None or (output.transform in _CLASSES and not output.formula)
         self._measured = (kind.is_float or kind.is_integer) and not classes
         self._counted = not kind.is_float or classes
         self._rows = self._equal = 0

@@ -18,7 +18,7 @@ _SIGNAL = {"name", "data_type", "scale", "offset", "overflow", "unit", "range", 
 _MODEL = {"file", "providers", "session_options", "threads", "timeout", "max_age", "collect", "run", "logger"}
 _INPUT = {"name", "type", "size", "compute_delay", "data_type", "layout", "shape", "reshape", "value", "data_points"}
 _DATAPOINT = _SIGNAL | {"initial", "constant", "source"}
-_OUTPUT = _SIGNAL | {"tensor", "transform", "labels", "index", "class_", "above", "hysteresis"}
+_OUTPUT = _SIGNAL | {"tensor", "transform", "labels", "index", "class_", "above", "below", "hysteresis"}
 
 
 def has_shortcut(settings: schema.Model, loaded: Loaded) -> bool:
@@ -27,7 +27,9 @@ def has_shortcut(settings: schema.Model, loaded: Loaded) -> bool:
     parts += [(point, _DATAPOINT) for block in settings.inputs for point in block.data_points]
     parts += [(output, _OUTPUT) for output in settings.outputs]
     remembers = any(block.kind in (InputKind.TIME_SERIES, InputKind.STATE) for block in loaded.plan.inputs)
-    return loaded.backend.steady and not remembers and all(part.model_fields_set <= keys for part, keys in parts)
+    if remembers or loaded.plan.has_formulas or not loaded.backend.steady:
+        return False
+    return all(part.model_fields_set <= keys for part, keys in parts)
 
 
 class Shortcut:

@@ -4,7 +4,7 @@ A list is a tuple and a mapping is a Mapping, since a loaded configuration is fr
 """
 
 from opcua_onnx.config.schema.backends import Provider, Remote
-from opcua_onnx.config.schema.formulas import Scaler
+from opcua_onnx.config.schema.formulas import Parameter, Scaler
 from opcua_onnx.config.schema.inputs import Datapoint, Input, Layout
 from opcua_onnx.config.schema.model import Logger, Model
 from opcua_onnx.config.schema.outputs import Output
@@ -30,6 +30,7 @@ __all__ = [
     "NodePart",
     "Output",
     "Overflow",
+    "Parameter",
     "Plc",
     "PlcAddress",
     "PlcSecurity",

@@ -1,14 +1,16 @@
-"""The kinds of value that hold formulas, and the keys of a `scaler`."""
+"""The kinds of value that hold formulas, and the keys of a `scaler` and of a parameter."""
 
+import math
 import zoneinfo
 from collections import OrderedDict
 from collections.abc import Mapping
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, PlainValidator, WithJsonSchema
+from pydantic import AfterValidator, BeforeValidator, PlainValidator, WithJsonSchema
 
+from opcua_onnx.config.document import Block, Text
 from opcua_onnx.config.faults import suggest
-from opcua_onnx.config.fields import AS_TEXT, Name, Number, Section, wrong
+from opcua_onnx.config.fields import AS_TEXT, Name, Number, Section, Setting, wrong
 
 
 def _formula(value: Any) -> str:
@@ -55,3 +57,29 @@ class Scaler(Section):
     """What becomes the high end of `to`: a MinMaxScaler's data_max_."""
     to: tuple[Number, Number] | None = None
     """With min and max: the range to scale to. Default: [0, 1]."""
+
+
+class Parameter(Section):
+    """A number that formulas use, and that an operator may change while the server runs."""
+
+    value: Number
+    """What it is until it is written. Changing this replaces a written value."""
+    range: tuple[Number, Number] | None = None
+    """A write outside it is refused. Shown as EURange."""
+    unit: Name | None = None
+    """Shown as EngineeringUnits, such as degC, bar or %."""
+    description: Setting | None = None
+
+    def allows(self, number: float) -> bool:
+        return math.isfinite(number) and (not self.range or self.range[0] <= number <= self.range[1])
+
+
+def _as_keys(given: Any) -> Any:
+    if not isinstance(given, Text):
+        return given
+    block = Block(given.place)
+    block.put("value", given, given.place)
+    return block
+
+
+ParameterOrNumber = Annotated[Parameter, BeforeValidator(_as_keys, json_schema_input_type=Parameter | float)]

@@ -9,7 +9,7 @@ from pydantic import Field
 from opcua_onnx.config.fields import SIDE_FILE, VERSIONED, Duration, Name, Section, Setting
 from opcua_onnx.config.schema.backends import Provider, Remote
 from opcua_onnx.config.schema.entries import Entry
-from opcua_onnx.config.schema.formulas import TimeZone
+from opcua_onnx.config.schema.formulas import ParameterOrNumber, TimeZone
 from opcua_onnx.config.schema.inputs import Datapoint, Input
 from opcua_onnx.config.schema.outputs import Output
 from opcua_onnx.config.schema.plcs import Link
@@ -70,6 +70,8 @@ class Model(Entry):
     logger: Logger = Logger()
     files: Annotated[Mapping[Name, Path], SIDE_FILE] = Field(default_factory=dict)
     """JSON or .npz files with numbers from training, each under the name by which formulas reach it."""
+    parameters: Mapping[Name, ParameterOrNumber] = Field(default_factory=dict)
+    """Variables under Parameters, for formulas. Each is a number, or has `value`, `range`, `unit` and `description`."""
     time_zone: Annotated[TimeZone | None, VERSIONED] = None
     """An IANA name such as Europe/Berlin, for hour() and the other time functions."""
     data_points: tuple[Datapoint, ...] = Field(default_factory=tuple)

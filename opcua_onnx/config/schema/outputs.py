@@ -1,12 +1,30 @@
 """The keys under a model's `outputs`."""
 
-from typing import Annotated
+import math
+from typing import Annotated, Any
 
-from pydantic import Field
+from pydantic import Field, PlainValidator, WithJsonSchema
 
-from opcua_onnx.config.fields import VERSIONED, Name, Number, Setting, choice
+from opcua_onnx.config.fields import VERSIONED, Name, Number, Setting, choice, wrong
+from opcua_onnx.config.schema.formulas import FormulaText
 from opcua_onnx.config.schema.signals import Signal
 from opcua_onnx.core.plan import Transform
+
+
+def _limit(value: Any) -> float | str:
+    """A plain number is held as one, so that 1 and 1.0 are the same version. A formula keeps its line."""
+    if not isinstance(value, str):
+        raise wrong("must be a number or a formula", "Put a formula in single quotes if it begins with [ or {.")
+    try:
+        number = float(value)
+    except ValueError:
+        return value
+    if not math.isfinite(number):
+        raise wrong(f"is `{value}`", "Give a finite number.")
+    return number
+
+
+Limit = Annotated[float | str, PlainValidator(_limit), WithJsonSchema({"type": ["number", "string"]})]
 
 
 class Output(Signal):
@@ -15,14 +33,22 @@ class Output(Signal):
     tensor: Annotated[Name | None, VERSIONED] = None
     """The ONNX output. Optional when there is one, state outputs aside."""
     transform: Annotated[Annotated[Transform, choice(Transform)] | None, VERSIONED] = None
-    """Applied first, before index, scale and above."""
+    """Applied first, before index, scale, formula, and above or below."""
     labels: Annotated[tuple[Setting, ...] | None, Field(min_length=1), VERSIONED] = None
-    """The text of each class, with argmax."""
+    """The text of each class: of an argmax, or of an output that is a whole number."""
     index: Annotated[int | None, Field(ge=0), VERSIONED] = None
     """One element of the flattened tensor. Default: all of it."""
     class_: Annotated[Setting | None, Field(alias="class"), VERSIONED] = None
     """The probability of this class of a ZipMap, wherever the model puts it. In place of `index`."""
-    above: Annotated[Number | None, VERSIONED] = None
-    """Makes the output a Boolean: whether the value is above this."""
+    formula: Annotated[FormulaText | None, VERSIONED] = None
+    """Applied after scale and offset. In it, `value` is the result so far, and a datapoint is its newest sample."""
+    above: Annotated[Limit | None, VERSIONED] = None
+    """Makes the output a Boolean: whether the value is above this number or formula."""
+    below: Annotated[Limit | None, VERSIONED] = None
+    """Makes the output a Boolean: whether the value is below this number or formula."""
     hysteresis: Annotated[Number, Field(ge=0)] = 0
-    """Once true, it stays true until the value has fallen this far below `above`."""
+    """Once true, it stays true until the value has come back this far past `above` or `below`."""
+
+    @property
+    def limit(self) -> float | str | None:
+        return self.below if self.above is None else self.above

@@ -52,6 +52,11 @@ def tensors_of(feeds: Feeds) -> Tensors:
     return feeds.tensors() if isinstance(feeds, Preparation) else feeds
 
 
+def names_of(feeds: Feeds | None) -> Values:
+    """What the outputs' formulas may read."""
+    return feeds.names if isinstance(feeds, Preparation) else {}
+
+
 class Feeder:
     """Makes the Preparation of each run of one plan."""
 

@@ -67,7 +67,7 @@ class Inputs:
         self.lapses, self.last_lapse = 0, OK
         self._stamp, self.collected, self._lapses_at_collect = 0, -math.inf, 0
         self.full = False
-        self.parameters: dict[str, float] = {}  # by name. A run takes them as they are when it starts
+        self.parameters = dict(policy.parameters)  # by name. A run takes them as they are when it starts
         self._start_times(model)
         self._take_plans(model)
         for point in self.datapoints.values():

@@ -2,6 +2,7 @@
 
 import keyword
 from collections.abc import Callable, Iterable, Mapping
+from functools import partial
 from pathlib import Path
 
 from opcua_onnx.config import schema
@@ -47,7 +48,7 @@ def declare(add: Callable[[], None], place: Place, report: Report) -> bool:
 
 
 class ModelNames:
-    """A model's `files`, `dataPoints` and `timeZone`. Each scope that it gives is a new one, to be added to."""
+    """A model's `files`, `parameters`, `dataPoints` and `timeZone`. Each scope that it gives is a new one."""
 
     def __init__(
         self, settings: schema.Model, points: Mapping[str, DatapointPlan], side: Mapping[str, Path], report: Report
@@ -68,6 +69,10 @@ class ModelNames:
                     report.fault(place, error.cause, error.remedy, FaultKind.MODEL_FILE)
                 except RecursionError:
                     report.fault(place, f"{configured} is nested too deeply", "Flatten it.", FaultKind.MODEL_FILE)
+        for name in settings.parameters:
+            place = settings.places("parameters").get(name, settings.place("parameters"))
+            if self.is_free(name, place, report):
+                declare(partial(self._scope.add_variable, name, Form()), place, report)
 
     def is_free(self, name: str, place: Place, report: Report) -> bool:
         """Whether formulas could write this name, and no datapoint has it. If not, that is reported."""

@@ -90,7 +90,10 @@ def bind_predict(runner: Runner, builder: Builder, method: Node) -> None:
     def predict(call: Call) -> None:
         try:
             runner.inference.predict(
-                call.arguments, lambda values, status: _answer(call, status, values), runner.warnings.doubt
+                call.arguments,
+                lambda values, status: _answer(call, status, values),
+                runner.warnings.doubt,
+                runner.model.inputs.parameters,
             )
         except BusyError:
             raise ServiceError(StatusCodes.BadServerTooBusy, "too many Predict calls are waiting") from None
