@@ -181,3 +181,22 @@ def test_only_a_model_that_may_have_crashed_is_blamed_and_only_with_that_file(
 
     assert not crashes.is_blamed("A", "b" * 64)
     assert (caplog.text.count("the server crashed"), record.stat().st_size < crashes.MAX_BYTES) == (1, True)
+
+
+async def test_a_reload_replaces_the_child_and_a_file_that_crashed_nothing_ends_the_isolation(
+    serve, file, quick_probe, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(crashes, "_blamed", {crashes._label("M", read_model_file(file).digest)})
+    monkeypatch.setattr(crashes, "_file", (tmp_path / crashes.FILE, -1))
+    served = await serve({"M": graphs.pair(str(file))})
+    runner = served.app.plant.runners["M"]
+    child = runner.loaded.backend.pid
+    assert "runs isolated" in await served.value("M.Warning")
+
+    graphs.times(file, 3)
+    assert (await served.call("M.Reload"))[0] == "Good"
+
+    await until(lambda: not is_running(child))
+    assert (await served.cycle("M", A=1.0, B=2.0))[0] == "Good"
+    assert await served.values("M.Outputs.X", "M.Warning") == [3.0, ""]
+    assert not isinstance(runner.loaded.backend, IsolatedBackend)
