@@ -17,7 +17,7 @@ from opcua_onnx.config.staleness import check_staleness
 from opcua_onnx.core.tensors.operand import DataType
 
 # The tags of a model that a link can read or write, and their types. None is a time.
-READABLE = {
+_READABLE = {
     "Commands.ResetRequest": DataType.UINT32,
     "Commands.CollectRequest": DataType.UINT32,
     "Commands.Request": DataType.UINT32,
@@ -43,6 +43,14 @@ class NodeAddress(NamedTuple):
 
     namespace: int | str  # an index, or a URI that is looked up on each connect
     identifier: int | str | bytes | uuid.UUID
+
+
+def readable(model: schema.Model) -> dict[str, DataType]:
+    """The tags of this model, besides its datapoints, that can follow a PLC, in the order that they are taken.
+
+    Each that not every model has is a `Command` in its runner's `control.sources.commands`.
+    """
+    return dict(_READABLE)
 
 
 def writable(model: schema.Model) -> dict[str, DataType | None]:
@@ -165,8 +173,8 @@ def _check_reads(name: str, plc: schema.Plc, config: Config, followed: dict[str,
             continue
         points = inputs_of(model_name)
         timed_window = model.collect and model.collect.every and any(b.type == "timeSeries" for b in model.inputs)
-        if member not in points and member not in READABLE:
-            choices = [f"{model_name}.{each}" for each in (*points, *READABLE)]
+        if member not in points and member not in readable(model):
+            choices = [f"{model_name}.{each}" for each in (*points, *readable(model))]
             report.fault(
                 place, f"`{path}` is not a datapoint or command that could follow a PLC", suggest(path, choices)
             )
@@ -197,7 +205,9 @@ def _check_shared_tags(config: Config) -> None:
 
     users: dict[object, dict[int | None, str]] = {}  # of each node, by the element; None is the whole
     for name, plc in config.plcs.items():
-        watched = {path: address for path, address in plc.read.items() if ".Commands." in path}
+        watched = {
+            path: address for path, address in plc.read.items() if not path.partition(".")[2].startswith("Inputs.")
+        }
         watched |= {"the heartbeat": plc.heartbeat.node} if plc.heartbeat else {}
         for path, address in watched.items():
             users.setdefault(identify(plc, address), {})[address.index] = f"{path} on {name}"

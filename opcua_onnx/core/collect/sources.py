@@ -1,7 +1,7 @@
 """Where a model's variables get their values. Each has one source: a link, another model, or else the clients."""
 
 from collections.abc import Callable, Iterable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from opcua_onnx.core.listeners import Undo
 from opcua_onnx.core.quality import OK, Status, worse
@@ -17,12 +17,21 @@ class Source(NamedTuple):
     fetch: Fetch | None = None  # None for one that passes on each value unasked
 
 
+class Command(NamedTuple):
+    """How a tag that a feature adds, such as `Commands.Acknowledge`, follows a PLC."""
+
+    write: Callable[[Any], None]  # each value that is read, changed or not, while none has been missed
+    find: Callable[[Any], None]  # the first value since the link or the tag came up, which may be of any age
+    lose: Callable[[], None]  # the PLC's tag can no longer be seen
+
+
 class Sources:
     """The sources of one model's variables, by path: `Inputs.Pressure`, `Commands.Request`."""
 
     def __init__(self) -> None:
         self._by_path: dict[str, Source] = {}
         self.fetches: list[Fetch] = []
+        self.commands: dict[str, Command] = {}  # by path; the handshakes' own go through `Control.command`
 
     def __len__(self) -> int:
         return len(self._by_path)

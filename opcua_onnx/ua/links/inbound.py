@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from opcua_onnx.config.schema import NodePart
-from opcua_onnx.config.wiring import READABLE
+from opcua_onnx.config.wiring import readable
 from opcua_onnx.core.collect.sources import Source
 from opcua_onnx.core.quality import BAD_NO_COMMUNICATION, OK, ErrorCode, Status
 from opcua_onnx.core.tensors.casts import CastError, cast
@@ -30,7 +30,9 @@ class Inbound:
         """`addresses` has the PLC's node for each path below the model."""
         self._plc, self.runner, self._addresses = plc, runner, addresses
         self.commands = [
-            RemoteTag(f"{runner.name}.{m}", addresses[m], kind) for m, kind in READABLE.items() if m in addresses
+            RemoteTag(f"{runner.name}.{member}", addresses[member], kind)
+            for member, kind in readable(runner.settings).items()
+            if member in addresses
         ]
         self.has_inputs = len(addresses) > len(self.commands)
         self.inputs: list[RemoteTag] = []
@@ -94,6 +96,9 @@ class Inbound:
             name, waiting = tag.member.removeprefix("Commands."), len(self.waiters)
             if value is None:
                 self._unfollow(tag)
+            elif command := runner.control.sources.commands.get(tag.member):
+                (command.write if tag in self._followed else command.find)(value)
+                self._followed.add(tag)
             elif tag in self._followed:
                 runner.control.command(name, value)
                 self._asked |= name == "Request" and len(self.waiters) > waiting
@@ -144,11 +149,14 @@ class Inbound:
 
     def _unfollow(self, tag: RemoteTag) -> None:
         """A command that cannot be seen counts as idle, since the PLC may have taken its request back."""
-        if tag in self._followed:
-            self._followed.remove(tag)
-            self.runner.control.command(
-                tag.member.removeprefix("Commands."), False if tag.data_type is DataType.BOOL else 0
-            )
+        if tag not in self._followed:
+            return
+        self._followed.remove(tag)
+        control = self.runner.control
+        if command := control.sources.commands.get(tag.member):
+            command.lose()
+        else:
+            control.command(tag.member.removeprefix("Commands."), False if tag.data_type is DataType.BOOL else 0)
 
     def _take_change(self) -> None:
         if self._on_change and self._watched_inputs:
