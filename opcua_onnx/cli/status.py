@@ -56,6 +56,7 @@ def _report(found: ServerReport) -> dict[str, Any]:
                 "errorName": str(tags["ErrorCode"]) if code is None else code.label,
                 "error": tags["Error"],
                 "warning": tags["Warning"] or "",
+                **{name.lower(): tags[f"Health.{name}"] for name in ("Novelty", "Unfamiliar", "Suspect")},
                 "remedy": "" if code is None else ADVICE[code].remedy,
                 "ageSeconds": round(max(0, (found.time - tags["UpdateTime"]).total_seconds()), 3),
                 "runCount": tags["RunCount"],
@@ -96,6 +97,9 @@ def _print(report: dict[str, Any]) -> None:
         screen.print(table(["PLC", "Connected", "Reconnects", "Why"], links), "")
     troubled = [model for model in models if model["grade"] not in _FINE]
     for model in models:
+        if model["unfamiliar"]:
+            suspect = f", {model['suspect']} most of all" if model["suspect"] else ""
+            screen.print(f"{model['name']} has unfamiliar inputs{suspect}: Novelty is {model['novelty']:.2f}.")
         if model["warning"]:
             screen.print(f"Warning from {model['name']}: {model['warning']}")
     fine = "Good or idle" if any(model["grade"] == "Idle" for model in models) else "Good"

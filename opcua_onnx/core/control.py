@@ -82,7 +82,7 @@ class Control:
 
     def resume(self, ticked: float, missed: int) -> None:
         """The buffers hold what an earlier model had collected up to this time. The ticks since then were missed."""
-        self._resumed = ticked
+        self._resumed, self._has_ticked = ticked, False
         if self.gaps:
             self.gaps.ticked, self.gaps.missed = ticked, missed
 
@@ -98,9 +98,12 @@ class Control:
     def collect_tick(self, missed: int, fault: Status = OK) -> None:
         """The collect timer has ticked, or the model of `afterRun` has run, after this many times that were missed."""
         if not self._has_ticked:  # the time axis begins here, however long the start took
-            self._has_ticked, missed, period = True, 0, self._policy.collect_every
+            missed, period = 0, self._policy.collect_every
             if period and self._resumed is not None:
-                missed = max(0, round((self._model.clock.monotonic() - self._resumed) / period) - 1)
+                missed = round((self._model.clock.monotonic() - self._resumed) / period) - 1
+            if missed < 0:  # the new timer's tick is nearer to the last row than to the next
+                return
+            self._has_ticked = True
         missed += self._fetching_tick  # a PLC's answer that is still out will serve for this tick instead
         if missed:
             self.miss(missed)

@@ -58,6 +58,8 @@ def _of_models(models: Sequence[ModelActivity]) -> list[Metric]:
     quality = gauge("quality", "192 is Good, 64 Uncertain and 0 Bad.")
     error_code = gauge("error_code", "The ErrorCode tag; 0 is none.")
     warning = gauge("warning", "1 while the Warning tag says that something needs attention.")
+    novelty = gauge("novelty", "Health.Novelty, unless the outputs are bad.")
+    unfamiliar = gauge("unfamiliar", "Health.Unfamiliar, unless the outputs are bad.")
     runs = counter("runs", "Runs that gave values.")
     errors = counter("errors", "Error events. Timed runs leave out repeats of one code.")
     collects = counter("collects", "Collects that stored a sample.")
@@ -74,6 +76,9 @@ def _of_models(models: Sequence[ModelActivity]) -> list[Metric]:
         for output in runner.publisher.outputs:
             if isinstance(output.value, int | float) and _is_usable(output.status_code):
                 outputs.add_metric([runner.name, output.plan.name], float(output.value))
+        if (health := runner.model.health) and _is_usable(health.novelty.status_code):
+            novelty.add_metric(labels, health.novelty.value)
+            unfamiliar.add_metric(labels, health.unfamiliar.value)
         runs.add_metric(labels, model.runs)
         errors.add_metric(labels, model.errors)
         collects.add_metric(labels, model.collects.read())
@@ -84,7 +89,21 @@ def _of_models(models: Sequence[ModelActivity]) -> list[Metric]:
         )
         tags = {"digest": runner.info.digest, "version": runner.info.version, "provider": runner.info.provider}
         versions.add_metric(labels, {label: tag.value for label, tag in tags.items()})
-    return [outputs, quality, error_code, warning, runs, errors, collects, missed, superseded, times, versions]
+    return [
+        outputs,
+        quality,
+        error_code,
+        warning,
+        novelty,
+        unfamiliar,
+        runs,
+        errors,
+        collects,
+        missed,
+        superseded,
+        times,
+        versions,
+    ]
 
 
 def _is_usable(status_code: int) -> bool:

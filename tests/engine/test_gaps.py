@@ -244,3 +244,13 @@ async def test_a_real_cut_is_filled_and_raises_one_error_event(serve, plc, doubl
     await plc.start()
     assert (await until(lambda: first))[0] == (3, 10)
     assert await served.value("M.ErrorCount") - errors in (1, 2)  # two, if the cut met a pending run
+
+
+async def test_a_tick_just_after_a_quick_restart_adds_no_row(pump):
+    await pump.start()
+    pump.tick(10)
+    await pump.stop()
+    await pump.start()
+    pump.runner.control.collect_tick(0)
+    pump.tick()
+    assert await pump.run() == (0, [4, 3, 2, 1, 0])

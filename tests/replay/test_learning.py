@@ -1,8 +1,10 @@
 """`learn`, and the Health that its baseline gives, against plain numpy."""
 
+import asyncio
 import csv
 import json
 
+import aiohttp
 import numpy as np
 import pytest
 from click.testing import CliRunner
@@ -10,7 +12,7 @@ from click.testing import CliRunner
 from opcua_onnx.cli import main
 from tests.support import graphs
 from tests.support.plcs import link
-from tests.support.servers import write_config
+from tests.support.servers import free_port, write_config
 from tests.support.waiting import until
 
 NAMES = ["Speed", "Flow", "Power", "Mode", "Twice"]
@@ -150,12 +152,17 @@ async def test_health_follows_the_outputs_into_the_plc_and_a_new_baseline_comes_
     plc.add("Novelty", "Double", 0.0)
     plc.add("Unfamiliar", "Boolean", False)
     plcs = {"P": link(plc, write=["M.Quality", "M.Health.Novelty", "M.Health.Unfamiliar"])}
-    served = await serve({"M": site.model}, plcs=plcs)
+    port = free_port()
+    served = await serve({"M": site.model}, plcs=plcs, server={"web": {"listen": f"127.0.0.1:{port}"}})
     usual = dict(zip(NAMES, data.mean(0, np.float64).tolist(), strict=True))
     assert await served.status("M.Health.Novelty") == "BadWaitingForInitialData"
     assert [(await served.cycle("M", **usual | {"Flow": 150.0}))[1][1] for _ in range(3)] == [192, 192, 64]
     assert await served.values("M.Health.Unfamiliar", "M.Health.Suspect", "M.ErrorCode") == [True, "Flow", 5]
     await until(lambda: plc.tags["Unfamiliar"].value and plc.tags["Novelty"].value > 10)
+    status = await asyncio.to_thread(CliRunner().invoke, main, ["status", served.url])
+    assert "M has unfamiliar inputs, Flow most of all" in status.output
+    async with aiohttp.request("GET", f"http://127.0.0.1:{port}/metrics") as response:
+        assert 'opcua_onnx_unfamiliar{model="M"} 1.0' in await response.text()
 
     await served.cycle("M", Flow=float("nan"))
     assert await served.status("M.Health.Unfamiliar") == "BadSensorFailure"

@@ -104,7 +104,7 @@ class Inputs:
         self.feeder = Feeder(model) if model.has_formulas else None
         self.features: dict[str, dict[str, Any]] = {}  # of the last run that was fed: by input, before the scaler
         self._constants = {plan.name: plan.value for plan in plans if plan.value is not None}
-        self.state = State(plans, self._policy.tolerate_missed)
+        self.state = State(plans, self._policy)
 
     def clear(self) -> None:
         for buffer, position in self._buffers:

@@ -3,7 +3,7 @@
 from collections import deque
 from typing import NamedTuple
 
-from opcua_onnx.core.plan import InputPlan
+from opcua_onnx.core.plan import InputPlan, Policy
 from opcua_onnx.core.quality import OK, ErrorCode, RefusedError, Status
 from opcua_onnx.core.tensors.casts import CastError, require_finite
 from opcua_onnx.core.tensors.operand import Tensors
@@ -23,10 +23,11 @@ class SavedState(NamedTuple):
 class State:
     """The tensors that pass from run to run. They count as a window of their last `memory` collects."""
 
-    def __init__(self, plans: tuple[InputPlan, ...], tolerate_missed: float) -> None:
+    def __init__(self, plans: tuple[InputPlan, ...], policy: Policy) -> None:
         self.plans = [plan for plan in plans if plan.state_from]
         self._memory = max((plan.memory for plan in self.plans), default=0)
-        self._tolerated = round(tolerate_missed * self._memory, 6)
+        self._tolerated = round(policy.tolerate_missed * self._memory, 6)
+        self._own_collect = 0 if policy.compute_delay else 1  # a delayed run may fall due at a missed tick
         self.reset()
 
     def reset(self) -> None:
@@ -50,10 +51,10 @@ class State:
             except CastError as error:
                 raise RefusedError(ErrorCode.OUTPUT_RANGE, f"the state {plan.state_from} {error}") from None
             tensors[plan.name] = tensor.reshape(plan.fed.shape)
-        # The gap is taken to end just before this run's own collect, which is the latest that it can.
-        self._collects += collects - 1
+        # The gap is taken to end as late as it can.
+        self._collects += collects - self._own_collect
         self._note_gap(skipped)
-        self._collects += 1
+        self._collects += self._own_collect
         self.tensors, self._has_begun = tensors, True
         self._forget()
         if fed is not OK:

@@ -14,7 +14,8 @@ from opcua_onnx.ua.stack.audit import status_name
 from opcua_onnx.ua.type_model import MODELS_URI
 
 _MODEL_TAGS = ("Quality", "ErrorCode", "Error", "UpdateTime", "RunCount", "ErrorCount", "RunDuration", "Info.Digest")
-_NEWER_TAGS = ("Info.Version", "Warning")  # None from a server of an earlier release
+# None where a model lacks them, or the server is of an earlier release.
+_OPTIONAL_TAGS = ("Info.Version", "Warning", *(f"Health.{name}" for name in ("Novelty", "Unfamiliar", "Suspect")))
 _LINK_TAGS = ("Connected", "Error", "ReconnectCount")
 
 
@@ -30,7 +31,7 @@ class ServerReport:
 async def read_status(connection: Connection) -> ServerReport:
     if MODELS_URI not in connection.namespaces:
         raise PeerError("is not an opcua-onnx server")
-    models = await _members(connection, "Models", _MODEL_TAGS + _NEWER_TAGS)
+    models = await _members(connection, "Models", _MODEL_TAGS + _OPTIONAL_TAGS)
     if not models:
         raise PeerError("shows no models")
     links = await _members(connection, "Plcs", _LINK_TAGS)
@@ -49,7 +50,7 @@ async def _members(connection: Connection, folder: str, tags: tuple[str, ...]) -
         paths = [f"{member.NodeId.Identifier}.{tag}" for member in batch for tag in tags]
         results = await connection.read([node(path) for path in paths])
         for path, result in zip(paths, results, strict=True):
-            if not result.StatusCode.is_good() and not path.endswith(_NEWER_TAGS):
+            if not result.StatusCode.is_good() and not path.endswith(_OPTIONAL_TAGS):
                 raise PeerError(f"answers {status_name(result.StatusCode.value)} for {path}")
         values = (result.Value and result.Value.Value for result in results)
         for member in batch:

@@ -3,6 +3,7 @@
 from tests.simulation.features.activity import Active
 from tests.simulation.features.ages import DatapointAge, ResultAge
 from tests.simulation.features.chains import Follower
+from tests.simulation.features.flat import MaxFlat
 from tests.simulation.features.formulas import Formulas
 from tests.simulation.features.gaps import MaxGap
 from tests.simulation.features.handshakes import Handshake
@@ -28,6 +29,7 @@ FEATURES = [
     PlcReads,
     PlcWrites,
     DatapointAge,
+    MaxFlat,
     ResultAge,
     Server,
     Swaps,
