@@ -24,11 +24,12 @@ ADVICE = {
     ),
     ErrorCode.BAD_INPUT: Advice(
         "An input is unusable",
-        "Check that input's sensor and whatever sends it. The model recovers by itself once the values are valid.",
+        "Check that input's sensor, whatever sends it, and its address if it is linked. Valid values clear this.",
     ),
     ErrorCode.NO_CONNECTION: Advice(
         "A connection is lost",
-        "Check that the device named is on, running and on the network. The server keeps trying to reconnect.",
+        "Check that the device named is on, running and on the network, and that its address is right. "
+        "The server keeps trying to reconnect.",
     ),
     ErrorCode.UNCERTAIN_INPUT: Advice(
         "An input is uncertain",
@@ -82,6 +83,25 @@ STATUS_WORDS = {
     0x808B: "its device reports a failure",  # BadDeviceFailure
     0x808C: "its sensor reports a failure",  # BadSensorFailure
     0x808D: "its source is out of service",  # BadOutOfService
+}
+
+_WRONG_ADDRESS = Advice(
+    "A linked PLC tag does not fit its address",
+    "Correct the address in the configuration, or the tag in the PLC. `opcua-onnx browse` lists the PLC's tags.",
+)
+_NO_ACCESS = Advice(
+    "A linked PLC tag may not be read",
+    "In the PLC, make the tag readable over OPC UA, and for the user that the link logs in as.",
+)
+# In place of BadInput's advice, where no sensor is at fault and waiting does not help.
+STATUS_ADVICE = {
+    0x801F: _NO_ACCESS,  # BadUserAccessDenied
+    0x8033: _WRONG_ADDRESS,  # BadNodeIdInvalid
+    0x8034: _WRONG_ADDRESS,  # BadNodeIdUnknown
+    0x8035: _WRONG_ADDRESS,  # BadAttributeIdInvalid
+    0x8037: _WRONG_ADDRESS,  # BadIndexRangeNoData
+    0x803A: _NO_ACCESS,  # BadNotReadable
+    0x8074: _WRONG_ADDRESS,  # BadTypeMismatch
 }
 
 

@@ -141,6 +141,10 @@ class Window:
             found = worse(found, Status(ErrorCode.UNCERTAIN_INPUT, reason))
         return found
 
+    def collects_until_free_of(self, code: ErrorCode) -> int:
+        """How many more it takes for the newest row with this fault to slide out. 0 if there is none."""
+        return max(0, self._faults[code][0] + self.size - self._count) if code in self._faults else 0
+
     def values(self) -> Array:
         oldest = self._count % self.size
         return np.concatenate((self._ring[oldest:], self._ring[:oldest]))

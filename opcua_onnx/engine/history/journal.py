@@ -17,6 +17,15 @@ BRIEF_WAIT = 5  # seconds. Datapoints get their first values one by one, which m
 _NUMBER = re.compile(r"(?<![\w\[.-])\d+(\.\d+)?(?!\w)")
 
 
+def same_cause(first: str, second: str, names: Callable[[], Iterable[str]]) -> bool:
+    """A cause stays the same while it counts, as in "3 of 60 rows", but "Zone 1" and "Zone 2" are two causes."""
+    if first == second:
+        return True
+    if _NUMBER.sub("", first) != _NUMBER.sub("", second):
+        return False
+    return all((name in first) == (name in second) for name in names())
+
+
 class Journal:
     """Gives `store` each entry when it is new, and again whenever it changes."""
 
@@ -36,7 +45,7 @@ class Journal:
     def show(self, status: Status) -> None:
         """The model has this status from now on. Another code or another cause is another fault."""
         before, self._status = self._status, status
-        if status.code is before.code and self._same_cause(status.reason, before.reason):
+        if status.code is before.code and same_cause(status.reason, before.reason, self._names):
             return
         now, moment = self._clock.wall(), self._clock.monotonic()
         brief, self._cause_since = moment - self._cause_since < BRIEF_WAIT, moment
@@ -48,14 +57,6 @@ class Journal:
             self._fault = None
         if status.code:
             self._fault = self._add(Entry("fault", now, None, int(status.code), printable(status.reason, MAX_TEXT)))
-
-    def _same_cause(self, first: str, second: str) -> bool:
-        """A cause stays the same while it counts, as in "3 of 60 rows", but "Zone 1" and "Zone 2" are two causes."""
-        if first == second:
-            return True
-        if _NUMBER.sub("", first) != _NUMBER.sub("", second):
-            return False
-        return all((name in first) == (name in second) for name in self._names())
 
     def _add(self, entry: Entry) -> Entry:
         recent, moment = self._recent[entry.kind], self._clock.monotonic()
