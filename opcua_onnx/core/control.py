@@ -1,5 +1,6 @@
 """What makes a model collect and run: a client's call, a command tag, a timer's tick, or a change of a datapoint."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -27,6 +28,7 @@ class Control:
         self._resumed: float | None = None  # when the newest row was due, if the buffers are an earlier model's
         self._has_ticked = self._fetching_tick = False
         self._collects_since_run = 0
+        self.next_tick = -math.inf  # when the first collect is due, if it continues another model's time axis
 
     def why_not(self, command: str) -> str:
         """Why this model does not take a command; empty if it does."""
@@ -85,6 +87,12 @@ class Control:
         self._resumed, self._has_ticked = ticked, False
         if self.gaps:
             self.gaps.ticked, self.gaps.missed = ticked, missed
+
+    def continue_from(self, other: "Control") -> None:
+        """After `resume`, for the model that this one replaces: collects and runs keep their pace."""
+        self._collects_since_run = other._collects_since_run
+        if self._resumed is not None and self._policy.collect_every:
+            self.next_tick = self._resumed + self._policy.collect_every
 
     def miss(self, ticks: int) -> None:
         """These collects did not take place."""

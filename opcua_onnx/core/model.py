@@ -83,7 +83,7 @@ class Model:
         )
         self._collects = 0
         self._next = Span()
-        self._last_run_id = 0
+        self.last_run_id = 0
         self._last_code = ErrorCode.NONE
 
     def adopt(self, plan: Plan, version: str = "") -> None:
@@ -205,7 +205,7 @@ class Model:
         if len(self._delayed) >= delay + SPARE_DELAYED_RUNS:
             self._supersede(self._delayed.pop())
             self.miss_runs(1)
-        self._last_run_id = request.run_id = self._last_run_id % 0xFFFF_FFFF + 1
+        self.last_run_id = request.run_id = self.last_run_id % 0xFFFF_FFFF + 1
         if self._holds:
             self._next.hand_to(request)
             self._conclude(request, self._blocker())

@@ -34,6 +34,7 @@ def scheduled(name: str, model: Model, control: Control, deadlines: Deadlines) -
             expiry.arm()
         first, lag = clock.monotonic(), 0.0
         if policy.collect_every:
+            first = max(first, control.next_tick - min(policy.collect_every, 0.1) / 2)
             # The models of one PLC tick together, and so share its requests.
             first = _staggered(first, policy.collect_every, control.sources.asked or name)
             stack.callback(Ticker(policy.collect_every, control.collect_tick, clock, first).cancel)

@@ -126,6 +126,11 @@ class Inputs:
                         buffer.invalidate(doubt)
         return any(window.fill for window in self.windows)
 
+    def continue_from(self, other: "Inputs") -> None:
+        """The restored rows are as old as they were there, and as Overdue."""
+        self._stamp, self.collected, self._lapses_at_collect = other._stamp, other.collected, other._lapses_at_collect
+        self.lapses, self.last_lapse = other.lapses, other.last_lapse
+
     def count_as_missed(self, collects: int) -> None:
         for window in self.windows:
             window.count_as_missed(collects)

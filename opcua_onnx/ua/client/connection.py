@@ -210,6 +210,23 @@ class Connection:
             service, parameters = _BROWSE_NEXT, ua.BrowseNextParameters(False, [result.ContinuationPoint])
         return references
 
+    async def call(self, owner: Any, method: Any, seconds: float) -> tuple[Any, str]:
+        """A method without arguments, which may take this long. Gives its CallMethodResult, and any reason with it."""
+        request = ua.CallRequest()
+        request.Parameters.MethodsToCall = [ua.CallMethodRequest(owner, method)]
+        self._channel.timeout = seconds
+        try:
+            service = ua_binary.nodeid_to_binary(request.TypeId)
+            response = await self._ask(service, ua_binary.struct_to_binary(request.Parameters))
+        finally:
+            self._channel.timeout = self._timeout
+        if response.status >= BAD:
+            raise ServiceFaultError(response.status)
+        with explained(self._timeout):
+            (result,) = response.results(1, lambda reader: reader.structure(ua.CallMethodResult))
+            reason = response.structure(ua.DiagnosticInfo).AdditionalInfo if response.count() else ""
+        return result, reason or ""
+
     async def keep_channel(self) -> None:
         """Renew the secure channel when three quarters of its lifetime are over (Part 4, 5.6.2)."""
         if time.monotonic() - self._renewed > self._client.secure_channel_timeout / 1000 * 0.75:

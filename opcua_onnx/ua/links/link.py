@@ -57,6 +57,7 @@ class Link:
     ) -> None:
         self._claims = claims or Claims()
         self.name, self.settings, self._credentials, self._clock = name, settings, credentials, plant.clock
+        self._writes = writes
         now = plant.clock.wall()
         self.connected, self.error, self.reconnect_count = Tag(False, now), Tag("", now), Tag(0, now)
         self.tables = Tables(name, settings.read, settings.write if writes else {}, self._claims)
@@ -73,9 +74,14 @@ class Link:
     def tags(self) -> list[RemoteTag]:
         return ([self._heartbeat.tag] if self._heartbeat else []) + self.tables.tags
 
-    def start(self) -> None:
+    def set_tables(self, settings: schema.Plc) -> None:
+        """For the models that are added from now on. The session stays, so nothing else in the settings may differ."""
+        self.settings, self.tables.read = settings, settings.read
+        self.tables.write = settings.write if self._writes else {}
+
+    def start(self, after: asyncio.Event | None = None) -> None:
         self._go_down("has not been reached yet", quietly=True)
-        self._task = asyncio.create_task(self._keep_connected())
+        self._task = asyncio.create_task(self._keep_connected(after))
 
     async def stop(self) -> None:
         """Write what the models last published, and close the session."""
@@ -87,7 +93,7 @@ class Link:
             with contextlib.suppress(TimeoutError):
                 await asyncio.wait_for(self._task, STOP_SECONDS)
         self._claims.release(self.tags)
-        if self.tables.outbound and self._was_up and not self._told_of_stop:
+        if (self.tables.outbound or self.tables.leaving) and self._was_up and not self._told_of_stop:
             log.warning("%s could not be told of the stop, and may still hold a good Quality", self.name)
 
     async def resolve(self, connection: Connection, tags: list[RemoteTag]) -> None:
@@ -98,15 +104,16 @@ class Link:
             self._claims.release(set(tags).difference(self.tags, *(part.tags for part in self.tables.joining)))
 
     def _attach(self, runner: Runner) -> Undo:
-        unread = self._outage or f"{self.name} ({self.settings.endpoint.url}) has not been read yet"
-        undo = self.tables.attach(runner, unread if self._task else "")
+        undo = self.tables.attach(runner, self.connected.value, self._outage)
         if not self._task:
             self.tables.admit(self.tables.joining, online=False)
         elif self.tables.joining:
             self.tables.join_wanted.set()
         return undo
 
-    async def _keep_connected(self) -> None:
+    async def _keep_connected(self, after: asyncio.Event | None) -> None:
+        if after:
+            await after.wait()
         target = target_of(self.settings)
         account = Account(target)
         while not self._stopping:
@@ -184,6 +191,7 @@ class Link:
             return
         self._outage, was_up = outage, self.connected.value
         self._show_error(quietly)
+        self.tables.admit(self.tables.joining, online=False)
         self.connected.update(False, self._clock.wall())
         for inbound in self.tables.inbound:
             inbound.is_lost = True  # first, so that no further collect waits for a Read

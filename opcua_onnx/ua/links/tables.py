@@ -28,7 +28,7 @@ class Tables:
         self.inbound: list[Inbound] = []
         self.outbound: list[Outbound] = []
         self.joining: list[Part] = []  # until their tags have been looked for
-        self.leaving: dict[str, Outbound] = {}  # by removed model, until its PLC has been told, however late
+        self.leaving: dict[str, Outbound] = {}  # by model and addresses, until its PLC has been told, however late
         self.join_wanted, self.read_wanted, self.write_wanted = asyncio.Event(), asyncio.Event(), asyncio.Event()
 
     @property
@@ -36,28 +36,31 @@ class Tables:
         parts: list[Part] = [*self.inbound, *self.outbound]
         return [tag for part in parts for tag in part.tags]
 
-    def attach(self, runner: Runner, outage: str = "") -> Undo:
-        """Its parts are `joining` until `admit`. `outage` says why its inputs are bad meanwhile."""
+    def attach(self, runner: Runner, online: bool, outage: str = "") -> Undo:
+        """Its parts are `joining` until `admit`. Its collects wait until then, unless there is an `outage`."""
         parts: list[Part] = []
         if addresses := _of_model(self.read, runner.name):
             parts.append(inbound := Inbound(self._plc, runner, addresses, self.read_wanted.set))
+            inbound.is_lost = not online
             if outage:
                 inbound.lose(outage)
         if addresses := _of_model(self.write, runner.name):
             parts.append(Outbound(self._plc, runner, addresses, self.write_wanted.set))
         self.joining += parts
-        return functools.partial(self._dismiss, runner.name, parts)
+        return functools.partial(self._dismiss, f"{runner.name} {list(map(str, addresses.values()))}", parts)
 
     def admit(self, parts: list[Part], online: bool) -> None:
         for part in [part for part in parts if part in self.joining]:
             self.joining.remove(part)
             if isinstance(part, Inbound):
                 self.inbound.append(part)
+                if part.waiters:
+                    self.read_wanted.set()
             else:
                 self.outbound.append(part)
                 part.start_over(online)
 
-    def _dismiss(self, model: str, parts: list[Part]) -> None:
+    def _dismiss(self, key: str, parts: list[Part]) -> None:
         for part in parts:
             part.close()
             self._claims.release(part.tags)
@@ -67,5 +70,5 @@ class Tables:
                 self.inbound.remove(part)
             else:
                 self.outbound.remove(part)
-                self.leaving[model] = part
+                self.leaving[key] = part
                 self.write_wanted.set()
