@@ -533,6 +533,24 @@
       <Reference ReferenceType="HasModellingRule">i=78</Reference>
     </References>
   </UAVariable>
+  <UAObject NodeId="ns=1;i=6090" BrowseName="1:Parameters" ParentNodeId="ns=1;i=1001">
+    <DisplayName>Parameters</DisplayName>
+    <Description>Numbers that the formulas use. Only a model with parameters has it.</Description>
+    <References>
+      <Reference ReferenceType="HasComponent" IsForward="false">ns=1;i=1001</Reference>
+      <Reference ReferenceType="HasTypeDefinition">i=61</Reference>
+      <Reference ReferenceType="HasModellingRule">i=80</Reference>
+    </References>
+  </UAObject>
+  <UAVariable NodeId="ns=1;i=6091" BrowseName="1:&lt;Parameter&gt;" ParentNodeId="ns=1;i=6090" SymbolicName="Parameter_Placeholder" DataType="Double" AccessLevel="3" UserAccessLevel="3">
+    <DisplayName>&lt;Parameter&gt;</DisplayName>
+    <Description>An operator may write it. The value applies from the next run, and survives restarts.</Description>
+    <References>
+      <Reference ReferenceType="HasComponent" IsForward="false">ns=1;i=6090</Reference>
+      <Reference ReferenceType="HasTypeDefinition">i=63</Reference>
+      <Reference ReferenceType="HasModellingRule">i=11508</Reference>
+    </References>
+  </UAVariable>
   <UAObject NodeId="ns=1;i=6100" BrowseName="1:Health" ParentNodeId="ns=1;i=1001">
     <DisplayName>Health</DisplayName>
     <Description>How the inputs compare with the baseline. Only a model with a baseline has it.</Description>

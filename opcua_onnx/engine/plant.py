@@ -16,6 +16,7 @@ from opcua_onnx.engine.chain import Chains
 from opcua_onnx.engine.history.recorder import Recorder
 from opcua_onnx.engine.recording import attach_history
 from opcua_onnx.engine.remote_watch import Watch
+from opcua_onnx.engine.retained.store import RetainedStore
 from opcua_onnx.engine.runner import Runner
 from opcua_onnx.engine.saving import Saver
 from opcua_onnx.engine.worker import InferenceWorker
@@ -43,6 +44,7 @@ class Plant:
         self._on_add: Listeners[Runner] = Listeners()
         self._chains = Chains(self.runners)
         self._saver = Saver(config.data_dir)
+        self.retained = RetainedStore(config.data_dir)
         self._pulse: Ticker | None = None
         # Of the stopped models: threads that may still be at work.
         self._workers: list[InferenceWorker] = []
@@ -73,6 +75,8 @@ class Plant:
         for writer in self._writers:
             if writer.folder.path == runner.logs.path and writer.thread.is_alive():
                 runner.logs.take_over(writer.folder)
+        if settings.parameters:
+            runner.parameters.restore(self.retained.open(name, "parameters"))
         if loaded:
             runner.adopt(loaded)
         self._on_add.notify(runner)
@@ -110,6 +114,7 @@ class Plant:
         """Wait for the logs to be completed and the threads to end. False if an inference would not stop."""
         if self.recorder:
             await self.recorder.stop()
+        await self.retained.finish(STOP_SECONDS)
         deadline = time.monotonic() + STOP_SECONDS
 
         def join() -> bool:

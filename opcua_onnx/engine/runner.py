@@ -17,6 +17,7 @@ from opcua_onnx.core.run import Event, Failure, ModelChanged
 from opcua_onnx.core.tag import Clock, Tag
 from opcua_onnx.engine.history.model_history import ModelHistory
 from opcua_onnx.engine.inference import BusyError, Inference
+from opcua_onnx.engine.retained.parameters import Parameters
 from opcua_onnx.engine.schedule import scheduled
 from opcua_onnx.engine.tags import Info, status_tags
 from opcua_onnx.loading.models import Loaded
@@ -46,6 +47,9 @@ class Runner:
         self.history = ModelHistory(name)
         if self.model.health:
             self.history.record("Health.Novelty", self.model.health.novelty)
+        self.parameters = Parameters(name, settings.parameters, self.model)
+        for parameter, tag in self.parameters.tags.items():
+            self.history.record(f"Parameters.{parameter}", tag)
         self.info = Info(clock.wall())
         self.tags = status_tags(self.model, self.info, heartbeat)
         self.on_load: Listeners[()] = Listeners(on_defect)
@@ -111,6 +115,7 @@ class Runner:
         elif self.settings.file:
             self._log_version("serves")
         self.logs.recover()
+        self.parameters.start()
         self.until_stopped.enter_context(scheduled(self.name, self.model, self.control, deadlines))
 
     def stop(self, status: Status) -> None:

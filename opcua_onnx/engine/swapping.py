@@ -110,6 +110,8 @@ class Swapper:
                 warning = rollback_warning(await self._history(runner)) if back else ""
             await runner.switch(loaded)
             show_trouble(runner, Trouble(warning))
+            if not back:
+                runner.parameters.accept()
             return None
         except UnusableError as error:
             failure = type(error)(error.cause, error.remedy)  # without its traceback, which holds the refused model

@@ -10,12 +10,13 @@ from asyncua.ua.object_ids import ObjectIds
 from opcua_onnx.core.collect.datapoint import Datapoint
 from opcua_onnx.core.plan import SignalPlan
 from opcua_onnx.core.tag import Tag, same
-from opcua_onnx.core.tensors.operand import Operand
+from opcua_onnx.core.tensors.operand import DataType, Operand
 from opcua_onnx.engine.runner import Runner
 from opcua_onnx.engine.swapping import Swapper
 from opcua_onnx.ua.models import methods, writes
 from opcua_onnx.ua.models.events import ModelEvents
 from opcua_onnx.ua.models.logs import LogNodes
+from opcua_onnx.ua.models.parameters import parameter_writer
 from opcua_onnx.ua.models.units import engineering_units
 from opcua_onnx.ua.stack.encoding.binary import node_id
 from opcua_onnx.ua.stack.space.instances import Builder
@@ -44,6 +45,7 @@ class ModelNodes:
             builder.add_member(self._node, HAS_COMPONENT, self._declaration("Health"))
         for path, tag in runner.tags.items():
             builder.variable(f"{name}.{path}").tag = tag
+        self._add_parameters()
         writes.bind_commands(runner, builder)
         methods.bind_methods(runner, builder)
         if swapper:
@@ -112,6 +114,17 @@ class ModelNodes:
         if plan.length:
             variable.rank, variable.dimensions = 1, (plan.length,)
         variable.writable = writes.datapoint_writer(self._runner, point)
+
+    def _add_parameters(self) -> None:
+        parameters = self._runner.parameters
+        if parameters.settings:
+            self._builder.add_member(self._node, HAS_COMPONENT, self._declaration("Parameters"))
+        for name, each in parameters.settings.items():
+            plan = SignalPlan(name=name, data_type=DataType.DOUBLE, unit=each.unit, range=each.range)
+            variable = self._add_signal(
+                "Parameters", plan, parameters.tags[name], each.description or "Used by formulas."
+            )
+            variable.writable = parameter_writer(parameters, name)
 
     def _add_outputs(self) -> None:
         declaration = self._declaration("Outputs", "<Output>", "ChangeTime")

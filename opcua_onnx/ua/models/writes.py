@@ -21,10 +21,10 @@ from opcua_onnx.ua.stack.space.nodes import Writable
 
 def _refused_data(runner: Runner, batch: WriteBatch) -> Status:
     """A refused write has left an old value, which must not pass for the one that the client meant."""
-    prefix = f"{runner.name}.Inputs."
+    prefixes = f"{runner.name}.Inputs.", f"{runner.name}.Parameters."
     for path in map(path_of, batch.refused):
-        if path.startswith(prefix):
-            name = printable(path.removeprefix(prefix), 120, instead="")
+        if path.startswith(prefixes):
+            name = printable(path.removeprefix(prefixes[0]).removeprefix(prefixes[1]), 120, instead="")
             return Status(ErrorCode.BAD_INPUT, f"the write to {name} in the same request was refused")
     return OK
 

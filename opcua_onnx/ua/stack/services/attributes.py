@@ -1,5 +1,6 @@
 """The Attribute service set (Part 4, 5.11): Read and Write. Each request is served in one step of the event loop."""
 
+import asyncio
 import logging
 import struct
 from typing import Any
@@ -144,7 +145,7 @@ def _write_value(reader: Reader) -> _Write:
     return identifier, reader.uint32(), reader.string(), *reader.data_value()
 
 
-def write(request: Request) -> bytes:
+def write(request: Request) -> bytes | None:
     reader, server = request.reader, request.server
     # All of it is decoded first: a request that is cut short changes nothing.
     writes = [_write_value(reader) for _ in range(reader.operation_count(server.limits.nodes_per_request))]
@@ -156,15 +157,37 @@ def write(request: Request) -> bytes:
         if isinstance(node, Variable) and node.writable and node.writable.order:
             commands.append((node.writable.order, position, node))
         else:
-            results[position] = _apply(request, node, operation, batch)
+            results[position] = _apply(request, node, operation, batch, position)
     for step in batch.after_data:
         step(batch)
     for _, position, node in sorted(commands):
-        results[position] = _apply(request, node, writes[position], batch)
+        results[position] = _apply(request, node, writes[position], batch, position)
+    if batch.saving:
+        _answer_when_saved(request, writes, results, batch)
+        return None
     return binary.encode_numbers(results) + EMPTY
 
 
-def _apply(request: Request, node: Node | None, operation: _Write, batch: WriteBatch) -> int:
+def _answer_when_saved(request: Request, writes: list[_Write], results: list[int], batch: WriteBatch) -> None:
+    """The connection goes on meanwhile."""
+    written = {at: (repr(request.server.space.nodes.get(writes[at][0])), writes[at][3][1]) for at in batch.saving}
+
+    def answer(_: object) -> None:
+        request.channel.pending_calls -= 1
+        for position, (node, value) in written.items():
+            if failure := batch.saving[position].result():
+                results[position] = StatusCodes.BadResourceUnavailable
+                audit.refused(request.session, f"a write to {node}", results[position], failure)
+            else:
+                audit.log.info("%s wrote %s to %s", request.session, audit.quoted(value), node)
+        request.respond(binary.encode_numbers(results) + EMPTY)
+
+    request.reader.data = b""
+    request.channel.pending_calls += 1
+    asyncio.gather(*batch.saving.values()).add_done_callback(answer)
+
+
+def _apply(request: Request, node: Node | None, operation: _Write, batch: WriteBatch, position: int) -> int:
     identifier, attribute, index_range, variant, status, source_time = operation
     try:
         if node is None:
@@ -187,6 +210,11 @@ def _apply(request: Request, node: Node | None, operation: _Write, batch: WriteB
             if len(values) != part.stop - part.start:
                 raise ServiceError(StatusCodes.BadIndexRangeDataMismatch, "the range and the array differ in length")
             writable.write_range(part.start, values, status, stamp, batch)
+        elif writable.is_retained:
+            if request.channel.pending_calls >= request.server.limits.pending_calls:
+                raise ServiceError(StatusCodes.BadServerTooBusy, "earlier requests are still waiting for the disk")
+            if saving := writable.write(_conform(request, node, variant, whole=True), status, stamp, batch):
+                batch.saving[position] = saving
         elif variant[0] == node.kind != binary.STRING and variant[2] is None and node.rank < 0:
             writable.write(variant[1], status, stamp, batch)
         elif variant[0] == binary.NULL and status >= BAD:
@@ -203,7 +231,7 @@ def _apply(request: Request, node: Node | None, operation: _Write, batch: WriteB
         batch.refused.append(identifier)
         log.exception("a write to %r failed", node)
         return int(StatusCodes.BadInternalError)
-    if writable.role is Role.ENGINEER:
+    if writable.role is Role.ENGINEER and not writable.is_retained:
         audit.log.info("%s wrote %s to %r", request.session, audit.quoted(variant[1]), node)
     return 0
 

@@ -1,5 +1,6 @@
 """What the code behind a writable variable or a method is given."""
 
+import asyncio
 from collections.abc import Callable, Sequence
 from typing import Any, Protocol
 
@@ -7,15 +8,18 @@ from opcua_onnx.access.users import User
 from opcua_onnx.ua.stack.encoding.binary import NodeId
 from opcua_onnx.ua.stack.limits import Limits
 
+Saving = asyncio.Future[str]  # why a written value is not on disk; empty if it is
+
 
 class WriteBatch:
     """What the writes of one request share."""
 
-    __slots__ = ("after_data", "arrived", "now", "refused")
+    __slots__ = ("after_data", "arrived", "now", "refused", "saving")
 
     def __init__(self, now: int, arrived: float) -> None:
         self.now, self.arrived = now, arrived
         self.refused: list[NodeId] = []
+        self.saving: dict[int, Saving] = {}  # by position in the request, whose answer waits for them
         self.after_data: dict[Callable[[WriteBatch], None], None] = {}  # run once, between the data and the commands
 
 

@@ -11,7 +11,7 @@ from opcua_onnx.access.users import Role
 from opcua_onnx.core.tag import Clock, Tag
 from opcua_onnx.ua.stack.encoding.binary import VARIANT, NodeId, node_id, to_asyncua
 from opcua_onnx.ua.stack.space.comparing import ArrayComparisons
-from opcua_onnx.ua.stack.space.handlers import Call, WriteBatch
+from opcua_onnx.ua.stack.space.handlers import Call, Saving, WriteBatch
 
 OBJECT, VARIABLE, METHOD, OBJECT_TYPE, VARIABLE_TYPE, REFERENCE_TYPE, DATA_TYPE = (1 << bit for bit in range(7))
 VALUE, EVENT_NOTIFIER = 13, 12  # attribute ids
@@ -83,12 +83,13 @@ class Writable:
     """How a variable takes writes. Type and rank have been checked before a function here is called."""
 
     role: Role
-    write: Callable[[Any, int, int, WriteBatch], None]  # value, status, SourceTimestamp; raises ServiceError
+    write: Callable[[Any, int, int, WriteBatch], Saving | None]  # value, status, SourceTimestamp; raises ServiceError
     write_range: Callable[[int, Any, int, int, WriteBatch], None] | None = None  # the first index, then the same
     takes: Callable[[int], bool] | None = None  # whether an array of this length will do
     length: int | None = None  # for the message when it will not
     matrix: tuple[int, ...] | None = None
     keeps_status: bool = False
+    is_retained: bool = False  # `write` gives a Saving. The write is answered and audited when that has ended
     order: int = 0  # within a request; data is 0, and commands come after it
 
 
