@@ -23,6 +23,7 @@ from opcua_onnx.ua.stack.services import (
     history,
     methods,
     monitored_items,
+    refresh,
     sessions,
     subscriptions,
     view,
@@ -111,6 +112,7 @@ class Server(ServerState):
         self._trust_seen = 0
         load_standard_nodes(self.space)
         fill_server_object(self)
+        refresh.bind_refresh(self)
 
     async def start(self, sockets: list[socket.socket]) -> None:
         await off_loop(lambda: self.offered_certificate)  # making a key must not hold up a client's request

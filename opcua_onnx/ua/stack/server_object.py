@@ -7,11 +7,9 @@ from typing import Any
 import numpy as np
 from asyncua import ua
 from asyncua.ua.object_ids import ObjectIds
-from asyncua.ua.status_codes import StatusCodes
 
 from opcua_onnx.access.users import Role
 from opcua_onnx.ua.stack.encoding import binary
-from opcua_onnx.ua.stack.errors import ServiceError
 from opcua_onnx.ua.stack.space.handlers import Call
 from opcua_onnx.ua.stack.space.nodes import AGGREGATING, Argument, Method, Node, Variable
 from opcua_onnx.ua.stack.state import ServerState
@@ -196,11 +194,7 @@ def _diagnostics(server: ServerState) -> dict[str, Any]:
 
 def _methods(server: ServerState, root: Node) -> list[Method]:
     def own(call: Call) -> Subscription:
-        if (owner := server.owners.get(call.arguments[0])) is None:
-            raise ServiceError(StatusCodes.BadSubscriptionIdInvalid)
-        if owner is not call.session:
-            raise ServiceError(StatusCodes.BadUserAccessDenied, "the subscription is another session's")
-        return owner.publishing.own(call.arguments[0])
+        return server.own_subscription(call.session, call.arguments[0])
 
     def get_monitored_items(call: Call) -> None:
         items = own(call).items

@@ -5,11 +5,15 @@ from collections import Counter
 from dataclasses import dataclass
 from urllib.parse import urlsplit
 
+from asyncua.ua.status_codes import StatusCodes
+
 from opcua_onnx.access.certificates import temporary_certificate
 from opcua_onnx.core.tag import Clock
 from opcua_onnx.ua.stack.encoding.binary import NodeId
+from opcua_onnx.ua.stack.errors import ServiceError
 from opcua_onnx.ua.stack.limits import Limits
 from opcua_onnx.ua.stack.session import Session
+from opcua_onnx.ua.stack.space.handlers import Caller
 from opcua_onnx.ua.stack.space.nodes import AddressSpace
 from opcua_onnx.ua.stack.subscriptions.subscription import Subscription
 from opcua_onnx.ua.stack.transport.security import Security
@@ -63,6 +67,14 @@ class ServerState:
     def set_owner(self, subscription: Subscription, session: Session) -> None:
         self.owners[subscription.id], subscription.publishing = session, session.publishing
         session.publishing.subscriptions[subscription.id] = subscription
+
+    def own_subscription(self, caller: Caller, identifier: int) -> Subscription:
+        """The one that a method's argument names."""
+        if (owner := self.owners.get(identifier)) is None:
+            raise ServiceError(StatusCodes.BadSubscriptionIdInvalid)
+        if owner is not caller:
+            raise ServiceError(StatusCodes.BadUserAccessDenied, "the subscription is another session's")
+        return owner.publishing.own(identifier)
 
     def _forget(self, identifier: int) -> None:
         del self.subscriptions[identifier], self.owners[identifier]

@@ -85,7 +85,7 @@ async def test_an_event_view_that_asks_for_the_fields_of_alarms_gets_the_base_fi
     (refresh,) = await client.call(
         ua.CallMethodRequest(node(Ids.ConditionType), node(Ids.ConditionType_ConditionRefresh), [ua.Variant(1)])
     )
-    assert refresh.StatusCode.name == "BadNotExecutable"
+    assert refresh.StatusCode.name == "BadSubscriptionIdInvalid"
 
     await client.write("W.Inputs.Wave", [1.0] * 2048)
     await client.call(method("W.Collect"), method("W.Run"))

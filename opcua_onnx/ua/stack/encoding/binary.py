@@ -24,6 +24,7 @@ Variant = tuple[int, Any, tuple[int, ...] | None]
 
 NULL, BOOLEAN, SBYTE, BYTE, INT16, UINT16, INT32, UINT32, INT64, UINT64, FLOAT, DOUBLE, STRING, DATE_TIME = range(14)
 BYTE_STRING, NODE_ID, QUALIFIED_NAME, LOCALIZED_TEXT, EXTENSION_OBJECT, VARIANT = 15, 17, 20, 21, 22, 24
+STATUS_CODE = 19
 SOURCE, SERVER, BOTH, NEITHER = range(4)  # TimestampsToReturn
 
 NULL_ID = b"\0\0"
@@ -118,6 +119,8 @@ def encode_variant(kind: int, value: Any) -> bytes:
         return b"\x11" + bytes(value)
     if kind == BYTE_STRING:
         return b"\x0f" + encode_bytes(value)
+    if kind == STATUS_CODE:
+        return b"\x13" + uint32(value)
     if kind == LOCALIZED_TEXT:
         return b"\x15\x02" + encode_string(value)
     if kind == VARIANT and isinstance(value, list):

@@ -2,14 +2,18 @@
 
 import itertools
 import os
+from collections.abc import Callable
 from typing import Any
 
+from asyncua.ua.object_ids import ObjectIds
 from asyncua.ua.status_codes import StatusCodes
 
 from opcua_onnx.ua.stack.encoding import binary
-from opcua_onnx.ua.stack.space.nodes import HAS_NOTIFIER, Node
+from opcua_onnx.ua.stack.space.nodes import HAS_NOTIFIER, AddressSpace, EventData, Node
 
-Fields = dict[str, tuple[int, Any]]  # by name: the built-in type and the value
+Fields = dict[str, tuple[int, Any]]  # by name, or by a path such as `ActiveState/Id`: the built-in type and the value
+
+CONDITION_ID = "ConditionId"
 
 _ID_PREFIX = os.urandom(8)
 _serials = itertools.count()
@@ -38,12 +42,19 @@ class Event:
 
     def encoded(self, name: str) -> bytes:
         """A field as a Variant; null if this event has none of that name."""
+        if name not in self.fields:
+            return b"\0"
         if name not in self._encoded:
             try:
-                self._encoded[name] = binary.encode_variant(*self.fields[name]) if name in self.fields else b"\0"
+                self._encoded[name] = binary.encode_variant(*self.fields[name])
             except binary.ENCODING_ERRORS:
                 self._encoded[name] = _UNENCODABLE
         return self._encoded[name]
+
+
+def server_event(space: AddressSpace, kind: int, message: str) -> Event:
+    """One of a standard type, with the Server object as its source."""
+    return Event(space.standard(kind), space.standard(ObjectIds.Server), space.clock.wall(), 100, message, {})
 
 
 class EventSource:
@@ -60,6 +71,9 @@ class EventSource:
     def is_heard(self) -> bool:
         """Ask first: with no subscriber, an event need not be made."""
         return any(self._sinks)
+
+    def reaches(self, sink: Callable[[EventData], None]) -> bool:
+        return any(sink in sinks for sinks in self._sinks)
 
     def emit(self, event: Event) -> None:
         for sinks in self._sinks:

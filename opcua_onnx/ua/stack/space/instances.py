@@ -85,10 +85,14 @@ class Builder:
     def add_object(self, parent: Node, reference: NodeId, path: str, name: str, description: str, kind: Node) -> Node:
         """An object with its type's mandatory members. Optional ones and placeholders are left out."""
         node = Node(node_id(path, self.namespace), self.namespace, name, description)
+        self.instantiate(node, parent, reference, kind)
+        return node
+
+    def instantiate(self, node: Node, parent: Node, reference: NodeId, kind: Node) -> None:
+        """As `add_object`, for a node that the caller has made."""
         self.space.add(node, parent, reference)
         self.space.link(node, HAS_TYPE_DEFINITION, kind)
         self._add_members(node, kind)
-        return node
 
     def add_variable(
         self, parent: Node, name: str, description: str, tag: Tag, kind: int, variable_type: int

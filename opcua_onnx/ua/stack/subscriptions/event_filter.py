@@ -13,10 +13,12 @@ from asyncua.ua.status_codes import StatusCodes
 from opcua_onnx.ua.stack.encoding import binary
 from opcua_onnx.ua.stack.errors import ServiceError
 from opcua_onnx.ua.stack.limits import Limits
+from opcua_onnx.ua.stack.space.events import CONDITION_ID
 from opcua_onnx.ua.stack.space.nodes import OBJECT_TYPE, VALUE, AddressSpace, EventData, Node
 
 MAX_OPERANDS = 1000
 MAX_TEXT = 1000
+MAX_PATH = 4  # no event here has a deeper field
 
 _Operand = Callable[[EventData, list[Any]], Any]  # given the event, and the results of the later elements
 
@@ -153,9 +155,13 @@ class EventFilter:
             raise ServiceError(StatusCodes.BadNodeIdUnknown if kind is None else StatusCodes.BadTypeDefinitionInvalid)
         if clause.IndexRange:
             raise ServiceError(StatusCodes.BadIndexRangeInvalid)
-        # Clients ask for the fields of alarms as well, whatever the server has. Those are null, and no error.
-        plain = len(clause.BrowsePath or ()) == 1 and clause.AttributeId == VALUE
-        return kind, (clause.BrowsePath[0].Name or "")[:64] if plain else ""
+        path = clause.BrowsePath or ()
+        if not path and clause.AttributeId == ua.AttributeIds.NodeId:  # Part 9, 5.5.2
+            return kind, CONDITION_ID
+        # Clients ask for the fields of every kind of alarm, whatever the server has. Those are null, and no error.
+        if clause.AttributeId != VALUE or len(path) > MAX_PATH:
+            return kind, ""
+        return kind, "/".join((part.Name or "")[:64] for part in path)
 
     def _add_select(self, clause: Any) -> None:
         self._selected.append((None, ""))

@@ -14,7 +14,7 @@ from opcua_onnx.ua.stack.encoding.index_range import select
 from opcua_onnx.ua.stack.errors import ServiceError
 from opcua_onnx.ua.stack.limits import Limits
 from opcua_onnx.ua.stack.space.comparing import ArrayComparisons, Change, compare
-from opcua_onnx.ua.stack.space.events import Event
+from opcua_onnx.ua.stack.space.events import CONDITION_ID, Event, server_event
 from opcua_onnx.ua.stack.space.nodes import POLLED_INTERVAL, AddressSpace, EventData, Node, Variable
 from opcua_onnx.ua.stack.subscriptions.event_filter import EventFilter
 
@@ -233,6 +233,9 @@ class EventItem(Item):
         super().__init__(subscription)
         self._notifier, self._space = notifier, space
         self._overflow: bytes | None = None  # the one EventQueueOverflowEvent in the queue
+        # These three tell of the time since the queue was last emptied.
+        self._refreshed = 0  # the events that refreshes have queued, which `queue_size` does not count
+        self._has_conditions = self._needs_refresh = False
 
     def configure(self, parameters: Any, stamps: int) -> Any:
         limits = self.subscription.limits
@@ -248,9 +251,9 @@ class EventItem(Item):
         if (sinks := self._notifier.event_sinks) is None:  # the node has been removed
             return
         if on:
-            sinks[self._receive] = None
+            sinks[self.receive] = None
         else:
-            del sinks[self._receive]
+            del sinks[self.receive]
 
     def encode(self, entry: bytes, room: int) -> bytes:
         return binary.uint32(self.handle) + (entry if len(entry) <= room else self._overflow_event())
@@ -259,7 +262,13 @@ class EventItem(Item):
         return len(entry) + 50
 
     def take_all(self) -> list[tuple[Item, Any]]:
-        self._overflow = None
+        if self._needs_refresh:  # Part 9, 5.11.4
+            required = ua.ObjectIds.RefreshRequiredEventType
+            entry = self._filter.select(server_event(self._space, required, "Events of alarms may have been lost."))
+            self.queue.append(entry)
+            self.subscription.queued_bytes += self.cost(entry)
+        self._overflow, self._refreshed = None, 0
+        self._has_conditions = self._needs_refresh = False
         return super().take_all()
 
     def drop(self, oldest: bool) -> bytes:
@@ -268,16 +277,32 @@ class EventItem(Item):
             self._overflow = None
         return entry
 
-    def _receive(self, event: EventData) -> None:
+    def receive(self, event: EventData) -> None:
         if self._filter.passes(event):
-            held = len(self.queue) - (self._overflow is not None)
-            self.add(self._filter.select(event))
-            if held >= self.queue_size or (held and self.subscription.is_over_budget):
-                self._lose_one()
+            self._enqueue(event)
+
+    @property
+    def is_refreshing(self) -> bool:
+        """Whether earlier refreshes have left so much unsent that there is no room for another."""
+        return self._refreshed > 0 and len(self.queue) > self.queue_size
+
+    def refresh(self, start: EventData, retained: list[Event], end: EventData) -> None:
+        """`start` and `end` pass any filter (Part 9, 4.5)."""
+        for event in (start, *filter(self._filter.passes, retained), end):
+            self._refreshed += 1
+            self._enqueue(event)
+
+    def _enqueue(self, event: EventData) -> None:
+        held = len(self.queue) - (self._overflow is not None)
+        self._has_conditions |= CONDITION_ID in event.fields
+        self.add(self._filter.select(event))
+        if held >= self.queue_size + self._refreshed or (held and self.subscription.is_over_budget):
+            self._lose_one()
 
     def _lose_one(self) -> None:
         """Drop an event, and leave an overflow event where it was. That one passes any filter (Part 4, 5.13.1.5)."""
         oldest, marker = self.discard_oldest, self._overflow
+        self._needs_refresh = self._has_conditions
         at_the_end = marker is not None and self.queue[0 if oldest else -1] is marker
         if at_the_end:
             self.drop(oldest)
