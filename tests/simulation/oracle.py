@@ -48,7 +48,7 @@ class Oracle:
 
     def start(self):
         runner = self._model.runner
-        (self.output,) = runner.publisher.outputs
+        self.output = runner.publisher.outputs[0]
         self._quality, self._count = runner.tags["Quality"], runner.tags["Diagnostics.CollectCount"]
         self._count.watch(self._collected)
         runner.publisher.on_publish.subscribe(self._published)
