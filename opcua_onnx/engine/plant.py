@@ -1,6 +1,7 @@
 """All the served models. They come and go while it runs, and are stopped in the reverse order of their start."""
 
 import asyncio
+import contextlib
 import functools
 import logging
 import time
@@ -9,11 +10,13 @@ from collections.abc import Callable
 from opcua_onnx.config import schema
 from opcua_onnx.config.loader import Config
 from opcua_onnx.config.signals import signals_of
+from opcua_onnx.core.handover import CHANGED, Handover
 from opcua_onnx.core.listeners import Listeners, Undo
 from opcua_onnx.core.quality import ErrorCode, Status
 from opcua_onnx.core.tag import Clock, Tag
 from opcua_onnx.engine.chain import Chains
 from opcua_onnx.engine.history.recorder import Recorder
+from opcua_onnx.engine.inference import BusyError
 from opcua_onnx.engine.recording import attach_history
 from opcua_onnx.engine.remote_watch import Watch
 from opcua_onnx.engine.retained.store import RetainedStore
@@ -37,7 +40,7 @@ class Plant:
     """The models by name. Nodes, links and the page attach themselves to each through `attach`."""
 
     def __init__(self, config: Config, loaded: dict[str, Loaded], clock: Clock) -> None:
-        self.clock, self._config = clock, config
+        self.clock, self.config = clock, config
         self.heartbeat = Tag(0, clock.wall())
         self.deadlines = Deadlines(clock)
         self.runners: dict[str, Runner] = {}
@@ -71,26 +74,34 @@ class Plant:
         """Serve one more model, at once if the plant is running."""
         if name in self.runners:
             raise ValueError(f"there is already a model {name}")
-        runner = self.runners[name] = Runner(name, settings, self._config.data_dir, self.clock, self.heartbeat)
-        for writer in self._writers:
-            if writer.folder.path == runner.logs.path and writer.thread.is_alive():
-                runner.logs.take_over(writer.folder)
-        if settings.parameters:
-            runner.parameters.restore(self.retained.open(name, "parameters"))
-        if loaded:
-            runner.adopt(loaded)
+        runner = self._make(name, settings, loaded)
         self._on_add.notify(runner)
         if self._pulse:
             self._chains.connect()
             self._start(runner)
         return runner
 
+    def replace(
+        self, name: str, settings: schema.Model, loaded: Loaded | None, same_signals: bool, linked: set[str]
+    ) -> None:
+        """Remove a model and add it anew, in one step of the running plant. `Handover` says what carries over."""
+        old = self.runners[name]
+        handover = Handover(old.model, old.control, same_signals)
+        self._retire(old, CHANGED)
+        runner = self._make(name, settings, loaded)
+        handover.give(runner.model, runner.control, linked)
+        self._on_add.notify(runner)
+        handover.resume_commands(runner.control)
+        self._chains.connect()
+        self._start(runner)
+        if handover.rows_to_log and loaded:
+            with contextlib.suppress(BusyError):  # the disk is stuck, and SampleCount shows that the log has ended
+                runner.set_sample_count(handover.rows_to_log)
+
     def remove(self, name: str) -> None:
         """Its clients, its followers and its PLCs see it turn Interrupted before it goes."""
-        self._workers = [worker for worker in self._workers if not worker.join(0)]
-        self._writers = [writer for writer in self._writers if writer.thread.is_alive()]
-        self._stop(self.runners[name], REMOVED)
-        self.runners.pop(name).close()
+        self._retire(self.runners[name], REMOVED)
+        del self.runners[name]
         self._chains.connect()
 
     def start(self) -> None:
@@ -131,10 +142,27 @@ class Plant:
         except RuntimeError:  # no thread can be started
             return join()
 
+    def _make(self, name: str, settings: schema.Model, loaded: Loaded | None) -> Runner:
+        runner = self.runners[name] = Runner(name, settings, self.config.data_dir, self.clock, self.heartbeat)
+        for writer in self._writers:
+            if writer.folder.path == runner.logs.path and writer.thread.is_alive():
+                runner.logs.take_over(writer.folder)
+        if settings.parameters:
+            runner.parameters.restore(self.retained.open(name, "parameters"))
+        if loaded:
+            runner.adopt(loaded)
+        return runner
+
+    def _retire(self, runner: Runner, status: Status) -> None:
+        self._workers = [worker for worker in self._workers if not worker.join(0)]
+        self._writers = [writer for writer in self._writers if writer.thread.is_alive()]
+        self._stop(runner, status)
+        runner.close()
+
     def _start(self, runner: Runner) -> None:
         if runner.settings.remote:
-            runner.until_stopped.callback(Watch(runner, self._config).stop)
-        self._saver.start(runner, lambda: signals_of(self._config, runner.name))
+            runner.until_stopped.callback(Watch(runner, self.config).stop)
+        self._saver.start(runner, lambda: signals_of(self.config, runner.name))
         runner.start(self.deadlines)
 
     def _stop(self, runner: Runner, status: Status) -> None:

@@ -1,8 +1,9 @@
 """The address space (Part 3). A variable is a view of a tag, and holds no value of its own."""
 
+import contextlib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, Self
 
 from asyncua.ua.object_ids import ObjectIds
 from asyncua.ua.status_codes import StatusCodes
@@ -60,6 +61,14 @@ class Node:
     type_definition: "Node | None" = None
     attributes: dict[int, Any] | None = None  # those that only types have, as asyncua's variants
     event_sinks: dict[Callable[[EventData], None], None] | None = None  # None unless it is an event notifier
+    successor: "Self | None" = field(default=None, init=False)  # the node that has taken over its NodeId
+
+    def current(self) -> Self:
+        """For whoever has held this node while it may have been replaced."""
+        node = self
+        while node.successor:
+            node = node.successor
+        return node
 
     def targets(self, *kinds: NodeId, forward: bool = True) -> Iterator["Node"]:
         return (target for kind, direction, target in self.references if direction == forward and kind in kinds)
@@ -123,10 +132,18 @@ class Variable(Node):
     def show(self, tag: Tag) -> None:
         """Become a view of another tag, of the same type. Subscribers follow, and the old tag is left as it is."""
         for changed in self._watchers:
-            del self.tag.watchers[changed]
+            self.tag.watchers.pop(changed, None)
             tag.watchers[changed] = None
         self.tag = tag
         for changed in self._watchers:
+            changed()
+
+    def hand_over(self, successor: "Variable") -> None:
+        """Its subscribers become the successor's."""
+        self.successor = successor
+        for changed in list(self._watchers):
+            self.unwatch(changed)
+            successor.watch(changed)
             changed()
 
 
@@ -157,12 +174,20 @@ class Method(Node):
     declaration: "Method | None" = None  # on the type
 
 
+class Turnover(NamedTuple):
+    """The nodes that have gone and come within one `AddressSpace.replacing`."""
+
+    removed: dict[NodeId, tuple[Node, Node | None]]  # each with the parent that it had
+    added: list[Node]
+
+
 class AddressSpace:
     """All the nodes of one server, by NodeId."""
 
     def __init__(self, clock: Clock) -> None:
         self.clock = clock
         self.nodes: dict[NodeId, Node] = {}
+        self._turnover: Turnover | None = None
 
     def standard(self, number: int) -> Node:
         return self.nodes[node_id(number)]
@@ -170,6 +195,8 @@ class AddressSpace:
     def add(self, node: Node, parent: Node | None = None, reference: NodeId = HAS_COMPONENT) -> None:
         if self.nodes.setdefault(node.id, node) is not node:
             raise ValueError(f"two nodes have the NodeId {node!r}")
+        if self._turnover:
+            self._turnover.added.append(node)
         if parent:
             self.link(parent, reference, node)
 
@@ -190,9 +217,38 @@ class AddressSpace:
         del self.nodes[node.id]
         for child in list(node.targets(*AGGREGATING)):
             self.remove(child)
+        parent = next(node.targets(*AGGREGATING, forward=False), None)
         references, node.references = node.references, {}
         for kind, forward, other in references:
             other.references.pop(Reference(kind, not forward, node), None)
+        if self._turnover and node.id not in self._turnover.removed:
+            self._turnover.removed[node.id] = node, parent
+        else:
+            self._abandon(node)
+
+    @contextlib.contextmanager
+    def replacing(self) -> Iterator[Turnover]:
+        """The subscribers of a node that is removed in the block move to one that is added with the same NodeId.
+
+        Not if its built-in type or its rank is another, since their filters and queues are made for those.
+        """
+        self._turnover = turnover = Turnover({}, [])
+        try:
+            yield turnover
+        finally:
+            self._turnover = None
+            for old, _ in turnover.removed.values():
+                new = self.nodes.get(old.id)
+                if isinstance(old, Variable):
+                    if isinstance(new, Variable) and (new.kind, new.rank) == (old.kind, old.rank):
+                        old.hand_over(new)
+                elif new and type(new) is type(old):
+                    old.successor = new
+                    if old.event_sinks and new.event_sinks is not None:
+                        new.event_sinks.update(old.event_sinks)
+                self._abandon(old)
+
+    def _abandon(self, node: Node) -> None:
         if node.event_sinks is not None:
             node.event_sinks.clear()  # an EventSource shares this dictionary
             node.event_sinks = None

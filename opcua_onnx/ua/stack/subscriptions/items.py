@@ -108,6 +108,7 @@ class DataItem(Item):
 
     def configure(self, parameters: Any, stamps: int) -> None:
         limits, asked = self.subscription.limits, parameters.SamplingInterval / 1000
+        self.variable = self.variable.current()
         self._trigger, self._deadband = self._filter(parameters.Filter)
         self.handle, self.discard_oldest = parameters.ClientHandle, parameters.DiscardOldest
         self._stamps = stamps if self._is_value else binary.without_source(stamps)
@@ -127,6 +128,7 @@ class DataItem(Item):
             self.sample()
 
     def listen(self, on: bool) -> None:
+        self.variable = self.variable.current()
         if on:
             if not self.variable.polled:  # or each item's poll would wake all the others
                 self.variable.watch(self._changed)
@@ -142,6 +144,8 @@ class DataItem(Item):
     def sample(self) -> None:
         if self.mode == DISABLED:
             return
+        if self.variable.successor:
+            self.variable = self.variable.current()
         variable, tag = self.variable, self.variable.tag
         if variable.polled and variable.refresh:
             variable.refresh()
@@ -248,6 +252,7 @@ class EventItem(Item):
         return self._filter.result
 
     def listen(self, on: bool) -> None:
+        self._notifier = self._notifier.current()
         if (sinks := self._notifier.event_sinks) is None:  # the node has been removed
             return
         if on:
