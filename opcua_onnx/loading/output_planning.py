@@ -143,7 +143,8 @@ class OutputPlanner:
             return output.labels, None
         if source.is_float:
             remedy = "Add `transform: argmax` for scores, or a formula such as `value > 0.5` for one probability."
-            raise MismatchError(place, f"`labels` name whole numbers, and {self._subject} gives fractions", remedy)
+            cause = f"`labels` name whole numbers, such as those of an argmax, and {self._subject} gives fractions"
+            raise MismatchError(place, cause, remedy)
         classes = None if output.transform else self._tensor.class_numbers
         count = len(columns) if is_worst else self._class_count if output.transform else len(classes or output.labels)
         if len(output.labels) != count and self._result.size:
