@@ -27,7 +27,7 @@ models:
     outputs:
       - {name: Efficiency, index: 0, unit: "%", range: [0, 100], description: The pump's estimated efficiency.}
 
-  # Array input: a whole burst of vibration samples in one variable.
+  # Array input: a whole burst of vibration samples in one variable. Formulas compute what the model is fed.
   Bearing:
     file: examples/models/bearing.onnx
     collect: {every: 500ms}
@@ -38,6 +38,13 @@ models:
         size: 256
         dataPoints:
           - {name: Vibration, unit: m/s2}
+        let:
+          power: abs(rfft(Vibration * hanning(256))) ** 2
+          f: rfftfreq(256, 1 / 5000)
+          noise: log(mean(power[(f > 200) & (abs(f - 1600) > 500)]))
+        features:
+          Ringing: log(mean(power[abs(f - 1600) < 250])) - noise    # the housing rings at 1,600 Hz
+          Noise: noise
     outputs:
       - {name: Damage, transform: softmax, index: 1, scale: 100, unit: "%", range: [0, 100]}
       - {name: State, transform: argmax, labels: [healthy, damaged]}

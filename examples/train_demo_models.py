@@ -1,6 +1,6 @@
 """Trains the demo's three models on the simulated pump, with numpy alone, and writes them to examples/models.
 
-The data and its labels come from the simulation in opcua_onnx/engine/pump.py, so the scores say nothing of real pumps.
+The data and its labels come from the simulation in opcua_onnx/demo/pump.py, so the scores say nothing of real pumps.
 """
 
 import sys
@@ -77,24 +77,29 @@ def train_efficiency(folder: Path) -> None:
     )
 
 
+def bearing_features(burst: np.ndarray) -> list[float]:
+    """The same lines as the Bearing model's `features` in config.yaml."""
+    power = np.abs(np.fft.rfft(burst * np.hanning(256))) ** 2
+    f = np.fft.rfftfreq(256, 1 / 5000)
+    ringing = np.log(np.mean(power[np.abs(f - 1600) < 250]))
+    noise = np.log(np.mean(power[(f > 200) & (np.abs(f - 1600) > 500)]))
+    return [ringing - noise, noise]
+
+
 def train_bearing(folder: Path) -> None:
-    """Array input: the energy in six bands of a vibration burst."""
+    """Array input with features: how far the housing's ringing stands above the noise of a vibration burst."""
     states = [random_state() for _ in range(SAMPLES)]
-    bursts = np.array([readings(state, "Vibration")[0] for state in states])
-    taps = np.arange(16)
-    filters = np.array(
-        [np.hanning(16) * np.cos(2 * np.pi * hz / pump.VIBRATION_HZ * taps) for hz in range(400, 2401, 400)]
-    )
-    features = np.log(np.mean((np.lib.stride_tricks.sliding_window_view(bursts, 16, 1) @ filters.T) ** 2, 1))
-    weights, bias = logistic_regression(features, np.array([state.bearing_damage > 0 for state in states]), "bearing")
-    graph = """bearing (float[batch, 1, 256] vibration) => (float[batch, 2] logits) {
-        bands = Conv(vibration, filters)
-        squared = Mul(bands, bands)
-        energy = ReduceMean <axes = [2], keepdims = 0> (squared)
-        features = Log(energy)
+    features = np.array([bearing_features(readings(state, "Vibration")[0]) for state in states])
+    damaged = np.array([state.bearing_damage > 0 for state in states])
+    weights, bias = logistic_regression(features, damaged, "bearing")
+    # A false alarm costs trust, so the limit is moved to where one in a thousand of the noisiest healthy bursts passes.
+    noisy = [bearing_features(readings(pump.State(state.speed, 1, 0, 1), "Vibration")[0]) for state in states]
+    bias -= np.percentile(noisy @ weights + bias, 99.9)
+    print(f"bearing: finds {np.mean(features[damaged] @ weights + bias > 0):.1%} of the damaged bursts")
+    graph = """bearing (float[batch, 2] features) => (float[batch, 2] logits) {
         logits = Gemm(features, weights, bias)
     }"""
-    save(folder / "bearing.onnx", graph, filters=filters[:, None], weights=np.c_[0 * weights, weights], bias=[0, *bias])
+    save(folder / "bearing.onnx", graph, weights=np.c_[0 * weights, weights], bias=[0, *bias])
 
 
 def train_cavitation(folder: Path) -> None:

@@ -9,9 +9,11 @@ import click
 from opcua_onnx.cli.options import config_option
 from opcua_onnx.config.faults import Fault, FaultError, Place
 from opcua_onnx.config.loader import load_config
+from opcua_onnx.loading.formulas.files import conversion_line
 from opcua_onnx.loading.input_planning import MismatchError, require_form
 from opcua_onnx.loading.planning import make_plan
 from opcua_onnx.scaffold.proposal import FILL_IN, propose
+from opcua_onnx.scaffold.scalers import FORGOTTEN, find_scalers
 from opcua_onnx.scaffold.survey import Survey, survey_model
 from opcua_onnx.system.bundle import BUNDLE
 
@@ -26,7 +28,8 @@ def init(model: Path, path: Path) -> None:
     survey = survey_model(model)
     _require_servable(survey)
     text = f"# yaml-language-server: $schema={(BUNDLE / 'config.schema.json').as_uri()}\n"
-    text += propose(survey, _model_name(model), _relative(model, path.parent))
+    scalers = find_scalers(model)
+    text += propose(survey, _model_name(model), _relative(model, path.parent), scalers)
     path.parent.mkdir(parents=True, exist_ok=True)
     path.touch(exist_ok=False)
     try:
@@ -38,6 +41,10 @@ def init(model: Path, path: Path) -> None:
     for number, line in enumerate(text.splitlines(), 1):
         if FILL_IN in line:
             click.echo(f"{path}:{number}: fill in{line.partition(FILL_IN)[2]}")
+    click.echo(FORGOTTEN)
+    for file, is_pickle in {each.path: not each.keys for each in scalers}.items():
+        advice = f"If you trust it, convert it in Python:\n  {conversion_line(file)}" if is_pickle else "See `scaler`."
+        click.echo(f"{file} may be one. {advice}")
     config = load_config(path)
     for settings in config.models.values():
         make_plan(settings, survey.backend, config.server.max_tensor_bytes, config.report)

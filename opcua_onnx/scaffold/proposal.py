@@ -2,14 +2,18 @@
 
 import ast
 import json
+import math
 import re
 from collections.abc import Iterable
+from pathlib import PurePosixPath
 
 from opcua_onnx.backends.backend import TensorInfo
 from opcua_onnx.core.plan import InputPlan
 from opcua_onnx.core.tensors.fitting import fit, squeezed, transposed
 from opcua_onnx.core.tensors.operand import DataType, Operand, Shape, show_shape
 from opcua_onnx.core.text import printable
+from opcua_onnx.loading.formulas.files import conversion_line
+from opcua_onnx.scaffold.scalers import FORGOTTEN, Found
 from opcua_onnx.scaffold.survey import Survey, free_axes
 
 GUESS, FILL_IN = "# GUESS:", "# FILL IN:"
@@ -17,7 +21,8 @@ _MOST_TAGS = 64  # more elements than this are unlikely to be a tag each
 _LONGEST_SERIES = 512  # longer windows are mostly sampled too fast for a collect each
 
 
-def propose(survey: Survey, name: str, file: str) -> str:
+def propose(survey: Survey, name: str, file: str, scalers: list[Found]) -> str:
+    """`scalers` lie beside the model."""
     lines = [
         "# Written by `opcua-onnx init`. Review each guess, give the datapoints and outputs your plant's names,",
         "# then run `opcua-onnx check` and `opcua-onnx serve`. The keys are explained in docs/models.md.",
@@ -37,13 +42,36 @@ def propose(survey: Survey, name: str, file: str) -> str:
     if survey.failure:
         lines.append(f"      {FILL_IN} sizes and constants that the model accepts. With these, {survey.failure}")
     taken: set[str] = set()
+    scaler = None
     for plan in survey.plans:
         tensor = survey.backend.info.inputs[plan.name]
         lines.append(f"      - name: {_text(plan.name)}  # {tensor}")
         lines += [f"        {line}" for line in _input(survey, plan, tensor, taken)]
+        if not scaler and (scaler := _fitting_scaler(survey, plan, tensor, scalers)):
+            keys = ", ".join(f"{key}: {_text(formula)}" for key, formula in scaler.keys.items())
+            lines.append(
+                f"        {GUESS} {scaler.path.name} may be its scaler. If so, remove the # from `scaler` and `files`"
+            )
+            lines.append(f"        # scaler: {{{keys}}}")
+    if scaler:
+        lines.append(f"    # files: {{fit: {_text(str(PurePosixPath(file).with_name(scaler.path.name)))}}}")
+    for pickle in (each.path for each in scalers if not each.keys and not scaler):
+        lines.append(
+            f"    {GUESS} {pickle.name} may be the scaler. If you trust it, run this in Python, then init again:"
+        )
+        lines.append(f"    #   {conversion_line(pickle)}")
+    lines.append(f"    # {FORGOTTEN} See docs/preprocessing.md.")
     lines.append("    outputs:  # add `index: 0` for one element as a scalar")
     lines += [f"      {line}" for line in _outputs(survey)]
     return "".join(printable(line, instead="") + "\n" for line in lines)
+
+
+def _fitting_scaler(survey: Survey, plan: InputPlan, tensor: TensorInfo, scalers: list[Found]) -> Found | None:
+    """The first with a number for each column of this input, or for each element."""
+    if plan.name in survey.states or plan.value is not None or not plan.fed.data_type.is_float:
+        return None
+    formed = _form(survey, plan.fed, tensor)[1]
+    return next((each for each in scalers if each.keys and each.size in (math.prod(formed), *formed[-1:])), None)
 
 
 def _text(text: str) -> str:

@@ -15,12 +15,16 @@ import yaml
 from asyncua import Client
 from click.testing import CliRunner
 
+from examples.train_demo_models import bearing_features
 from opcua_onnx.cli import main
 from opcua_onnx.cli.demo import _demo_config, _relocate
 from opcua_onnx.config.faults import FaultError
 from opcua_onnx.config.fields import Address
 from opcua_onnx.config.loader import load_config
+from opcua_onnx.core.collect.feeding import tensors_of
+from opcua_onnx.core.predict import Predictor
 from opcua_onnx.demo import pump
+from opcua_onnx.loading.models import load_models
 from tests.support.browser import browser_page
 from tests.support.clients import visit
 from tests.support.needs import ROOT
@@ -141,7 +145,20 @@ def test_the_training_script_gives_the_shipped_models_and_they_see_the_faults(tm
         state = pump.state_at(seconds)
         rows = [pump.measure(state, random) for _ in range(20)]
         assert abs(run("efficiency", [rows[0][name] for name in pump.SENSORS[:5]])[0] - 100 * state.efficiency) < 3
-        assert run("bearing", [rows[0]["Vibration"]]).argmax() == damaged
+        assert run("bearing", bearing_features(rows[0]["Vibration"])).argmax() == damaged
         assert (
             run("cavitation", [[row["SuctionPressure"], row["DischargePressure"]] for row in rows])[0] > 0.8
         ) == cavitating
+
+
+def test_the_bearing_model_works_from_the_raw_burst_and_rarely_calls_a_healthy_one_damaged():
+    loaded, random = load_models(load_config(ROOT / "config.yaml"))["Bearing"], np.random.default_rng(3)
+    predictor, called = Predictor(loaded.plan), {"healthy": [], "cavitating": [], "damaged": []}
+    for kind, damage, cavitation in (("healthy", 0, 0), ("cavitating", 0, 1), ("damaged", 1, 0)):
+        for _ in range(100 if damage else 1500):
+            burst = pump.measure(pump.State(random.uniform(0.84, 0.96), 1, damage, cavitation), random)["Vibration"]
+            feeds = tensors_of(predictor.feed([burst])[0])
+            called[kind].append(loaded.backend.run(feeds, ["logits"])["logits"].argmax())
+    assert feeds["features"][0] == pytest.approx(bearing_features(burst), abs=1e-5)
+    assert np.mean(called["healthy"]) < 0.005 and np.mean(called["cavitating"]) < 0.005, called["cavitating"].count(1)
+    assert all(called["damaged"])
