@@ -14,22 +14,39 @@ import numpy as np
 
 from opcua_onnx.core.advice import ADVICE, grade
 from opcua_onnx.core.listeners import Undo
-from opcua_onnx.core.outputs import Output
-from opcua_onnx.core.quality import ErrorCode
+from opcua_onnx.core.quality import ErrorCode, Status
 from opcua_onnx.core.run import Event, Failure, ModelChanged, Run
 from opcua_onnx.core.tag import Clock, Tag
-from opcua_onnx.core.tensors.operand import Array, DataType
+from opcua_onnx.core.tensors.operand import Array
+from opcua_onnx.engine.history.journal import same_cause
 from opcua_onnx.engine.plant import Plant
 from opcua_onnx.engine.runner import Runner
 from opcua_onnx.system.timers import Ticker
+from opcua_onnx.web.series import NOVELTY, Series, live_series
 from opcua_onnx.web.views import LinkView
 
 TREND_SECONDS = 300  # one sample a second
-MAX_TRENDS = 8  # of one model
+MAX_TRENDS = 8  # of one model's outputs
+IDLE = 128  # in place of Quality 0 in a trend, so that the lowest of a second is a fault's if there was one
 MAX_EVENTS = 20  # of one model or link, so that one that flaps cannot push out the others'
-REPEAT_SECONDS = 10  # within this, an event that comes again is counted on its first line
+REPEAT_SECONDS = 60  # an event or a fault that comes again within this is counted with the one before
+MAX_SPELLS = 4  # causes that can take turns, and still each be seen to flap
 # The histogram's upper bounds in nanoseconds, from 50 microseconds to 10 seconds.
 BOUNDS = (50_000, *(step * 10**power for power in range(4, 9) for step in (10, 25, 50)), 10_000_000_000)
+
+
+def code_grade(code: ErrorCode) -> str:
+    return "Idle" if code is ErrorCode.INACTIVE else grade(code.quality)
+
+
+@dataclass(slots=True)
+class Spell:
+    """A fault, with the times that it has come back. Times are monotonic."""
+
+    status: Status
+    began: float
+    ended: float = math.inf
+    times: int = 1
 
 
 @dataclass(slots=True)
@@ -40,7 +57,8 @@ class Entry:
     grade: str
     title: str
     detail: str
-    time: int  # wall
+    first: int  # wall
+    time: int
     moment: float  # monotonic
     count: int = 1
 
@@ -54,13 +72,14 @@ class Journal:
 
     def add(self, level: str, title: str, detail: str = "") -> None:
         entries, moment, count = self.entries, self._clock.monotonic(), 1
-        for back in range(1, min(len(entries), 3) + 1):
+        first = now = self._clock.wall()
+        for back in range(1, min(len(entries), MAX_SPELLS) + 1):
             earlier = entries[-back]
             if earlier.title == title and earlier.detail == detail and moment - earlier.moment < REPEAT_SECONDS:
-                count += earlier.count
+                count, first = count + earlier.count, earlier.first
                 del entries[-back]
                 break
-        entries.append(Entry(self._subject, level, title, detail, self._clock.wall(), moment, count))
+        entries.append(Entry(self._subject, level, title, detail, first, now, moment, count))
 
 
 class Total:
@@ -81,21 +100,26 @@ class ModelActivity:
     def __init__(self, runner: Runner) -> None:
         self.runner, publisher = runner, runner.publisher
         self.journal = Journal(runner.name, runner.clock)
-        self.changed = runner.clock.monotonic()  # when the ErrorCode last did
+        self.changed = runner.clock.monotonic()  # when the ErrorCode or its cause last did
+        self._status = publisher.shown(publisher.status)
+        self.spells = deque([Spell(self._status, self.changed)], MAX_SPELLS)  # the last is that of the present fault
+        self.of_sample = False  # whether the present fault came of a datapoint's sample
         self.buckets = [0] * (len(BOUNDS) + 1)
         self.nanoseconds = self.longest = 0
         self.errors = 0
         self.collects, self.missed = Total(publisher.collect_count), Total(publisher.missed_count)
         self.superseded = Total(publisher.superseded_count)
-        self.trended: list[Output] = []
-        self._ring: Array = np.empty((0, 0))  # a row to a second: the quality, then each trended output
+        self.trended: list[str] = []  # paths
+        self._series: list[Series] = []
+        self._ring: Array = np.empty((0, 0))  # a row to a second: the quality, then each of `trended`
         self._samples = 0
-        self._lowest: int = publisher.quality.value  # since the last sample
+        self._lowest = self._level  # since the last sample
         self._start_trends()
         self._undo = contextlib.ExitStack()
         self._undo.callback(runner.on_load.subscribe(self._start_trends))
         self._undo.callback(publisher.on_event.subscribe(self._note_event))
         self._undo.callback(publisher.error_code.watch(self._note_change))
+        self._undo.callback(publisher.error.watch(self._note_change))
 
     def close(self) -> None:
         self._undo.close()
@@ -108,7 +132,7 @@ class ModelActivity:
         for _ in range(min(missed, TREND_SECONDS)):
             self._push(math.nan)
         self._push(self._row())
-        self._lowest = self.runner.publisher.quality.value
+        self._lowest = self._level
 
     def trends(self) -> Array:
         """The lowest quality in each second, then a row for each of `trended`: up to this moment, NaN for no value."""
@@ -116,8 +140,12 @@ class ModelActivity:
         past = self._ring.take(np.arange(self._samples - kept, self._samples), axis=0, mode="wrap")
         return np.vstack((past, self._row())).T
 
+    @property
+    def _level(self) -> int:
+        return IDLE if self._status.code is ErrorCode.INACTIVE else self._status.code.quality
+
     def _row(self) -> list[float]:
-        return [self._lowest, *map(_plotted, self.trended)]
+        return [self._lowest, *map(_plotted, self._series)]
 
     def _push(self, row: list[float] | float) -> None:
         self._ring[self._samples % TREND_SECONDS] = row
@@ -125,12 +153,15 @@ class ModelActivity:
 
     def _start_trends(self) -> None:
         """A remote model may get its outputs late. A swap keeps them."""
-        if not self.trended:
-            self.trended = [output for output in self.runner.publisher.outputs if _can_plot(output)][:MAX_TRENDS]
-            ring = np.full((TREND_SECONDS, 1 + len(self.trended)), np.nan)
-            if self._samples:
-                ring[:, 0] = self._ring[:, 0]
-            self._ring = ring
+        series = live_series(self.runner)
+        paths = [path for number, path in enumerate(series) if number < MAX_TRENDS or path == NOVELTY]
+        ring = np.full((TREND_SECONDS, 1 + len(paths)), np.nan)
+        if self._samples:
+            ring[:, 0] = self._ring[:, 0]
+            for column, path in enumerate(self.trended, 1):
+                if path in paths:
+                    ring[:, 1 + paths.index(path)] = self._ring[:, column]
+        self.trended, self._series, self._ring = paths, [series[path] for path in paths], ring
 
     def _note_event(self, event: Event) -> None:
         if isinstance(event, Run):  # all that a good run costs here
@@ -148,26 +179,43 @@ class ModelActivity:
             self.journal.add("Note", "Model swapped", f"from {event.old_version[:12]} to {event.new_version[:12]}")
 
     def _note_change(self) -> None:
-        publisher = self.runner.publisher
-        code, reason = publisher.shown(publisher.status)  # the Error tag is yet to follow
-        self.changed = self.runner.clock.monotonic()
-        self._lowest = min(self._lowest, code.quality)
-        self.journal.add(
-            grade(code.quality) if code else "Note", ADVICE[code].meaning if code else "Turned Good", reason
+        publisher, now = self.runner.publisher, self.runner.clock.monotonic()
+        before, status = self._status, publisher.shown(publisher.status)  # the Error tag may be yet to follow
+        self._status, (code, reason) = status, status
+        if self._is_same(before, status):
+            return
+        self.changed, self._lowest = now, min(self._lowest, self._level)
+        self.of_sample = any(point.status == status for point in self.runner.model.inputs.datapoints.values())
+        self.spells[-1].ended = min(self.spells[-1].ended, now)
+        if not code:
+            self.journal.add("Note", "Turned Good")
+            return
+        spell = Spell(status, now)
+        for earlier in self.spells:
+            if now - earlier.ended < REPEAT_SECONDS and self._is_same(earlier.status, status):
+                spell.began, spell.times = earlier.began, earlier.times + 1
+                self.spells.remove(earlier)
+                break
+        self.spells.append(spell)
+        self.journal.add(code_grade(code), ADVICE[code].meaning, reason)
+
+    def _is_same(self, first: Status, second: Status) -> bool:
+        """A wait for data is one fault, whichever datapoint is the last to come, and so is a time of idleness."""
+        if first.code is not second.code:
+            return False
+        if first.code in (ErrorCode.NO_DATA, ErrorCode.INACTIVE):
+            return True
+        runner = self.runner
+        return same_cause(
+            first.reason,
+            second.reason,
+            lambda: (*runner.model.inputs.datapoints, *(output.plan.name for output in runner.publisher.outputs)),
         )
 
 
-def _can_plot(output: Output) -> bool:
-    return not output.plan.is_array and (output.plan.data_type is not DataType.STRING or bool(output.plan.labels))
-
-
-def _plotted(output: Output) -> float:
-    if output.value is None or output.status_code == ErrorCode.OVERDUE.status_code:
-        return math.nan
-    if isinstance(output.value, str):
-        labels = output.plan.labels or ()
-        return labels.index(output.value) if output.value in labels else math.nan  # from before a swap
-    return float(output.value)
+def _plotted(series: Series) -> float:
+    tag = series.tag
+    return series.number(tag.value) if tag and tag.status_code != ErrorCode.OVERDUE.status_code else math.nan
 
 
 class LinkActivity:

@@ -10,15 +10,19 @@ from pathlib import Path
 from aiohttp import web
 from aiohttp.http import HttpProcessingError
 
+from opcua_onnx.core.history import HistoryError
 from opcua_onnx.engine.plant import Plant
-from opcua_onnx.web import metrics
+from opcua_onnx.web import metrics, past
 from opcua_onnx.web.access import Gate
 from opcua_onnx.web.activity import RecentActivity
+from opcua_onnx.web.card import node_paths
 from opcua_onnx.web.connections import Connections
-from opcua_onnx.web.report import report
+from opcua_onnx.web.report import dump, report
+from opcua_onnx.web.values import Json
 from opcua_onnx.web.views import ServerView
 
 IDLE_SECONDS = 75  # longer than the usual time between two scrapes
+LATEST = 2**43  # milliseconds: in the year 2248, and so within the history's 64 bits of nanoseconds
 
 _HEADERS = {
     "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self';"
@@ -42,9 +46,13 @@ class _Site:
         self, sockets: list[socket.socket], tls: ssl.SSLContext | None, gate: Gate, plant: Plant, server: ServerView
     ) -> None:
         self._gate, self._server, self._deadlines = gate, server, plant.deadlines
+        static = Path(__file__).with_name("static")
         self._files = {
-            f"/{path.name}".removesuffix("index.html"): (path.read_bytes(), _TYPES[path.suffix])
-            for path in Path(__file__).with_name("static").iterdir()
+            f"/{path.relative_to(static).as_posix()}".removesuffix("index.html"): (
+                path.read_bytes(),
+                _TYPES[path.suffix],
+            )
+            for path in static.rglob("*")
             if path.suffix in _TYPES
         }
         self._history = RecentActivity(plant, server.links)
@@ -79,6 +87,8 @@ class _Site:
         if request.path == "/status.json":
             wanted = request.query.get("cards", "").split(",")
             return web.json_response(text=await report(self._history, self._server, wanted, self._gate.shows_users))
+        if request.path in ("/nodes.json", "/past.json", "/trend.json"):
+            return web.json_response(text=dump(await self._of_model(request)))
         if request.path == "/metrics":
             body = await metrics.scrape(self._history, self._server)
             return web.Response(body=body, headers={"Content-Type": metrics.CONTENT_TYPE})
@@ -86,6 +96,28 @@ class _Site:
             raise web.HTTPNotFound(text="This server has /, /metrics and /healthz.\n")
         body, kind = self._files[request.path]
         return web.Response(body=body, content_type=kind, charset="utf-8")
+
+    async def _of_model(self, request: web.BaseRequest) -> Json:
+        query = request.query
+        if (model := self._history.models.get(query.get("model", ""))) is None:
+            raise web.HTTPNotFound(text="The server has no such model.\n")
+        if request.path == "/nodes.json":
+            return {"paths": node_paths(model.runner)}
+        try:
+            since, until = int(query["since"]), int(query["until"])
+        except (KeyError, ValueError):
+            since = until = 0
+        if not 0 <= since < until < LATEST:
+            raise web.HTTPBadRequest(text="Give `since` and a later `until`, in milliseconds since 1970.\n")
+        try:
+            if request.path == "/past.json":
+                return await past.overview(model, since, until)
+            found = await past.trend(model, query.get("path", ""), since, until)
+        except HistoryError as error:
+            raise web.HTTPServiceUnavailable(text=f"The history cannot be read: {error}\n") from None
+        if found is None:
+            raise web.HTTPNotFound(text="The model has no such trend.\n")
+        return found
 
 
 @contextlib.asynccontextmanager

@@ -10,6 +10,9 @@ const SHAPES = {
   Bad: ["M6.2 1h7.6L19 6.2v7.6L13.8 19H6.2L1 13.8V6.2z", "M6.8 6.8l6.4 6.4M13.2 6.8l-6.4 6.4"],
   Stale: ["M10 0L20 10L10 20L0 10z", "M10 5.8V10.5h3.2"],
   Unknown: ["M2 2h16v16H2z", "M7.4 7.8a2.6 2.4 0 1 1 3.6 2.2q-1 .5-1 1.5M10 14.8v.1"],
+  Idle: [CIRCLE, "M7.8 6.8v6.4M12.2 6.8v6.4"],
+  Warning: ["M10 0L20 10L10 20L0 10z", "M10 5.6v5M10 14v.1"],
+  Alarm: ["M10 .5a6.5 6.5 0 0 0-6.5 6.5v5L1 16.5h6a3 3 0 0 0 6 0h6L16.5 12V7A6.5 6.5 0 0 0 10 .5z", "M10 5v4.5M10 12.8v.1"],
   Note: [CIRCLE, "M10 9.5v5M10 5.8v.1"],
 };
 
@@ -20,6 +23,10 @@ export function icon(grade) {
 }
 
 export const badge = (grade, words = grade) => h(`span.badge.${grade}`, icon(grade), words);
+
+export const isFaulty = ({ grade }) => grade === "Bad" || grade === "Uncertain";
+
+export const alarmState = (alarm) => `${alarm.active ? "Active" : "Cleared"}, ${alarm.unacknowledged ? "unacknowledged" : "acknowledged"}`;
 
 export const count = (number) => number.toLocaleString("en");
 

@@ -1,10 +1,11 @@
-// Trend plots: one sample a second, the newest at the right. A gap is a time without a value.
+// A card's small trends: one sample a second, the newest at the right. A gap is a time without a value.
 
 import { h } from "./dom.js";
 import { span } from "./parts.js";
 
 const WIDTH = 600;
 const HEIGHT = 60;
+export const [BAD, UNCERTAIN, IDLE] = [0, 64, 128];
 const SHORTEST = 30; // seconds across the plot, just after a start
 
 export function unpack(text) {
@@ -14,10 +15,10 @@ export function unpack(text) {
 export const across = (quality) => span(Math.max(SHORTEST, quality.length));
 
 export function trend(output, quality) {
-  const values = unpack(output.trend);
+  const values = unpack(output.values);
   const step = WIDTH / (Math.max(SHORTEST, values.length) - 1);
   const x = (index) => (WIDTH - (values.length - 1 - index) * step).toFixed(1);
-  const [low, high] = limits(output, values);
+  const [low, high] = scale(output, values);
   // Halved, since the difference of two doubles may overflow.
   const y = (value) => (HEIGHT - 3 - ((value / 2 - low / 2) / (high / 2 - low / 2)) * (HEIGHT - 6)).toFixed(1);
 
@@ -33,9 +34,9 @@ export function trend(output, quality) {
   }
   const bands = (level) =>
     stretches(quality, (value) => value === level).map(([first, last]) => [x(first - 0.5), x(last + 0.5)]);
-  const bad = bands(0).map(([left, right]) => `M${left} 0H${right}V${HEIGHT}H${left}z`);
-  const uncertain = bands(64).map(([left, right]) => `M${left} ${HEIGHT - 1}H${right}`);
-  const [bottom, top] = output.steps ? [output.steps.first, output.steps.last] : labels(low, high);
+  const shade = (level) => bands(level).map(([left, right]) => `M${left} 0H${right}V${HEIGHT}H${left}z`).join("");
+  const uncertain = bands(UNCERTAIN).map(([left, right]) => `M${left} ${HEIGHT - 1}H${right}`);
+  const [bottom, top] = output.steps ? [output.steps[0], output.steps.at(-1)] : [number(low), number(high)];
   const frame = { viewBox: `0 0 ${WIDTH} ${HEIGHT}`, preserveAspectRatio: "none", role: "img" };
   return h(
     "div.trend",
@@ -43,7 +44,9 @@ export function trend(output, quality) {
       "svg",
       { ...frame, "aria-label": `Trend of ${output.name}` },
       h("path.area", { d: area }),
-      h("path.was-bad", { d: bad.join("") }),
+      h("path.was-bad", { d: shade(BAD) }),
+      h("path.was-idle", { d: shade(IDLE) }),
+      output.limits.map(({ value }) => h("path.limit", { d: `M0 ${y(value)}H${WIDTH}` })),
       h("path.was-uncertain", { d: uncertain.join("") }),
       h("path.line", { d: line }),
     ),
@@ -51,7 +54,7 @@ export function trend(output, quality) {
   );
 }
 
-function stretches(values, holds) {
+export function stretches(values, holds) {
   const found = [];
   values.forEach((value, index) => {
     if (!holds(value)) return;
@@ -61,10 +64,10 @@ function stretches(values, holds) {
   return found;
 }
 
-// Round limits around the values. A tenth of the range is the least shown, so that noise does not look like news.
-function limits(output, values) {
-  if (output.steps) return [0, Math.max(1, output.steps.count - 1)];
-  const known = values.filter(Number.isFinite);
+// Round ends around the values and the limits. A tenth of the range is the least shown, so that noise does not look like news.
+export function scale(output, values) {
+  if (output.steps) return [0, Math.max(1, output.steps.length - 1)];
+  const known = [...values, ...output.limits.map(({ value }) => value)].filter(Number.isFinite);
   if (!known.length) return [0, 1];
   const [least, most] = [Math.min(...known), Math.max(...known)];
   const [floor, ceiling] = output.range ?? [-Infinity, Infinity];
@@ -76,10 +79,7 @@ function limits(output, values) {
   return rounded.every(Number.isFinite) ? rounded : [least, most];
 }
 
-function labels(low, high) {
-  const text = (value) => {
-    const short = Number(value.toPrecision(12));
-    return short && (Math.abs(short) >= 1e7 || Math.abs(short) < 1e-4) ? short.toExponential() : String(short);
-  };
-  return [text(low), text(high)];
+export function number(value, digits = 12) {
+  const short = Number(value.toPrecision(digits));
+  return short && (Math.abs(short) >= 1e7 || Math.abs(short) < 1e-4) ? short.toExponential() : String(short);
 }
