@@ -66,9 +66,9 @@ def recorded_series(runner: Runner) -> dict[str, Series]:
 
 def limit_of(output: Output) -> float | None:
     """That of its `above` or `below`. One that is a formula is known while the output has a value."""
-    limit = output.plan.limit
+    limit: object = output.plan.limit
     if output.threshold and not isinstance(limit, int | float):
-        limit = output.threshold.limit if output.status_code < BAD else None  # type: ignore[assignment]
+        limit = output.threshold.limit if output.status_code < BAD else None
     return limit if isinstance(limit, int | float) and math.isfinite(limit) else None
 
 
@@ -76,15 +76,18 @@ def _limits(tag: Tag | None, runner: Runner) -> list[Json]:
     """A limit belongs to a Boolean output. It is drawn with each output that gives the number which it compares."""
     if not isinstance(tag, Output) or tag.threshold or tag.plan.labels:
         return []
-    return [
-        {"name": other.plan.name, "value": limit}
-        for other in runner.publisher.outputs
-        if other.threshold and _number(other.plan) == _number(tag.plan) and (limit := limit_of(other)) is not None
-    ]
+    found, plan = [], tag.plan
+    for other in runner.publisher.outputs:
+        if other.threshold and _number(other.plan) == _number(plan) and (limit := limit_of(other)) is not None:
+            if not plan.formula and other.plan.scale:
+                limit = (limit - other.plan.offset) / other.plan.scale * plan.scale + plan.offset
+            found.append((other.plan.name, limit))
+    return [{"name": name, "value": limit} for name, limit in found if math.isfinite(limit)]
 
 
 def _number(plan: OutputPlan) -> object:
-    return plan.tensor, plan.transform, plan.index or 0, plan.scale, plan.offset, plan.formula and plan.formula.text
+    """Equal for outputs that give the same number, or do but for their scale and offset."""
+    return plan.tensor, plan.transform, plan.index or 0, plan.formula and (plan.formula.text, plan.scale, plan.offset)
 
 
 def _steps(plan: SignalPlan) -> tuple[str, ...]:

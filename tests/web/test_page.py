@@ -48,13 +48,14 @@ async def test_names_stay_text_and_a_model_among_many_is_found_and_a_silent_serv
 
         assert await page.title() == "One model is not Good: M25 · Model status"
         assert await page.locator(".tile").get_by_role("img", name="Good").count() == 29
-        await page.locator(".banner").get_by_role("button", name="M25").click()
+        await page.locator(".banner").get_by_role("link", name="M25").click()
         assert await page.locator("[data-model=M25] .head .badge").text_content() == "Bad"
+        await page.get_by_role("link", name="All models").click()
         await page.get_by_label("Find a model").fill("m1")
         await page.get_by_text("1 to 11 of 11").wait_for()
-        await page.get_by_label("Only those not Good").check()
+        await page.get_by_label("Only those that need attention").check()
         await page.get_by_text("No model matches").wait_for()
-        await page.get_by_label("Only those not Good").uncheck()
+        await page.get_by_label("Only those that need attention").uncheck()
         await page.locator("[data-model=M1].Good").wait_for()
         await page.set_viewport_size({"width": 360, "height": 700})
         assert await page.evaluate("document.documentElement.scrollWidth") == 360
@@ -66,7 +67,7 @@ async def test_names_stay_text_and_a_model_among_many_is_found_and_a_silent_serv
         await until(lambda: held)
         await page.evaluate("{ const now = Date.now; Date.now = () => now() + 5000 }")
         await page.get_by_role("heading", name="Status unknown").wait_for()
-        assert (await page.locator(".Good").count(), await page.locator(".tile.Unknown").count()) == (0, 30)
+        assert (await page.locator(".Good").count(), await page.locator(".tile.Unknown").count()) == (0, 11)
         assert set(await page.locator(".value").all_text_contents()) == {"no value"}
         await page.unroute("**/status.json*")
         await page.locator("[data-model=M1].Good").wait_for()

@@ -27,7 +27,7 @@ from tests.support.waiting import until
 
 async def until_trend_ends_in(served, value):
     async def has_it():
-        trend = (await served.report("M"))["cards"][0]["outputs"][0]["trend"]
+        trend = (await served.report("M"))["cards"][0]["outputs"][0]["trend"]["values"]
         return np.frombuffer(base64.b64decode(trend), "<f8").tolist()[-2:] == [value, value]
 
     await until(has_it)

@@ -8,7 +8,7 @@ import uPlot from "./uplot/uPlot.esm.js";
 const FONT = '12px "Segoe UI", -apple-system, Roboto, "Liberation Sans", sans-serif';
 const DAY = 86_400_000;
 // By the letter of a step's state: its name, its colour, and how strongly it is shaded.
-const STATES = { B: ["Bad", "bad", 0.25], U: ["Uncertain", "uncertain", 0.22], I: ["Idle", "idle", 0.22], N: ["Not recorded", "rule", 0.75] };
+const STATES = { B: ["Bad", "bad", 0.25], U: ["Uncertain", "uncertain", 0.22], I: ["Idle", "idle", 0.22], N: ["Not recorded", "minor", 0.3] };
 
 const colour = (name) => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`);
 
@@ -30,7 +30,7 @@ export class Chart {
       legend: { show: false },
       cursor: { y: false, points: { show: false }, drag: { setScale: false, dist: 6 } },
       scales: { x: { range: () => this.range }, y: { range: () => this.ends() } },
-      axes: [{ ...axis, size: 26, space: 80, values: times }, { ...axis, size: 66, ...values }],
+      axes: [{ ...axis, size: 26, space: 64, values: times }, { ...axis, size: steps ? 66 : 56, ...values }],
       series: [{}, line, line],
       bands: [{ series: [1, 2], fill: () => colour("plot") }],
       hooks: {
@@ -78,7 +78,7 @@ export class Chart {
     const x = (step) => Math.max(bbox.left, Math.min(bbox.left + bbox.width, this.plot.valToPos(this.trend.times[step], "x", true)));
     ctx.save();
     for (const [letter, [, name, strength]] of Object.entries(STATES)) {
-      Object.assign(ctx, { fillStyle: colour(name), globalAlpha: strength });
+      Object.assign(ctx, { fillStyle: letter === "N" ? hatching(ctx, colour(name)) : colour(name), globalAlpha: strength });
       for (const [first, last] of stretches([...this.trend.states], (state) => state === letter)) {
         const width = Math.max(x(last + 1) - x(first), 2 * uPlot.pxRatio); // the briefest fault must still be seen
         ctx.fillRect(x(last + 1) - width, bbox.top, width, bbox.height);
@@ -117,6 +117,13 @@ export class Chart {
     const when = moment(start) + (end - start > 1500 ? ` to ${moment(end).slice(-8)}` : "");
     patch(this.readout, [h("b", value), low !== null && h("span.unit", series.unit), state && h("span.was", state), h("time", when)]);
   }
+}
+
+function hatching(ctx, strokeStyle) {
+  const side = Math.round(8 * uPlot.pxRatio);
+  const tile = Object.assign(document.createElement("canvas"), { width: side, height: side });
+  Object.assign(tile.getContext("2d"), { strokeStyle }).stroke(new Path2D(`M0 ${side}L${side} 0`));
+  return ctx.createPattern(tile, "repeat");
 }
 
 function times(_plot, ticks, _axis, _space, apart) {
