@@ -551,6 +551,129 @@
       <Reference ReferenceType="HasModellingRule">i=11508</Reference>
     </References>
   </UAVariable>
+  <UAObject NodeId="ns=1;i=6300" BrowseName="1:Candidate" ParentNodeId="ns=1;i=1001">
+    <DisplayName>Candidate</DisplayName>
+    <Description>A version that is uploaded and tried beside the live one. Only a model with deploy: true has it.</Description>
+    <References>
+      <Reference ReferenceType="HasComponent" IsForward="false">ns=1;i=1001</Reference>
+      <Reference ReferenceType="HasTypeDefinition">i=61</Reference>
+      <Reference ReferenceType="HasModellingRule">i=80</Reference>
+    </References>
+  </UAObject>
+  <UAObject NodeId="ns=1;i=6301" BrowseName="1:File" ParentNodeId="ns=1;i=6300">
+    <DisplayName>File</DisplayName>
+    <Description>Takes one ONNX file, or a ZIP of it with its external data, files and baseline.</Description>
+    <References>
+      <Reference ReferenceType="HasComponent" IsForward="false">ns=1;i=6300</Reference>
+      <Reference ReferenceType="HasTypeDefinition">i=11575</Reference>
+      <Reference ReferenceType="HasModellingRule">i=78</Reference>
+    </References>
+  </UAObject>
+  <UAMethod NodeId="ns=1;i=6302" BrowseName="1:Stage" ParentNodeId="ns=1;i=6300">
+    <DisplayName>Stage</DisplayName>
+    <Description>Checks the upload, and runs it beside the live model.</Description>
+    <References>
+      <Reference ReferenceType="HasComponent" IsForward="false">ns=1;i=6300</Reference>
+      <Reference ReferenceType="HasModellingRule">i=78</Reference>
+    </References>
+  </UAMethod>
+  <UAMethod NodeId="ns=1;i=6303" BrowseName="1:Promote" ParentNodeId="ns=1;i=6300">
+    <DisplayName>Promote</DisplayName>
+    <Description>Serves the candidate. Rollback undoes this.</Description>
+    <References>
+      <Reference ReferenceType="HasComponent" IsForward="false">ns=1;i=6300</Reference>
+      <Reference ReferenceType="HasModellingRule">i=78</Reference>
+    </References>
+  </UAMethod>
+  <UAMethod NodeId="ns=1;i=6304" BrowseName="1:Discard" ParentNodeId="ns=1;i=6300">
+    <DisplayName>Discard</DisplayName>
+    <Description>Drops the candidate, and any upload.</Description>
+    <References>
+      <Reference ReferenceType="HasComponent" IsForward="false">ns=1;i=6300</Reference>
+      <Reference ReferenceType="HasModellingRule">i=78</Reference>
+    </References>
+  </UAMethod>
+  <UAVariable NodeId="ns=1;i=6305" BrowseName="1:Version" ParentNodeId="ns=1;i=6300" DataType="String">
+    <DisplayName>Version</DisplayName>
+    <Description>The candidate's digest; empty while none is staged.</Description>
+    <References>
+      <Reference ReferenceType="HasComponent" IsForward="false">ns=1;i=6300</Reference>
+      <Reference ReferenceType="HasTypeDefinition">i=63</Reference>
+      <Reference ReferenceType="HasModellingRule">i=78</Reference>
+    </References>
+  </UAVariable>
+  <UAVariable NodeId="ns=1;i=6306" BrowseName="1:Quality" ParentNodeId="ns=1;i=6300" DataType="UInt16">
+    <DisplayName>Quality</DisplayName>
+    <Description>Of the candidate's outputs: 192 is Good, 64 Uncertain and 0 Bad.</Description>
+    <References>
+      <Reference ReferenceType="HasComponent" IsForward="false">ns=1;i=6300</Reference>
+      <Reference ReferenceType="HasTypeDefinition">i=63</Reference>
+      <Reference ReferenceType="HasModellingRule">i=78</Reference>
+    </References>
+  </UAVariable>
+  <UAVariable NodeId="ns=1;i=6307" BrowseName="1:Error" ParentNodeId="ns=1;i=6300" DataType="String">
+    <DisplayName>Error</DisplayName>
+    <Description>Why they are not Good, or why Stage has failed.</Description>
+    <References>
+      <Reference ReferenceType="HasComponent" IsForward="false">ns=1;i=6300</Reference>
+      <Reference ReferenceType="HasTypeDefinition">i=63</Reference>
+      <Reference ReferenceType="HasModellingRule">i=78</Reference>
+    </References>
+  </UAVariable>
+  <UAVariable NodeId="ns=1;i=6308" BrowseName="1:RunCount" ParentNodeId="ns=1;i=6300" DataType="UInt32">
+    <DisplayName>RunCount</DisplayName>
+    <Description>The candidate's runs that gave results, since Stage.</Description>
+    <References>
+      <Reference ReferenceType="HasComponent" IsForward="false">ns=1;i=6300</Reference>
+      <Reference ReferenceType="HasTypeDefinition">i=63</Reference>
+      <Reference ReferenceType="HasModellingRule">i=78</Reference>
+    </References>
+  </UAVariable>
+  <UAVariable NodeId="ns=1;i=6309" BrowseName="1:ErrorCount" ParentNodeId="ns=1;i=6300" DataType="UInt32">
+    <DisplayName>ErrorCount</DisplayName>
+    <Description>The candidate's runs that failed, since Stage.</Description>
+    <References>
+      <Reference ReferenceType="HasComponent" IsForward="false">ns=1;i=6300</Reference>
+      <Reference ReferenceType="HasTypeDefinition">i=63</Reference>
+      <Reference ReferenceType="HasModellingRule">i=78</Reference>
+    </References>
+  </UAVariable>
+  <UAObject NodeId="ns=1;i=6310" BrowseName="1:Outputs" ParentNodeId="ns=1;i=6300">
+    <DisplayName>Outputs</DisplayName>
+    <Description>The results of the candidate's last run.</Description>
+    <References>
+      <Reference ReferenceType="HasComponent" IsForward="false">ns=1;i=6300</Reference>
+      <Reference ReferenceType="HasTypeDefinition">i=61</Reference>
+      <Reference ReferenceType="HasModellingRule">i=78</Reference>
+    </References>
+  </UAObject>
+  <UAVariable NodeId="ns=1;i=6311" BrowseName="1:&lt;Output&gt;" ParentNodeId="ns=1;i=6310" SymbolicName="Output_Placeholder" DataType="BaseDataType" ValueRank="-3">
+    <DisplayName>&lt;Output&gt;</DisplayName>
+    <Description>A result of the candidate, without any bias.</Description>
+    <References>
+      <Reference ReferenceType="HasComponent" IsForward="false">ns=1;i=6310</Reference>
+      <Reference ReferenceType="HasTypeDefinition">i=63</Reference>
+      <Reference ReferenceType="HasModellingRule">i=11508</Reference>
+    </References>
+  </UAVariable>
+  <UAObject NodeId="ns=1;i=6312" BrowseName="1:Differences" ParentNodeId="ns=1;i=6300">
+    <DisplayName>Differences</DisplayName>
+    <Description>How far the candidate has been from the live model, since Stage.</Description>
+    <References>
+      <Reference ReferenceType="HasComponent" IsForward="false">ns=1;i=6300</Reference>
+      <Reference ReferenceType="HasTypeDefinition">i=61</Reference>
+      <Reference ReferenceType="HasModellingRule">i=78</Reference>
+    </References>
+  </UAObject>
+  <UAVariable NodeId="ns=1;i=6313" BrowseName="1:&lt;Output&gt;" ParentNodeId="ns=1;i=6312" SymbolicName="Output_Placeholder" DataType="Double">
+    <DisplayName>&lt;Output&gt;</DisplayName>
+    <Description>The mean absolute difference, or the share of runs that disagree.</Description>
+    <References>
+      <Reference ReferenceType="HasComponent" IsForward="false">ns=1;i=6312</Reference>
+      <Reference ReferenceType="HasTypeDefinition">i=63</Reference>
+      <Reference ReferenceType="HasModellingRule">i=11508</Reference>
+    </References>
+  </UAVariable>
   <UAObject NodeId="ns=1;i=6100" BrowseName="1:Health" ParentNodeId="ns=1;i=1001">
     <DisplayName>Health</DisplayName>
     <Description>How the inputs compare with the baseline. Only a model with a baseline has it.</Description>

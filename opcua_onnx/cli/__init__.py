@@ -24,6 +24,7 @@ _COMMANDS = (
     "replay",
     "learn",
     "history",
+    "deploy",
     "user",
     "cert",
     "browse",

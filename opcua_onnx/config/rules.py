@@ -59,6 +59,8 @@ def check_model(model: schema.Model, report: Report) -> bool:
             report.fault(
                 model.place(key), f"`{key}` has no effect on a remote model", "Set it on the inference server."
             )
+        if model.deploy:
+            report.fault(model.place("deploy"), "a remote model takes no uploads", "Deploy on the inference server.")
     elif model.max_memory and not model.isolate:
         report.fault(model.place("maxMemory"), "`maxMemory` limits only an isolated model", "Add `isolate: true`.")
     _check_timing(model, report)

@@ -255,6 +255,7 @@ class Model:
             self.clock.wall(),
             duration,
             request.skipped_runs,
+            snapshot,
         )
         self._end_executing(request, run.status, run)
 

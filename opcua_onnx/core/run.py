@@ -63,6 +63,7 @@ class Run(NamedTuple):
     ended_at: int
     duration: int = 0  # of the inference, in nanoseconds
     skipped_runs: int = 0  # since the run before: those that were replaced, or whose ticks were missed
+    snapshot: Snapshot | None = None  # from which `feeds` were made, if the model gave results
 
     @property
     def has_values(self) -> bool:

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from opcua_onnx.config import schema
 from opcua_onnx.config.versioned import version_settings, with_version_of
+from opcua_onnx.core.candidates.shadow import Shadow
 from opcua_onnx.core.control import Control
 from opcua_onnx.core.listeners import Listeners
 from opcua_onnx.core.model import Model
@@ -50,6 +51,7 @@ class Runner:
         self.parameters = Parameters(name, settings.parameters, self.model)
         for parameter, tag in self.parameters.tags.items():
             self.history.record(f"Parameters.{parameter}", tag)
+        self.shadow = Shadow(self.model.policy, clock, on_defect) if settings.deploy else None  # the Candidate's tags
         self.info = Info(clock.wall())
         self.tags = status_tags(self.model, self.info, heartbeat)
         self.on_load: Listeners[()] = Listeners(on_defect)

@@ -1,4 +1,4 @@
-"""Reload and Rollback: load, check, warm, and only then switch. Whatever fails, the old model serves on."""
+"""Reload, Rollback and Promote: load, check, warm, and only then switch. Whatever fails, the old model serves on."""
 
 import asyncio
 import contextlib
@@ -9,6 +9,8 @@ import sys
 import threading
 from collections import deque
 from collections.abc import Callable
+from pathlib import Path
+from typing import NamedTuple
 
 from opcua_onnx.config import schema
 from opcua_onnx.config.faults import Fault, FaultError, FaultKind, Report, UnusableError
@@ -27,7 +29,7 @@ from opcua_onnx.loading.startup import Trouble, load_for_serving, rollback_warni
 from opcua_onnx.loading.stored import Stored, open_stored
 from opcua_onnx.loading.versions.history import KEPT, History
 from opcua_onnx.loading.versions.store import Store
-from opcua_onnx.loading.versions.version import Reader, Version, configured_files
+from opcua_onnx.loading.versions.version import Files, Reader, Version, configured_files
 from opcua_onnx.system.off_loop import off_loop
 
 _SHUTDOWN = "the server is shutting down", "Look at Info.Version after its start."
@@ -40,12 +42,22 @@ class StateError(UnusableError):
     """A refusal that is no fault of a file."""
 
 
+class Upload(NamedTuple):
+    """A staged version, which has loaded and run in a process of its own."""
+
+    folder: Path  # holds its files
+    files: Files
+    settings: schema.Model
+    version: Version
+    require_harmless: Callable[[], None]  # raises UnusableError if it has crashed or hung since
+
+
 class Swapper:
     """Holds the models' storage from `load_models` to `close`, and changes their versions meanwhile."""
 
     def __init__(self, config: Config) -> None:
-        self._config = config
         self._store = Store(config.data_dir)
+        self.config = config
         self._configured = dict(config.models)  # as the file last had them, whichever version is served
         self._proven: dict[str, deque[str]] = {}  # versions that have loaded here without harm
         self._swaps: dict[str, asyncio.Task[UnusableError | None]] = {}
@@ -54,7 +66,7 @@ class Swapper:
         self._turn = asyncio.Lock()  # one load at a time: each takes a core, and a second copy of its model
 
     def load_models(self) -> dict[str, Loaded]:
-        return load_for_serving(self._config, self._store, self._troubles)
+        return load_for_serving(self.config, self._store, self._troubles)
 
     def attach(self, runner: Runner) -> Undo:
         """A model that is removed takes with it any swap that is under way, and its lock."""
@@ -75,8 +87,10 @@ class Swapper:
 
         return detach
 
-    def swap(self, runner: Runner, back: bool, done: Callable[[UnusableError | None], None]) -> None:
-        """Start a Reload or, with `back`, a Rollback. It goes on even if its caller does not."""
+    def swap(
+        self, runner: Runner, back: bool, done: Callable[[UnusableError | None], None], upload: Upload | None = None
+    ) -> None:
+        """Start a Reload; with `back`, a Rollback; with `upload`, a Promote. It goes on even if its caller does not."""
         if self._stopped:
             done(StateError(*_SHUTDOWN))
             return
@@ -89,7 +103,7 @@ class Swapper:
             with contextlib.suppress(RuntimeError):  # no thread is to be had
                 threading.Thread(target=_return_memory, daemon=True).start()
 
-        self._swaps[runner.name] = asyncio.create_task(self._attempt(runner, back))
+        self._swaps[runner.name] = asyncio.create_task(self._attempt(runner, back, upload))
         self._swaps[runner.name].add_done_callback(ended)
 
     async def stop(self) -> None:
@@ -102,53 +116,77 @@ class Swapper:
         """Leave the storage to other servers. The logs must be complete by now."""
         self._store.close()
 
-    async def _attempt(self, runner: Runner, back: bool) -> UnusableError | None:
+    async def _attempt(self, runner: Runner, back: bool, upload: Upload | None) -> UnusableError | None:
         try:
             async with self._turn:
                 self._store.lock(runner.name)
-                loaded = await (self._roll_back(runner) if back else self._reload(runner))
+                if upload:
+                    loaded = await self._promote(runner, upload)
+                else:
+                    loaded = await (self._roll_back(runner) if back else self._reload(runner))
                 warning = rollback_warning(await self._history(runner)) if back else ""
             await runner.switch(loaded)
             show_trouble(runner, Trouble(warning))
             if not back:
                 runner.parameters.accept()
             return None
-        except UnusableError as error:
-            failure = type(error)(error.cause, error.remedy)  # without its traceback, which holds the refused model
-        except OSError as error:
-            place = error.filename or self._config.data_dir  # a write that fails does not name its file
-            failure = UnusableError(f"{place}: {error.strerror}", "Check the disk, and the rights to dataDir.")
         except Exception as error:
-            log.exception("%s: the swap failed", runner.name)
-            failure = UnusableError(repr(error), "See the server's log.")
-        method, kind = "Rollback" if back else "Reload", {"kind": failure.cause}
+            failure = explained(error, runner.name, self.config.data_dir)
+        method, kind = "Promote" if upload else "Rollback" if back else "Reload", {"kind": failure.cause}
         log.error("%s: %s failed, and the old model serves on: %s", runner.name, method, failure, extra=kind)
         return failure
 
-    async def _reload(self, runner: Runner) -> Loaded:
+    async def next_settings(self, runner: Runner) -> schema.Model:
+        """The model's own, with the version's settings that the configuration file has now. Raises UnusableError."""
         configured = await self._read_entry(runner.name)
         require_same_names(runner.settings, configured)
-        settings = with_version_of(runner.settings, configured)
+        return with_version_of(runner.settings, configured)
+
+    async def _reload(self, runner: Runner) -> Loaded:
+        settings = await self.next_settings(runner)
         if not settings.file:
-            report = Report(self._config.path)
-            alone = self._config.with_only(runner.name, settings)
-            return _fitting(runner, await off_loop(lambda: load_remote(alone, runner.name, report)), report)
+            report = Report(self.config.path)
+            alone = self.config.with_only(runner.name, settings)
+            return fitting(runner, await off_loop(lambda: load_remote(alone, runner.name, report)), report)
         history, reader = await self._history(runner), Reader()
-        source = configured_files(settings, self._config.path.parent)
+        source = configured_files(settings, self.config.path.parent)
         version = await off_loop(lambda: reader.version(settings, source))
         try:
             await off_loop(lambda: history.require_weights(version, source, reader))
             await off_loop(lambda: history.store(version, source, reader))
-            stored = Stored(settings, history.files(version), source.model, self._config.server.max_tensor_bytes)
+            stored = Stored(settings, history.files(version), source.model, self.config.server.max_tensor_bytes)
             loaded = await self._load(runner, version, stored, reader)
             if loaded.seconds > settings.timeout:
-                await off_loop(lambda: _require_speed(loaded))
+                await off_loop(lambda: require_speed(loaded))
             history.tensors = tensors_of(loaded)
             await off_loop(lambda: history.record(version))
         except Exception as error:  # not on a cancellation, which leaves a thread at work in that folder
             if isinstance(error, HarmfulError):
                 with contextlib.suppress(OSError):  # or the next start, perhaps unattended, would load it unguarded
                     await off_loop(lambda: history.pass_over(version))
+            await _tidy(history)
+            raise
+        await _tidy(history)
+        return loaded
+
+    async def _promote(self, runner: Runner, upload: Upload) -> Loaded:
+        """It is recorded in the place of the configured version, and so lasts as a Rollback does."""
+        upload.require_harmless()
+        history, reader, version, source = await self._history(runner), Reader(), upload.version, upload.files
+        reader.turn_to(upload.settings)
+        try:
+            await off_loop(lambda: history.require_weights(version, source, reader))
+            await off_loop(lambda: history.store(version, source, reader))
+            name, max_bytes = Path(source.model.name), self.config.server.max_tensor_bytes
+            stored = Stored(upload.settings, history.files(version), name, max_bytes)
+            upload.require_harmless()
+            self._proven[runner.name].append(version.digest)
+            loaded = await self._load(runner, version, stored, reader)
+            configured = await self._configured_version(runner.name)
+            upload.require_harmless()
+            history.tensors = tensors_of(loaded)
+            await off_loop(lambda: history.record(version, in_place_of=configured))
+        except Exception:  # not on a cancellation, as above
             await _tidy(history)
             raise
         await _tidy(history)
@@ -161,7 +199,7 @@ class Swapper:
         if len(history.versions) < 2:
             raise StateError("there is no earlier version", "Rollback undoes a Reload.")
         version = history.versions[-2]
-        stored = await off_loop(lambda: open_stored(history, version, runner.settings, self._config, reader))
+        stored = await off_loop(lambda: open_stored(history, version, runner.settings, self.config, reader))
         require_same_names(runner.settings, stored.settings)
         loaded = await self._load(runner, version, stored, reader)
         configured = await self._configured_version(runner.name)
@@ -171,12 +209,10 @@ class Swapper:
 
     async def _load(self, runner: Runner, version: Version, stored: Stored, reader: Reader) -> Loaded:
         """A stored version that is fit to take the place of the served one."""
-        report, proven = Report(self._config.path), self._proven[runner.name]
+        report, proven = Report(self.config.path), self._proven[runner.name]
         if version.digest not in proven:
             await probe(stored, report)
-        loaded = _fitting(
-            runner, None if report.faults else await off_loop(lambda: stored.load(report, reader)), report
-        )
+        loaded = fitting(runner, None if report.faults else await off_loop(lambda: stored.load(report, reader)), report)
         if version.digest not in proven:
             proven.append(version.digest)
         for warning in (each for each in report.warnings if each.kind is FaultKind.ENVIRONMENT):
@@ -189,7 +225,7 @@ class Swapper:
     async def _read_entry(self, name: str) -> schema.Model:
         """The model as the configuration file has it now. Faults elsewhere in the file do not count."""
         try:
-            config = await off_loop(lambda: load_config(self._config.path))
+            config = await off_loop(lambda: load_config(self.config.path))
             config.report.of_model(name).raise_faults()
         except FaultError as error:
             raise UnusableError("; ".join(map(_located, error.faults)), error.faults[0].remedy) from None
@@ -205,8 +241,19 @@ class Swapper:
             await self._read_entry(name)
         settings = self._configured[name] if self._configured[name].file else known
         return await off_loop(
-            lambda: Reader().fingerprint(settings, configured_files(settings, self._config.path.parent))
+            lambda: Reader().fingerprint(settings, configured_files(settings, self.config.path.parent))
         )
+
+
+def explained(error: Exception, name: str, folder: Path) -> UnusableError:
+    """Why a version could not be taken. It has no traceback, which would hold the refused model."""
+    if isinstance(error, UnusableError):
+        return type(error)(error.cause, error.remedy)
+    if isinstance(error, OSError):  # a write that fails does not name its file
+        cause = f"{error.filename or folder}: {error.strerror}"
+        return UnusableError(cause, "Check the disk, and the rights to dataDir.")
+    log.error("%s: the swap failed", name, exc_info=error)
+    return UnusableError(repr(error), "See the server's log.")
 
 
 def _located(fault: Fault) -> str:
@@ -224,7 +271,7 @@ def _return_memory() -> None:
         trim(0)
 
 
-def _require_speed(loaded: Loaded) -> None:
+def require_speed(loaded: Loaded) -> None:
     """Timed afresh: a first run is slower, and by far where a provider compiles."""
     settings = loaded.settings
     _, seconds = try_out(loaded.backend, loaded.plan.inputs, loaded.plan.fetched, settings.timeout)
@@ -233,7 +280,7 @@ def _require_speed(loaded: Loaded) -> None:
         raise UnusableError(cause, "Raise `timeout` or `threads`, and restart.")
 
 
-def _fitting(runner: Runner, loaded: Loaded | None, report: Report) -> Loaded:
+def fitting(runner: Runner, loaded: Loaded | None, report: Report) -> Loaded:
     if loaded is None:
         causes = (fault.heading() if fault.place and fault.place.column else fault.cause for fault in report.faults)
         raise UnusableError("; ".join(causes), report.faults[0].remedy)

@@ -12,6 +12,7 @@ from opcua_onnx.engine.plant import Plant
 from opcua_onnx.engine.swapping import Swapper
 from opcua_onnx.ua.links.link import Link
 from opcua_onnx.ua.links.links import add_link_nodes
+from opcua_onnx.ua.models.candidate import attach_candidate
 from opcua_onnx.ua.models.nodes import ModelNodes
 from opcua_onnx.ua.stack.limits import Limits, MiB
 from opcua_onnx.ua.stack.server import Product, Server
@@ -71,6 +72,7 @@ def build_server(
     space.link(space.standard(ObjectIds.Server), HAS_NOTIFIER, models)
     builder.add_object(objects, ORGANIZES, "Plcs", "Plcs", "The links to PLCs.", folder_type)
     plant.attach(lambda runner: ModelNodes(runner, builder, types, swapper).close)
+    plant.attach(lambda runner: attach_candidate(runner, builder, types["OnnxModelType"], swapper, plant.deadlines))
     for link in links:
         add_link_nodes(link, builder, types["PlcLinkType"])
     return server

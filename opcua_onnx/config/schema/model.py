@@ -61,6 +61,8 @@ class Model(Entry):
     """Absent: clients run."""
     baseline: Baseline | None = None
     """Absent: no Health."""
+    deploy: bool = False
+    """Whether engineers may upload another version, and try it beside this one."""
     active: Active | None = None
     """Absent: always."""
     max_gap: Duration | None = None

@@ -31,9 +31,10 @@ class Snapshot:
     collected: float  # monotonic time from which its age counts
     lapses: int = 0  # how many there had been by then
     times: LocalTimes | None = None  # if formulas read them
+    own: list[Columns] | None = None  # the datapoints' own values, while a candidate scales them otherwise
 
 
-def _scaling(plan: InputPlan) -> object:
+def scaling_of(plan: InputPlan) -> object:
     """All that decides which numbers a buffer holds for given samples."""
     return plan.formed.data_type, [
         (point.name, point.scale, point.offset, point.clamp, point.constant and np.asarray(point.initial).tolist())
@@ -66,7 +67,7 @@ class Inputs:
             point.lapses_when_bad, point.on_deadline = waits, on_deadline
         self.lapses, self.last_lapse = 0, OK
         self._stamp, self.collected, self._lapses_at_collect = 0, -math.inf, 0
-        self.full = False
+        self.full = self.keeps_own = False
         self.parameters = dict(policy.parameters)  # by name. A run takes them as they are when it starts
         self._start_times(model)
         self._take_plans(model)
@@ -81,7 +82,7 @@ class Inputs:
         for point_plan in (point for plan in plans for point in plan.datapoints):
             self.datapoints[point_plan.name].plan = point_plan
         for slot, (buffer, position) in enumerate(self._buffers):
-            if _scaling(plan := plans[position]) != _scaling(self.plans[position]) or rezoned:
+            if scaling_of(plan := plans[position]) != scaling_of(self.plans[position]) or rezoned:
                 unstage(buffer)
                 points = [self.datapoints[point.name] for point in plan.datapoints]
                 self._buffers[slot] = make_buffer(plan, points, self._policy.tolerate_missed), position
@@ -209,7 +210,8 @@ class Inputs:
             if (found := buffer.status) is not OK:
                 status = worse(status, found)
         times = self.times.values() if self.times else None
-        return Snapshot(values, status, self._stamp, self.collected, self._lapses_at_collect, times)
+        own = self.columns() if self.keeps_own else None
+        return Snapshot(values, status, self._stamp, self.collected, self._lapses_at_collect, times, own)
 
     def columns(self) -> list[Columns]:
         """The datapoints' own values in each buffer, for the log."""

@@ -2,6 +2,7 @@
 
 import contextlib
 import logging
+import shutil
 import sys
 from pathlib import Path
 
@@ -16,8 +17,12 @@ from opcua_onnx.system.atomic import make_folder
 log = logging.getLogger(__name__)
 
 
+def uploads_of(data_dir: Path, name: str) -> Path:
+    return data_dir / "uploads" / name
+
+
 class Store:
-    """A model's lock covers all that is kept under its name: versions, logs and the cache of a remote model."""
+    """A model's lock covers all that is kept under its name: versions, uploads, logs and a remote model's cache."""
 
     def __init__(self, data_dir: Path) -> None:
         self._data_dir = data_dir
@@ -42,6 +47,7 @@ class Store:
             log.warning("%s: cannot lock %s: %s", name, path, error.strerror)
             return
         self._locks[name] = lock
+        shutil.rmtree(uploads_of(self._data_dir, name), ignore_errors=True)  # what a kill has left
 
     def history(self, name: str, configured: schema.Model) -> History:
         """Raises UnusableError."""

@@ -210,10 +210,10 @@ class Connection:
             service, parameters = _BROWSE_NEXT, ua.BrowseNextParameters(False, [result.ContinuationPoint])
         return references
 
-    async def call(self, owner: Any, method: Any, seconds: float) -> tuple[Any, str]:
-        """A method without arguments, which may take this long. Gives its CallMethodResult, and any reason with it."""
+    async def call(self, owner: Any, method: Any, seconds: float, *arguments: Any) -> tuple[Any, str]:
+        """A method, which may take this long. Gives its CallMethodResult, and any reason with it."""
         request = ua.CallRequest()
-        request.Parameters.MethodsToCall = [ua.CallMethodRequest(owner, method)]
+        request.Parameters.MethodsToCall = [ua.CallMethodRequest(owner, method, list(arguments))]
         self._channel.timeout = seconds
         try:
             service = ua_binary.nodeid_to_binary(request.TypeId)

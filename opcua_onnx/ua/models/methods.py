@@ -30,7 +30,7 @@ def _answer(call: Call, status: Status, values: list[Any]) -> None:
         call.answer(0, [*values, code.quality])
 
 
-def _require_threads(runner: Runner) -> None:
+def require_threads(runner: Runner) -> None:
     """Good must not be the answer where the model would still not work."""
     if obstacle := runner.inference.obstacle:
         raise ServiceError(StatusCodes.BadResourceUnavailable, obstacle.reason)
@@ -63,7 +63,7 @@ def bind_methods(runner: Runner, builder: Builder) -> None:
     def reset(call: Call) -> None:
         runner.control.reset()
         runner.inference.renew()
-        _require_threads(runner)
+        require_threads(runner)
         call.answer()
 
     for name, handler in (("Collect", collect), ("Run", run), ("Reset", reset)):
@@ -111,22 +111,23 @@ def bind_predict(runner: Runner, builder: Builder, method: Node) -> None:
     method.handler = predict
 
 
+def answer_swap(call: Call, failure: UnusableError | None) -> None:
+    if failure is None:
+        call.answer()
+    elif isinstance(failure, StateError):
+        call.refuse(StatusCodes.BadInvalidState, str(failure))
+    else:
+        call.refuse(StatusCodes.BadConfigurationError, str(failure))
+
+
 def bind_swaps(runner: Runner, swapper: Swapper, builder: Builder) -> None:
     def swap(call: Call, back: bool) -> None:
-        def answer(failure: UnusableError | None) -> None:
-            if failure is None:
-                call.answer()
-            elif isinstance(failure, StateError):
-                call.refuse(StatusCodes.BadInvalidState, str(failure))
-            else:
-                call.refuse(StatusCodes.BadConfigurationError, str(failure))
-
-        _require_threads(runner)
+        require_threads(runner)
         try:
-            swapper.swap(runner, back, answer)
+            swapper.swap(runner, back, functools.partial(answer_swap, call))
         except BusyError:
             raise ServiceError(
-                StatusCodes.BadServerTooBusy, "a Reload or Rollback of this model is under way"
+                StatusCodes.BadServerTooBusy, "a Reload, Rollback or Promote of this model is under way"
             ) from None
 
     for name, back in (("Reload", False), ("Rollback", True)):

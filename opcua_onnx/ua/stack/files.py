@@ -1,8 +1,8 @@
-"""Read-only FileType objects (Part 20, 4.2)."""
+"""The methods of FileType (Part 20, 4.2), and files that clients can download."""
 
 import asyncio
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -22,7 +22,29 @@ _READ_MODE = 1
 _HANDLE = Argument("FileHandle", binary.UINT32, "")
 _POSITION = Argument("Position", binary.UINT64, "")
 _DATA = Argument("Data", binary.BYTE_STRING, "")
+_METHODS = {
+    "Open": ((Argument("Mode", binary.BYTE, ""),), (_HANDLE,)),
+    "Close": ((_HANDLE,), ()),
+    "Read": ((_HANDLE, Argument("Length", binary.INT32, "")), (_DATA,)),
+    "Write": ((_HANDLE, _DATA), ()),
+    "GetPosition": ((_HANDLE,), (_POSITION,)),
+    "SetPosition": ((_HANDLE, _POSITION), ()),
+}
 _handles = itertools.count()
+
+
+def next_handle() -> int:
+    return next(_handles) % 0xFFFF_FFFF + 1
+
+
+def bind_file_methods(
+    builder: Builder, path: str, handlers: Sequence[Callable[[Call], None]], role: Role, audited: Sequence[str]
+) -> None:
+    """The handlers are those of Open, Close, Read, Write, GetPosition and SetPosition."""
+    for (name, arguments), handler in zip(_METHODS.items(), handlers, strict=True):
+        method = builder.method(f"{path}.{name}")
+        method.inputs, method.outputs = arguments
+        method.handler, method.role, method.audited = handler, role, name in audited
 
 
 @dataclass(slots=True, eq=False)
@@ -49,17 +71,8 @@ class FileObject:
             builder.variable(f"{path}.{name}").tag.update(value, self._clock.wall())
         self._size_tag = builder.variable(f"{path}.Size").tag
         self._open_count = builder.variable(f"{path}.OpenCount").tag
-        for name, handler, inputs, outputs in (
-            ("Open", self._open_file, [Argument("Mode", binary.BYTE, "")], [_HANDLE]),
-            ("Close", self._close, [_HANDLE], []),
-            ("Read", self._read, [_HANDLE, Argument("Length", binary.INT32, "")], [_DATA]),
-            ("Write", self._write, [_HANDLE, _DATA], []),
-            ("GetPosition", lambda call: call.answer(0, [self._opening(call).position]), [_HANDLE], [_POSITION]),
-            ("SetPosition", self._set_position, [_HANDLE, _POSITION], []),
-        ):
-            method = builder.method(f"{path}.{name}")
-            method.handler, method.inputs, method.outputs = handler, tuple(inputs), tuple(outputs)
-            method.role, method.audited = role, name == "Open"
+        handlers = self._open_file, self._close, self._read, self._write, self._get_position, self._set_position
+        bind_file_methods(builder, path, handlers, role, audited=("Open",))
 
     def close_all(self) -> None:
         for opening in list(self._open.values()):
@@ -72,7 +85,7 @@ class FileObject:
         return opening
 
     def _open_file(self, call: Call) -> None:
-        session, handle = call.session, next(_handles) % 0xFFFF_FFFF + 1
+        session, handle = call.session, next_handle()
         if call.arguments[0] != _READ_MODE:
             status = StatusCodes.BadNotWritable if 1 < call.arguments[0] < 16 else StatusCodes.BadInvalidArgument
             raise ServiceError(status, "the file can only be read: use mode 1")
@@ -101,6 +114,9 @@ class FileObject:
 
     def _write(self, call: Call) -> None:
         raise ServiceError(StatusCodes.BadNotWritable, "the file can only be read")
+
+    def _get_position(self, call: Call) -> None:
+        call.answer(0, [self._opening(call).position])
 
     def _set_position(self, call: Call) -> None:
         self._opening(call).position = min(call.arguments[1], self._size)

@@ -1,0 +1,1 @@
+"""What a candidate computes beside the live model."""
