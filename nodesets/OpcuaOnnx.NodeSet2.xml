@@ -674,6 +674,78 @@
       <Reference ReferenceType="HasModellingRule">i=11508</Reference>
     </References>
   </UAVariable>
+  <UAVariable NodeId="ns=1;i=6200" BrowseName="1:Acknowledge" ParentNodeId="ns=1;i=6026" DataType="UInt32" AccessLevel="3">
+    <DisplayName>Acknowledge</DisplayName>
+    <Description>A change to a number other than 0 acknowledges the model's alarms. Only a model with an alarm has it.</Description>
+    <References>
+      <Reference ReferenceType="HasComponent" IsForward="false">ns=1;i=6026</Reference>
+      <Reference ReferenceType="HasTypeDefinition">i=63</Reference>
+      <Reference ReferenceType="HasModellingRule">i=80</Reference>
+    </References>
+  </UAVariable>
+  <UAObject NodeId="ns=1;i=6201" BrowseName="1:Alarm" ParentNodeId="ns=1;i=1001">
+    <DisplayName>Alarm</DisplayName>
+    <Description>Active once the model has been bad for some time, until it gives a result or is Inactive.</Description>
+    <References>
+      <Reference ReferenceType="HasComponent" IsForward="false">ns=1;i=1001</Reference>
+      <Reference ReferenceType="HasTypeDefinition">i=10637</Reference>
+      <Reference ReferenceType="HasModellingRule">i=80</Reference>
+    </References>
+  </UAObject>
+  <UAVariable NodeId="ns=1;i=6202" BrowseName="1:Active" ParentNodeId="ns=1;i=6201" DataType="Boolean">
+    <DisplayName>Active</DisplayName>
+    <Description>Whether the alarm is enabled and active.</Description>
+    <References>
+      <Reference ReferenceType="HasComponent" IsForward="false">ns=1;i=6201</Reference>
+      <Reference ReferenceType="HasTypeDefinition">i=63</Reference>
+      <Reference ReferenceType="HasModellingRule">i=78</Reference>
+    </References>
+  </UAVariable>
+  <UAVariable NodeId="ns=1;i=6203" BrowseName="1:Unacknowledged" ParentNodeId="ns=1;i=6201" DataType="Boolean">
+    <DisplayName>Unacknowledged</DisplayName>
+    <Description>Whether the alarm waits for an operator to acknowledge it.</Description>
+    <References>
+      <Reference ReferenceType="HasComponent" IsForward="false">ns=1;i=6201</Reference>
+      <Reference ReferenceType="HasTypeDefinition">i=63</Reference>
+      <Reference ReferenceType="HasModellingRule">i=78</Reference>
+    </References>
+  </UAVariable>
+  <UAObject NodeId="ns=1;i=6204" BrowseName="1:Alarms" ParentNodeId="ns=1;i=1001">
+    <DisplayName>Alarms</DisplayName>
+    <Description>The alarms of the outputs. Only a model with such an alarm has it.</Description>
+    <References>
+      <Reference ReferenceType="HasComponent" IsForward="false">ns=1;i=1001</Reference>
+      <Reference ReferenceType="HasTypeDefinition">i=61</Reference>
+      <Reference ReferenceType="HasModellingRule">i=80</Reference>
+    </References>
+  </UAObject>
+  <UAObject NodeId="ns=1;i=6205" BrowseName="1:&lt;Output&gt;" ParentNodeId="ns=1;i=6204" SymbolicName="Output_Placeholder">
+    <DisplayName>&lt;Output&gt;</DisplayName>
+    <Description>Active while the output of this name is true.</Description>
+    <References>
+      <Reference ReferenceType="HasComponent" IsForward="false">ns=1;i=6204</Reference>
+      <Reference ReferenceType="HasTypeDefinition">i=10637</Reference>
+      <Reference ReferenceType="HasModellingRule">i=11510</Reference>
+    </References>
+  </UAObject>
+  <UAVariable NodeId="ns=1;i=6206" BrowseName="1:Active" ParentNodeId="ns=1;i=6205" DataType="Boolean">
+    <DisplayName>Active</DisplayName>
+    <Description>Whether the alarm is enabled and active.</Description>
+    <References>
+      <Reference ReferenceType="HasComponent" IsForward="false">ns=1;i=6205</Reference>
+      <Reference ReferenceType="HasTypeDefinition">i=63</Reference>
+      <Reference ReferenceType="HasModellingRule">i=78</Reference>
+    </References>
+  </UAVariable>
+  <UAVariable NodeId="ns=1;i=6207" BrowseName="1:Unacknowledged" ParentNodeId="ns=1;i=6205" DataType="Boolean">
+    <DisplayName>Unacknowledged</DisplayName>
+    <Description>Whether the alarm waits for an operator to acknowledge it.</Description>
+    <References>
+      <Reference ReferenceType="HasComponent" IsForward="false">ns=1;i=6205</Reference>
+      <Reference ReferenceType="HasTypeDefinition">i=63</Reference>
+      <Reference ReferenceType="HasModellingRule">i=78</Reference>
+    </References>
+  </UAVariable>
   <UAObject NodeId="ns=1;i=6100" BrowseName="1:Health" ParentNodeId="ns=1;i=1001">
     <DisplayName>Health</DisplayName>
     <Description>How the inputs compare with the baseline. Only a model with a baseline has it.</Description>

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from urllib.parse import unquote
 
 from opcua_onnx.config import schema
+from opcua_onnx.config.alarms import alarms_of, check_alarm_names
 from opcua_onnx.config.faults import FaultKind, Place, Report, suggest
 from opcua_onnx.config.loader import Config
 from opcua_onnx.config.rules import datapoints
@@ -50,12 +51,15 @@ def readable(model: schema.Model) -> dict[str, DataType]:
 
     Each that not every model has is a `Command` in its runner's `control.sources.commands`.
     """
-    return dict(_READABLE)
+    return _READABLE | ({"Commands.Acknowledge": DataType.UINT32} if alarms_of(model) else {})
 
 
 def writable(model: schema.Model) -> dict[str, DataType | None]:
     """The tags of this model, besides its outputs, that a link can write. Each is in its runner's `tags`."""
-    return _WRITABLE | (_HEALTH if model.baseline else {})
+    alarms = {
+        f"{alarm.path}.{tag}": DataType.BOOL for alarm in alarms_of(model) for tag in ("Active", "Unacknowledged")
+    }
+    return _WRITABLE | alarms | (_HEALTH if model.baseline else {})
 
 
 def parse_address(text: str) -> NodeAddress:
@@ -87,6 +91,7 @@ def check_wiring(config: Config) -> None:
     _check_shared_tags(config)
     for name, model in config.models.items():
         check_staleness(name, model, followed, config.report)
+        check_alarm_names(model, config.report)
 
 
 def _known_model(name: str, place: Place, config: Config) -> schema.Model | None:

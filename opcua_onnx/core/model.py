@@ -13,6 +13,7 @@ from opcua_onnx.core.handshake import Handshake
 from opcua_onnx.core.listeners import Listeners
 from opcua_onnx.core.logger import Logger, OpenLog
 from opcua_onnx.core.outputs import Output, evaluate
+from opcua_onnx.core.outputs.delays import Delays
 from opcua_onnx.core.plan import Plan, Policy
 from opcua_onnx.core.publisher import Publisher
 from opcua_onnx.core.quality import OK, ErrorCode, RefusedError, Status, worse
@@ -66,6 +67,7 @@ class Model:
         self.on_inputs: Listeners[()] = Listeners()  # it has got its datapoints
         self.on_deadline: Listeners[()] = Listeners()  # `deadline` may have moved closer
         self.logger = Logger(open_log, lambda why: self.publisher.report(Status(ErrorCode.LOG_FAILED, why)), clock)
+        self.delays = Delays(policy.delays) if policy.delays else None
         self.plan: Plan | None = None
         self.inputs = Inputs(None, policy, clock, self.on_deadline.notify)
         self.executing: Request | None = None
@@ -104,6 +106,8 @@ class Model:
             for output, output_plan in zip(self.publisher.outputs, plan.outputs, strict=True):
                 output.replan(output_plan)
         self.plan, self.version = plan, version
+        if self.delays:
+            self.delays.adopt(self.publisher.outputs)
         if self.health:
             self.health.adopt(plan)
         if rescaled:  # a request that waits has a snapshot in the old scaling
@@ -114,7 +118,7 @@ class Model:
         """After `shut_down`: let go of the buffers and the values."""
         self.inputs.release()
         self.inputs = Inputs(None, self.policy, self.clock, self.on_deadline.notify)
-        self.plan, self.publisher.outputs = None, []
+        self.plan, self.publisher.outputs, self.delays = None, [], None
 
     @property
     def deadline(self) -> float:
@@ -242,6 +246,8 @@ class Model:
                 status = self.health.judge(request.feeds, status, snapshot.stamp)
         names = names_of(request.preparation)
         values, out_of_range = evaluate(self.publisher.outputs, results, request.feeds, True, names)
+        if self.delays:
+            self.delays.apply(values, status.code.quality > 0, self.clock.monotonic())
         assert self.plan
         run = Run(
             request.run_id,
@@ -268,6 +274,8 @@ class Model:
         self.inputs.clear()
         for output in self.publisher.outputs:
             output.forget()
+        if self.delays:
+            self.delays.forget()
         if self.health:
             self.health.forget()
         self._start_over(status)
@@ -457,6 +465,8 @@ class Model:
         if request and request.run_id and request.collects and self.inputs.state.plans:
             is_idle = status.code is ErrorCode.INACTIVE and not request.snapshot  # so there was no sample to skip
             self.inputs.state.skip(0 if is_idle else request.collects)
+        if self.delays and status.code is ErrorCode.INACTIVE:
+            self.delays.idle()
         self._shown = None
         try:
             if run:

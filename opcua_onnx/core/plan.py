@@ -149,6 +149,30 @@ class OutputPlan(SignalPlan):
 
 
 @dataclass(frozen=True, slots=True)
+class DelayPlan:
+    """How a Boolean output follows its results. The delays are in seconds."""
+
+    on: float = 0
+    off: float = 0
+    has_alarm: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class AlarmPlan:
+    """An alarm of an output or, where that is empty, of the model itself."""
+
+    output: str
+    severity: int = 500
+    message: str = ""
+    after: float = 0
+
+    @property
+    def path(self) -> str:
+        """Below the model."""
+        return f"Alarms.{self.output}" if self.output else "Alarm"
+
+
+@dataclass(frozen=True, slots=True)
 class ActivePlan:
     """When a model's machine counts as running."""
 
@@ -229,6 +253,8 @@ class Policy:
     max_gap: float | None = None
     parameters: tuple[tuple[str, float], ...] = ()  # as configured
     has_baseline: bool = False
+    delays: dict[str, DelayPlan] = field(default_factory=dict)  # by output
+    alarms: tuple[AlarmPlan, ...] = ()
     has_max_flat: bool = False
     can_idle: bool = False  # it has `active`, or follows a model that may
 

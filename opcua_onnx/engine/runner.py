@@ -9,6 +9,7 @@ from pathlib import Path
 
 from opcua_onnx.config import schema
 from opcua_onnx.config.versioned import version_settings, with_version_of
+from opcua_onnx.core.alarms.watching import ACKNOWLEDGE
 from opcua_onnx.core.candidates.shadow import Shadow
 from opcua_onnx.core.control import Control
 from opcua_onnx.core.listeners import Listeners
@@ -18,6 +19,7 @@ from opcua_onnx.core.run import Event, Failure, ModelChanged
 from opcua_onnx.core.tag import Clock, Tag
 from opcua_onnx.engine.history.model_history import ModelHistory
 from opcua_onnx.engine.inference import BusyError, Inference
+from opcua_onnx.engine.retained.alarms import ServedAlarms
 from opcua_onnx.engine.retained.parameters import Parameters
 from opcua_onnx.engine.schedule import scheduled
 from opcua_onnx.engine.tags import Info, status_tags
@@ -54,6 +56,11 @@ class Runner:
         self.shadow = Shadow(self.model.policy, clock, on_defect) if settings.deploy else None  # the Candidate's tags
         self.info = Info(clock.wall())
         self.tags = status_tags(self.model, self.info, heartbeat)
+        self.served_alarms = ServedAlarms(name, self.model, self.history) if self.model.policy.alarms else None
+        self.alarms = self.served_alarms.watch.alarms if self.served_alarms else []
+        if self.served_alarms:
+            self.tags |= self.served_alarms.watch.tags
+            self.control.sources.commands[ACKNOWLEDGE] = self.served_alarms.watch.command
         self.on_load: Listeners[()] = Listeners(on_defect)
         self.until_stopped, self.until_closed = contextlib.ExitStack(), contextlib.ExitStack()
         self.until_closed.callback(self.publisher.on_event.subscribe(functools.partial(_log_failure, name)))
@@ -118,6 +125,8 @@ class Runner:
             self._log_version("serves")
         self.logs.recover()
         self.parameters.start()
+        if self.served_alarms:
+            self.until_stopped.enter_context(self.served_alarms.running(deadlines))
         self.until_stopped.enter_context(scheduled(self.name, self.model, self.control, deadlines))
 
     def stop(self, status: Status) -> None:

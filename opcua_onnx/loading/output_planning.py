@@ -62,6 +62,7 @@ class OutputPlanner:
         natural = DataType.STRING if labels else self._natural_type(formulas.formula)
         data_type = output.data_type or natural
         self._require_cast(natural, data_type)
+        self._require_boolean(data_type, is_array=bool(form.shape))
         return OutputPlan(
             **signal_settings(output, data_type),
             tensor=self._tensor.name,
@@ -85,6 +86,18 @@ class OutputPlanner:
         source = transformed_type(self._output.transform, self._result.data_type)
         require_cast(self._output, source, source)
         require_cast(self._output.model_copy(update={"scale": 1, "offset": 0}), natural, data_type)
+
+    def _require_boolean(self, data_type: DataType, is_array: bool) -> None:
+        output = self._output
+        for key, given in (("alarm", output.alarm), ("onDelay", output.on_delay), ("offDelay", output.off_delay)):
+            if given and (is_array or data_type is not DataType.BOOL):
+                cause = (
+                    f"`{key}` needs one Boolean, but `{output.name}` is {'an array' if is_array else data_type.name}"
+                )
+                remedy = "Remove `dataType`." if output.data_type else "Add `above:` or `below:`."
+                if is_array:
+                    remedy = "Choose an element with `index`, or reduce it with a `formula` such as max(value)."
+                raise MismatchError(output.place(key), cause, remedy)
 
     def _selected(self, columns: int) -> tuple[Form, int | None]:
         """What `transform`, `index` and `scale` give, and the index."""

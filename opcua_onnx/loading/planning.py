@@ -11,6 +11,7 @@ import numpy as np
 from opcua_onnx.backends.backend import REMOTE, Backend, ModelInfo, limited
 from opcua_onnx.backends.providers import CPU
 from opcua_onnx.config import schema
+from opcua_onnx.config.alarms import alarms_of, delays_of
 from opcua_onnx.config.faults import FaultKind, Report
 from opcua_onnx.config.rules import datapoints
 from opcua_onnx.core.plan import InputPlan, Plan, Policy
@@ -45,6 +46,8 @@ def make_policy(settings: schema.Model) -> Policy:
         max_gap=settings.max_gap,
         parameters=tuple((name, parameter.value) for name, parameter in settings.parameters.items()),
         has_baseline=settings.baseline is not None,
+        delays=delays_of(settings),
+        alarms=alarms_of(settings),
         has_max_flat=any(point.max_flat for point in datapoints(settings).values()),
         can_idle=bool(settings.active or collect.after_run or any(p.source for p in datapoints(settings).values())),
     )

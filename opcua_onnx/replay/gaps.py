@@ -32,6 +32,8 @@ class Gaps:
         self._untimed_step = (settings.collect and settings.collect.every) or 0
         self._configured_gap = settings.max_gap if self._remembers else None
         needs_time = {"active.after": settings.active and settings.active.after}
+        needs_time["onDelay"] = any(output.on_delay for output in settings.outputs)
+        needs_time["offDelay"] = any(output.off_delay for output in settings.outputs)
         needs_time["maxFlat"] = any(point.max_flat for point in plan.datapoints.values())
         for key in (key for key, needed in needs_time.items() if needed and not (self._timed or self._untimed_step)):
             remedy = "Give --time or --time-unit, or give the model `collect.every`."

@@ -3,6 +3,7 @@
 A list is a tuple and a mapping is a Mapping, since a loaded configuration is frozen.
 """
 
+from opcua_onnx.config.schema.alarms import Alarm
 from opcua_onnx.config.schema.backends import Provider, Remote
 from opcua_onnx.config.schema.formulas import Parameter, Scaler
 from opcua_onnx.config.schema.inputs import Datapoint, Input, Layout
@@ -15,6 +16,7 @@ from opcua_onnx.config.schema.signals import Overflow, Signal
 from opcua_onnx.config.schema.timing import Collect, Run
 
 __all__ = [
+    "Alarm",
     "Anonymous",
     "Collect",
     "Datapoint",

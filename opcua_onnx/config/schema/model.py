@@ -7,6 +7,7 @@ from typing import Annotated
 from pydantic import Field
 
 from opcua_onnx.config.fields import SIDE_FILE, VERSIONED, Duration, Name, Section, Setting
+from opcua_onnx.config.schema.alarms import ModelAlarm
 from opcua_onnx.config.schema.backends import Provider, Remote
 from opcua_onnx.config.schema.entries import Entry
 from opcua_onnx.config.schema.formulas import ParameterOrNumber, TimeZone
@@ -69,6 +70,7 @@ class Model(Entry):
     """A longer outage empties the windows and the state. Under collect.every, a shorter one is filled in."""
     link: Link | None = None  # the loader moves its lines to `plcs`, so it is None in a loaded model
     """This model's lines of a PLC's `read` and `write`."""
+    alarm: ModelAlarm | None = None
     logger: Logger = Logger()
     files: Annotated[Mapping[Name, Path], SIDE_FILE] = Field(default_factory=dict)
     """JSON or .npz files with numbers from training, each under the name by which formulas reach it."""

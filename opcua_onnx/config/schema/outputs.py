@@ -5,7 +5,8 @@ from typing import Annotated, Any
 
 from pydantic import Field, PlainValidator, WithJsonSchema
 
-from opcua_onnx.config.fields import VERSIONED, Name, Number, Setting, choice, wrong
+from opcua_onnx.config.fields import VERSIONED, Duration, Name, Number, Setting, choice, wrong
+from opcua_onnx.config.schema.alarms import Alarm
 from opcua_onnx.config.schema.formulas import FormulaText
 from opcua_onnx.config.schema.signals import Signal
 from opcua_onnx.core.plan import Transform
@@ -48,6 +49,11 @@ class Output(Signal):
     """Makes the output a Boolean: whether the value is below this number or formula."""
     hysteresis: Annotated[Number, Field(ge=0)] = 0
     """Once true, it stays true until the value has come back this far past `above` or `below`."""
+    on_delay: Duration = 0
+    """A Boolean turns true only once every result for this long has said so."""
+    off_delay: Duration = 0
+    """A Boolean turns false only once every result for this long has said so."""
+    alarm: Alarm | None = None
 
     @property
     def limit(self) -> float | str | None:

@@ -14,6 +14,7 @@ from opcua_onnx.core.tensors.operand import DataType, Operand
 from opcua_onnx.engine.runner import Runner
 from opcua_onnx.engine.swapping import Swapper
 from opcua_onnx.ua.models import methods, writes
+from opcua_onnx.ua.models.alarms import add_alarms
 from opcua_onnx.ua.models.events import ModelEvents
 from opcua_onnx.ua.models.logs import LogNodes
 from opcua_onnx.ua.models.parameters import parameter_writer
@@ -43,6 +44,9 @@ class ModelNodes:
         builder.space.link(folder, HAS_NOTIFIER, self._node)
         if runner.model.health:
             builder.add_member(self._node, HAS_COMPONENT, self._declaration("Health"))
+        self._undo = contextlib.ExitStack()
+        if runner.alarms:
+            self._undo.callback(add_alarms(runner, builder, types["OnnxModelType"]))
         for path, tag in runner.tags.items():
             builder.variable(f"{name}.{path}").tag = tag
         self._add_parameters()
@@ -51,7 +55,6 @@ class ModelNodes:
         if swapper:
             methods.bind_swaps(runner, swapper, builder)
         logs, events = LogNodes(runner, builder), ModelEvents(self._node, types, runner.clock)
-        self._undo = contextlib.ExitStack()
         for undo in (
             logs.close,
             runner.logs.on_complete.subscribe(logs.update),
