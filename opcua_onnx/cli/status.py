@@ -64,6 +64,7 @@ def _report(found: ServerReport) -> dict[str, Any]:
                 "runSeconds": tags["RunDuration"] / 1e9,
                 "digest": tags["Info.Digest"],
                 "version": tags["Info.Version"] or "",
+                "candidate": tags["Candidate"] and {k[0].lower() + k[1:]: v for k, v in tags["Candidate"].items()},
             }
         )
     links = [
@@ -95,6 +96,9 @@ def _print(report: dict[str, Any]) -> None:
             (k["name"], "yes" if k["connected"] else "no", k["reconnectCount"], k["error"]) for k in report["links"]
         ]
         screen.print(table(["PLC", "Connected", "Reconnects", "Why"], links), "")
+    if staged := [(model["name"], model["candidate"]) for model in models if model["candidate"]]:
+        headers = ["Candidate of", "Quality", "Version", "Runs", "Failed", "Differences", "Why"]
+        screen.print(table(headers, (_candidate_row(*each) for each in staged)), "")
     troubled = [model for model in models if model["grade"] not in _FINE]
     for model in models:
         if model["unfamiliar"]:
@@ -106,6 +110,12 @@ def _print(report: dict[str, Any]) -> None:
     screen.print(f"Not Good: {len(troubled)} of {len(models)}." if troubled else f"Every model is {fine}.")
     for name, remedy in {model["errorName"]: model["remedy"] for model in troubled if model["remedy"]}.items():
         screen.print(f"{name}: {remedy}")
+
+
+def _candidate_row(model: str, staged: dict[str, Any]) -> list[object]:
+    differences = ", ".join(f"{name} {value:.4g}" for name, value in staged["differences"].items() if value is not None)
+    counts = staged["runCount"], staged["errorCount"]
+    return [model, grade(staged["quality"]), staged["version"][:8], *counts, differences, staged["error"]]
 
 
 def _span(seconds: float) -> str:

@@ -44,9 +44,24 @@ def _health(runner: Runner) -> Iterable[Row]:
     return tag_rows(runner.model.health.tags, "Health.") if runner.model.health else ()
 
 
+def _candidate(runner: Runner) -> Iterable[Row]:
+    if not (shadow := runner.shadow) or not shadow.version.value:
+        return
+    yield Row("Version", shadow.version.value[:8], path="Candidate.Version")
+    yield from tag_rows({f"Candidate.{name}": shadow.tags[name] for name in ("RunCount", "ErrorCount")}, "Candidate.")
+    if error := shadow.publisher.error.value:
+        yield Row("Error", error, path="Candidate.Error")
+    for output in shadow.publisher.outputs:
+        name, unit, difference = output.plan.name, output.plan.unit or "", shadow.differences[output.plan.name]
+        yield Row(name, output.value, tag_grade(output), unit, "Its last result", f"Candidate.Outputs.{name}")
+        what, unit = ("share that disagrees", "") if difference.is_share else ("mean difference", unit)
+        yield Row(f"{name}, {what}", difference.value, "Good", unit, "Since Stage", f"Candidate.Differences.{name}")
+
+
 # By title. A group without rows is not shown.
 GROUPS: dict[str, Callable[[Runner], Iterable[Row]]] = {
     "Features": _features,
     "Parameters": _parameters,
     "Health": _health,
+    "Candidate": _candidate,
 }

@@ -96,6 +96,7 @@ def _of_models(models: Sequence[ModelActivity]) -> list[Metric]:
         warning,
         novelty,
         unfamiliar,
+        *_of_candidates(models),
         runs,
         errors,
         collects,
@@ -104,6 +105,21 @@ def _of_models(models: Sequence[ModelActivity]) -> list[Metric]:
         times,
         versions,
     ]
+
+
+def _of_candidates(models: Sequence[ModelActivity]) -> list[Metric]:
+    prefix = "opcua_onnx_candidate"
+    versions = InfoMetricFamily(prefix, "The version that is staged.", labels=["model"])
+    quality = GaugeMetricFamily(f"{prefix}_quality", "Candidate.Quality.", labels=["model"])
+    differences = GaugeMetricFamily(f"{prefix}_difference", "Candidate.Differences.", labels=["model", "output"])
+    for runner in (model.runner for model in models):
+        if (shadow := runner.shadow) and shadow.version.value:
+            versions.add_metric([runner.name], {"version": shadow.version.value})
+            quality.add_metric([runner.name], shadow.publisher.quality.value)
+            for name, difference in shadow.differences.items():
+                if difference.value is not None:
+                    differences.add_metric([runner.name, name], difference.value)
+    return [versions, quality, differences]
 
 
 def _is_usable(status_code: int) -> bool:

@@ -5,7 +5,10 @@ from pathlib import Path
 
 import pytest
 
-from opcua_onnx.loading import probe
+from opcua_onnx.backends.local import LocalBackend
+from opcua_onnx.backends.model_file import read_model_file
+from opcua_onnx.loading import models, probe
+from opcua_onnx.loading.versions import version
 from opcua_onnx.ua.links import link, polling
 from tests.support import graphs
 from tests.support.plcs import NodePlc, QuickPlc
@@ -20,6 +23,13 @@ def file(tmp_path):
 def quick_probe(monkeypatch):
     """The trial process takes a second to start. Tests that are not about it start one that ends at once."""
     monkeypatch.setattr(probe, "COMMAND", [sys.executable, "-S", "-c", ""])
+
+
+@pytest.fixture
+def no_children(monkeypatch, quick_probe):
+    """A Stage starts up to three Pythons. Tests that are not about isolation do without."""
+    monkeypatch.setattr(models, "IsolatedBackend", LocalBackend)
+    monkeypatch.setattr(version, "read_in_child", read_model_file)
 
 
 @pytest.fixture

@@ -15,7 +15,12 @@ from opcua_onnx.ua.type_model import MODELS_URI
 
 _MODEL_TAGS = ("Quality", "ErrorCode", "Error", "UpdateTime", "RunCount", "ErrorCount", "RunDuration", "Info.Digest")
 # None where a model lacks them, or the server is of an earlier release.
-_OPTIONAL_TAGS = ("Info.Version", "Warning", *(f"Health.{name}" for name in ("Novelty", "Unfamiliar", "Suspect")))
+_OPTIONAL_TAGS = (
+    "Info.Version",
+    "Warning",
+    "Candidate.Version",
+    *(f"Health.{name}" for name in ("Novelty", "Unfamiliar", "Suspect")),
+)
 _LINK_TAGS = ("Connected", "Error", "ReconnectCount")
 
 
@@ -34,9 +39,22 @@ async def read_status(connection: Connection) -> ServerReport:
     models = await _members(connection, "Models", _MODEL_TAGS + _OPTIONAL_TAGS)
     if not models:
         raise PeerError("shows no models")
+    for name, tags in models.items():
+        tags["Candidate"] = await _candidate(connection, name) if tags["Candidate.Version"] else None
     links = await _members(connection, "Plcs", _LINK_TAGS)
     (time,) = await connection.read([ua.NodeId(ua.ObjectIds.Server_ServerStatus_CurrentTime)])
     return ServerReport(time.Value.Value, models, links)
+
+
+async def _candidate(connection: Connection, model: str) -> dict[str, Any]:
+    def node(path: str) -> Any:
+        return connection.node_id(NodeAddress(MODELS_URI, f"{model}.Candidate.{path}"))
+
+    tags = "Version", "Quality", "Error", "RunCount", "ErrorCount"
+    outputs = [each.BrowseName.Name for each in await connection.children(node("Differences"))]
+    results = await connection.read([*map(node, tags), *(node(f"Differences.{name}") for name in outputs)])
+    values = (result.Value and result.Value.Value for result in results)
+    return {tag: next(values) for tag in tags} | {"Differences": dict(zip(outputs, values, strict=True))}
 
 
 async def _members(connection: Connection, folder: str, tags: tuple[str, ...]) -> dict[str, dict[str, Any]]:
