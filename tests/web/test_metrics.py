@@ -52,7 +52,7 @@ async def test_an_output_is_absent_while_it_is_bad_or_overdue(site, doubler):
     assert await shown() == {}
     await served.cycle("M", A=1.5, B=2.0)
     assert await shown() == {'X "1"': 3, "High": 1}
-    served.app.plant.runners["M"].publisher.show_overdue(Status(ErrorCode.OVERDUE, "too old"))
+    served.app.plant.runners["M"].publisher.degrade(Status(ErrorCode.OVERDUE, "too old"))
     assert await shown() == {}
 
 
