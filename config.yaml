@@ -63,7 +63,10 @@ models:
           - {name: DischargePressure, unit: bar}
     outputs:
       - {name: Risk, scale: 100, unit: "%", range: [0, 100]}
-      - {name: Alarm, above: 0.8, hysteresis: 0.3}
+      - name: Alarm
+        above: 0.8
+        hysteresis: 0.3
+        alarm: {severity: 700, message: The pump is cavitating}    # an operator acknowledges it: see docs/alarms.md
 
 plcs:
   Pump:

@@ -50,6 +50,7 @@ async def test_the_demo_runs_from_a_wheel_and_closes_the_loop(tmp_path):
         async with visit(f"opc.tcp://127.0.0.1:{port}") as visitor:
             for model in ("Efficiency", "Bearing", "Cavitation"):
                 await visitor.wait_for(f"{model}.Quality", 192, timeout=60)
+            assert (await visitor.value("Cavitation.Alarms.Alarm.Message")).Text == "The pump is cavitating"
         async with Client(log.read_text().split("simulated, at ")[1].split(". ")[0]) as plc:
             await until(plc.get_node("ns=2;s=Results.BearingRunCount").read_value)
             assert 50 < await until(plc.get_node("ns=2;s=Results.Efficiency").read_value) < 80
