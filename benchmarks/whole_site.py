@@ -1,6 +1,6 @@
 """A whole site, beside a checkout of an earlier release: shared files, 1,000 models, their start, and isolation.
 
-python -m benchmarks.whole_site --release PATH [--models 1000] [--cases shared many isolated]
+python -m benchmarks.whole_site --release PATH [--models 1000] [--cases shared many isolated reload]
 """
 
 import argparse
@@ -110,6 +110,32 @@ def isolated(folder: Path) -> None:
         print(f"  its process takes {megabytes(child):.0f} MB")
 
 
+def reloading(folder: Path, count: int) -> None:
+    """The release has only a restart, so this is set beside as long a time in which nothing is done."""
+    models = {f"m{number}": window_model("small.onnx") | TIMED for number in range(count)}
+    others, path = list(models)[1:], folder / "site.yaml"
+    with served(HERE, folder, models) as (wire, _, _):
+        for name in models:
+            write_inputs(wire, name)
+        while total(wire, others[-1:], "RunCount") < 10:
+            time.sleep(1)
+        print(f"\nReloadConfiguration that changes 1 of {count:,} (target: no other model misses a tick)")
+        print(f"{'':10}{'s':>8}{'missed':>8}{'at rest':>8}")
+        for turn in range(1, 4):
+            document = json.loads(path.read_text())
+            document["models"]["m0"]["timeout"] = f"{turn}s"
+            path.write_text(json.dumps(document))
+            before, start = total(wire, others, "Diagnostics.MissedCollectCount"), time.monotonic()
+            answer = wire.send(wire.call("Models", "ReloadConfiguration"))
+            seconds = time.monotonic() - start
+            assert b"Changed: m0." in answer
+            after = total(wire, others, "Diagnostics.MissedCollectCount")
+            time.sleep(seconds)
+            at_rest = total(wire, others, "Diagnostics.MissedCollectCount") - after
+            print(f"  call {turn:<3}{seconds:8.1f}{after - before:8}{at_rest:8}", flush=True)
+    shutil.rmtree(folder / "data")
+
+
 def compare(title: str, release: Path, folder: Path, case, *arguments) -> None:
     columns = []
     for checkout in (release, HERE):
@@ -121,7 +147,7 @@ def compare(title: str, release: Path, folder: Path, case, *arguments) -> None:
 
 
 def main() -> None:
-    cases = ["shared", "many", "isolated"]
+    cases = ["shared", "many", "isolated", "reload"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--release", type=Path, required=True, help="a checkout of the commit to compare with")
     parser.add_argument("--models", type=int, default=1000)
@@ -150,6 +176,8 @@ def main() -> None:
             title = f"{count:,} models of 16 tags at 10 Hz, %s (targets: 0.5 of the start, 0.7 of the CPU)"
             compare(title % "on one file", release, folder, many, files[:1] * count)
             compare(title % "each on its own", release, folder, many, files)
+        if "reload" in options.cases:
+            reloading(folder, count)
         if "isolated" in options.cases:
             isolated(folder)
 

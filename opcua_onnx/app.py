@@ -20,6 +20,7 @@ from opcua_onnx.config.rules import is_loopback
 from opcua_onnx.core.listeners import Undo
 from opcua_onnx.core.tag import Clock
 from opcua_onnx.engine.plant import Plant
+from opcua_onnx.engine.reconfiguring.reconfigurer import Reconfigurer
 from opcua_onnx.engine.runner import Runner
 from opcua_onnx.engine.swapping import Swapper
 from opcua_onnx.loading.models import Loaded
@@ -27,7 +28,7 @@ from opcua_onnx.system.listening import listen
 from opcua_onnx.system.off_loop import off_loop
 from opcua_onnx.system.timers import SYSTEM_CLOCK, Ticker
 from opcua_onnx.ua.links.link import Link
-from opcua_onnx.ua.links.links import make_links
+from opcua_onnx.ua.links.links import Links
 from opcua_onnx.ua.server import build_server, limits_for
 from opcua_onnx.ua.stack.limits import Limits
 from opcua_onnx.ua.stack.server import Server
@@ -43,10 +44,11 @@ log = logging.getLogger(__name__)
 class App:
     """All parts of one server, built and wired together."""
 
-    config: Config
+    config: Config  # as it was at the start; `plant.config` follows a ReloadConfiguration
     plant: Plant
-    links: list[Link]
+    links: Links
     server: Server
+    reconfigurer: Reconfigurer | None = None
     stopped_cleanly: bool = True  # False: a thread is still inside an inference
 
 
@@ -150,8 +152,13 @@ def _web_server(
             if session.user and session.channel
         ]
 
-    settings = app.config.server
-    links = [LinkView(k.name, k.settings.endpoint.url, k.connected, k.error, k.reconnect_count) for k in app.links]
+    def show(link: Link) -> Undo:
+        view = LinkView(link.name, link.settings.endpoint.url, link.connected, link.error, link.reconnect_count)
+        links.append(view)
+        return lambda: links.remove(view)
+
+    settings, links = app.config.server, list[LinkView]()
+    app.links.attach(show)
     gate = Gate(settings, credentials.logins if credentials else None, app.plant.clock)
     view = ServerView(settings.endpoint.url, links, clients, credentials.trust if credentials else None)
     return serving_web(sockets, tls, gate, app.plant, view)
@@ -170,9 +177,11 @@ def assemble(
     plant = Plant(config, loaded, clock)
     if swapper:
         plant.attach(swapper.attach)
-    links = make_links(config, plant, credentials, writes)
-    server = build_server(config.server, plant, links, swapper, credentials, limits or limits_for(plant))
-    return App(config, plant, links, server)
+    links = Links(plant, credentials, writes, make_credentials)
+    reconfigurer = Reconfigurer(plant, swapper, links) if swapper else None
+    limits = limits or limits_for(plant.runners.values())
+    server = build_server(config.server, plant, links, swapper, credentials, limits, reconfigurer)
+    return App(config, plant, links, server, reconfigurer)
 
 
 @contextlib.asynccontextmanager
@@ -224,6 +233,8 @@ async def serving(
         if web_server:
             await stack.enter_async_context(web_server)
             log.info("the status page is at %s", web_url(config))
+        assert app.reconfigurer
+        stack.push_async_callback(app.reconfigurer.stop)
         stack.callback(app.plant.interrupt)  # first of all, whatever else is slow to stop
         yield app
 
@@ -232,7 +243,7 @@ async def _stop_models(app: App, swapper: Swapper) -> None:
     """The links and the server stop after the models, to pass on that the outputs are Interrupted."""
     app.plant.interrupt()
     settled = asyncio.create_task(app.plant.settle())
-    await asyncio.gather(swapper.stop(), *(link.stop() for link in app.links))
+    await asyncio.gather(swapper.stop(), app.links.stop())
     app.stopped_cleanly = await settled
 
 

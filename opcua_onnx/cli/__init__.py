@@ -20,6 +20,7 @@ _COMMANDS = (
     "inspect",
     "init",
     "status",
+    "reload",
     "export-nodeset",
     "replay",
     "learn",

@@ -40,6 +40,13 @@ async def leave_on(stop: asyncio.Event) -> None:
     _leave()
 
 
+def on_reload_signal(act: Callable[[], None]) -> None:
+    """Call back on the loop at each SIGUSR1, which Windows lacks."""
+    if sys.platform != "win32":
+        loop = asyncio.get_running_loop()
+        signal.signal(signal.SIGUSR1, lambda *_: loop.is_closed() or loop.call_soon_threadsafe(act))
+
+
 def run_until_stopped(main: Callable[[asyncio.Event], Awaitable[App]]) -> None:
     """`main` serves until the event is set, by SIGTERM or Ctrl-C. The process is gone within five seconds of that."""
     deadline = threading.Timer(STOP_SECONDS, _leave, ["some work did not end in time"])

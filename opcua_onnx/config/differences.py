@@ -79,7 +79,8 @@ def _plain(value: object) -> object:
 
 
 def _without_tables(plc: schema.Plc) -> schema.Plc:
-    return schema.Plc.model_construct(**vars(plc) | {table: {} for table in _TABLES})
+    """Also without the text that it was read from, which has them too."""
+    return schema.Plc.model_construct(None, **vars(plc) | {table: {} for table in _TABLES})
 
 
 def read_differences(path: Path, known: Digests) -> Differences | list[Fault]:

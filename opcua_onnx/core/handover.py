@@ -32,6 +32,8 @@ class Handover:
             by_clients = name in self._client_written and not point.plan.source and f"Inputs.{name}" not in linked
             if name in self._inputs.datapoints and (by_clients or self._same_signals):
                 _copy_value(self._inputs.datapoints[name], point)
+        if control.flat and self._control.flat:
+            control.flat.continue_from(self._control.flat)
         self._give_memory(model, control)
 
     def resume_commands(self, control: Control) -> None:

@@ -8,7 +8,7 @@ import logging
 import sys
 import threading
 from collections import deque
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -56,36 +56,60 @@ class Swapper:
     """Holds the models' storage from `load_models` to `close`, and changes their versions meanwhile."""
 
     def __init__(self, config: Config) -> None:
-        self._store = Store(config.data_dir)
+        self.store = Store(config.data_dir)
         self.config = config
         self._configured = dict(config.models)  # as the file last had them, whichever version is served
         self._proven: dict[str, deque[str]] = {}  # versions that have loaded here without harm
         self._swaps: dict[str, asyncio.Task[UnusableError | None]] = {}
-        self._troubles: dict[str, Trouble] = {}  # what the start has found, until the model is attached
-        self._stopped = False
+        self._troubles: dict[str, Trouble] = {}  # what is wrong with the files, until a swap
+        self._expected: dict[str, tuple[schema.Model, Trouble]] = {}
+        self.swapped: dict[str, schema.Model] = {}  # the entries that swaps have acted on since the last `held`
+        self._stopped = self._is_held = False
         self._turn = asyncio.Lock()  # one load at a time: each takes a core, and a second copy of its model
 
     def load_models(self) -> dict[str, Loaded]:
-        return load_for_serving(self.config, self._store, self._troubles)
+        return load_for_serving(self.config, self.store, self._troubles)
 
     def attach(self, runner: Runner) -> Undo:
         """A model that is removed takes with it any swap that is under way, and its lock."""
         name = runner.name
-        if name not in self._configured:  # it was added after the start
+        if name in self._expected:
+            self._configured[name], self._troubles[name] = self._expected.pop(name)
+        elif name not in self._configured:  # it was added after the start
             self._configured[name] = runner.settings
             with contextlib.suppress(UnusableError):  # then each swap is refused with that reason
-                self._store.lock(name)
+                self.store.lock(name)
         self._proven[name] = deque([runner.loaded.version.digest] if runner.loaded else [], maxlen=2 * KEPT)
-        if trouble := self._troubles.pop(name, None):
+        if trouble := self._troubles.get(name):
             show_trouble(runner, trouble)
 
         def detach() -> None:
             del self._configured[name], self._proven[name]
-            self._store.release(name)
+            self._troubles.pop(name, None)
+            if name not in self._expected:
+                self.store.release(name)
             if name in self._swaps:
                 self._swaps[name].cancel()
 
         return detach
+
+    def trouble(self, name: str) -> Trouble:
+        return self._troubles.get(name, Trouble())
+
+    def expect(self, name: str, configured: schema.Model, trouble: Trouble) -> None:
+        """For the next model of this name, which gets the lock and the history of any that it replaces."""
+        self._expected[name] = configured, trouble
+
+    @contextlib.asynccontextmanager
+    async def held(self) -> AsyncIterator[None]:
+        """Let the swaps that are under way end, and refuse others for the length of the block."""
+        self._is_held = True
+        try:
+            if self._swaps:
+                await asyncio.wait(self._swaps.values())
+            yield
+        finally:
+            self._is_held = False
 
     def swap(
         self, runner: Runner, back: bool, done: Callable[[UnusableError | None], None], upload: Upload | None = None
@@ -94,14 +118,13 @@ class Swapper:
         if self._stopped:
             done(StateError(*_SHUTDOWN))
             return
-        if runner.name in self._swaps:
+        if runner.name in self._swaps or self._is_held:
             raise BusyError
 
         def ended(task: asyncio.Task[UnusableError | None]) -> None:
             del self._swaps[runner.name]
             done(StateError(*(_SHUTDOWN if self._stopped else _REMOVED)) if task.cancelled() else task.result())
-            with contextlib.suppress(RuntimeError):  # no thread is to be had
-                threading.Thread(target=_return_memory, daemon=True).start()
+            return_memory()
 
         self._swaps[runner.name] = asyncio.create_task(self._attempt(runner, back, upload))
         self._swaps[runner.name].add_done_callback(ended)
@@ -114,18 +137,19 @@ class Swapper:
 
     def close(self) -> None:
         """Leave the storage to other servers. The logs must be complete by now."""
-        self._store.close()
+        self.store.close()
 
     async def _attempt(self, runner: Runner, back: bool, upload: Upload | None) -> UnusableError | None:
         try:
             async with self._turn:
-                self._store.lock(runner.name)
+                self.store.lock(runner.name)
                 if upload:
                     loaded = await self._promote(runner, upload)
                 else:
                     loaded = await (self._roll_back(runner) if back else self._reload(runner))
                 warning = rollback_warning(await self._history(runner)) if back else ""
             await runner.switch(loaded)
+            self._troubles[runner.name], self.swapped[runner.name] = Trouble(warning), self._configured[runner.name]
             show_trouble(runner, Trouble(warning))
             if not back:
                 runner.parameters.accept()
@@ -220,7 +244,7 @@ class Swapper:
         return loaded
 
     async def _history(self, runner: Runner) -> History:
-        return await off_loop(functools.partial(self._store.history, runner.name, runner.settings))
+        return await off_loop(functools.partial(self.store.history, runner.name, runner.settings))
 
     async def _read_entry(self, name: str) -> schema.Model:
         """The model as the configuration file has it now. Faults elsewhere in the file do not count."""
@@ -230,7 +254,9 @@ class Swapper:
         except FaultError as error:
             raise UnusableError("; ".join(map(_located, error.faults)), error.faults[0].remedy) from None
         if name not in config.models:
-            raise UnusableError(f"{config.path} has no model {name} any more", "Put its entry back, or restart.")
+            raise UnusableError(
+                f"{config.path} has no model {name} any more", "Put its entry back, or run `opcua-onnx reload`."
+            )
         self._configured[name] = config.models[name]
         return config.models[name]
 
@@ -265,10 +291,11 @@ async def _tidy(history: History) -> None:
     await off_loop(history.shared.sweep)
 
 
-def _return_memory() -> None:
+def return_memory() -> None:
     """glibc keeps what a replaced model has freed, in pieces that the next one fails to use."""
     if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
-        trim(0)
+        with contextlib.suppress(RuntimeError):  # no thread is to be had
+            threading.Thread(target=trim, args=(0,), daemon=True).start()
 
 
 def require_speed(loaded: Loaded) -> None:
@@ -277,7 +304,7 @@ def require_speed(loaded: Loaded) -> None:
     _, seconds = try_out(loaded.backend, loaded.plan.inputs, loaded.plan.fetched, settings.timeout)
     if seconds > settings.timeout:
         cause = f"a run of {settings.file} takes {seconds:.2g} s, and `timeout` is {settings.timeout:g} s"
-        raise UnusableError(cause, "Raise `timeout` or `threads`, and restart.")
+        raise UnusableError(cause, "Raise `timeout` or `threads`, and run `opcua-onnx reload`.")
 
 
 def fitting(runner: Runner, loaded: Loaded | None, report: Report) -> Loaded:

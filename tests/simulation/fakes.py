@@ -15,10 +15,13 @@ import yaml
 from opcua_onnx.backends import providers
 from opcua_onnx.backends.backend import Attempt, ModelInfo, TensorInfo, limited
 from opcua_onnx.backends.local import LocalBackend
+from opcua_onnx.config.differences import read_differences
+from opcua_onnx.config.faults import FaultError
 from opcua_onnx.core.collect.feeding import tensors_of
 from opcua_onnx.core.quality import ErrorCode, RefusedError, Status
 from opcua_onnx.core.tensors.operand import DataType
 from opcua_onnx.engine import swapping
+from opcua_onnx.engine.reconfiguring.reconfigurer import read_apart
 from opcua_onnx.engine.worker import InferenceWorker
 from opcua_onnx.loading.probe import probe
 from opcua_onnx.system.off_loop import off_loop
@@ -112,6 +115,12 @@ async def _probe(*arguments):
     await asyncio.sleep(0.1)
 
 
+async def _read_apart(path, known):
+    if isinstance(found := await _off_loop(lambda: read_differences(path, known)), list):
+        raise FaultError(*found)
+    return found
+
+
 class Pool(Executor):
     def __init__(self, *_):
         pass
@@ -130,6 +139,7 @@ def installed():
         id(InferenceWorker): Worker,
         id(off_loop): _off_loop,
         id(probe): _probe,
+        id(read_apart): _read_apart,
         id(ThreadPoolExecutor): Pool,
         id(limited): lambda seconds: contextlib.nullcontext(Attempt()),
     }

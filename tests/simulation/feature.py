@@ -32,6 +32,9 @@ class Feature:
     def start(self):
         """The server has started, perhaps not for the first time, and `model.runner` is new."""
 
+    def replaced(self):
+        """A ReloadConfiguration has changed the model, and `model.runner` is new. It has not started yet."""
+
     def restart(self):
         """The server is down, and is about to read its files again."""
 

@@ -47,12 +47,16 @@ class Oracle:
         self._asks_stale = model.hooks("stale")
 
     def start(self):
+        self.follow()
+        self.forget()
+
+    def follow(self):
+        self._end_good()
         runner = self._model.runner
         self.output = runner.publisher.outputs[0]
         self._quality, self._count = runner.tags["Quality"], runner.tags["Diagnostics.CollectCount"]
         self._count.watch(self._collected)
         runner.publisher.on_publish.subscribe(self._published)
-        self.forget()
 
     def forget(self):
         self._end_good()

@@ -15,7 +15,7 @@ from opcua_onnx.config.loader import load_config
 from opcua_onnx.engine.plant import Plant
 from opcua_onnx.engine.swapping import Swapper
 from opcua_onnx.loading.models import load_models
-from opcua_onnx.ua.links.links import make_links
+from opcua_onnx.ua.links.links import Links
 from tests.simulation import fakes
 from tests.simulation.features import FEATURES
 from tests.simulation.loop import VirtualLoop
@@ -96,7 +96,7 @@ class World:
         self.plant = Plant(config, loaded, self.loop.clock)
         if self.swapper:
             self.plant.attach(self.swapper.attach)
-        self.links = make_links(config, self.plant, None)
+        self.links = Links(self.plant, None)
         for model in self.models.values():
             model.runner = self.plant.runners[model.name]
             model.oracle.start()

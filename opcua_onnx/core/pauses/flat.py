@@ -55,6 +55,15 @@ class FlatSignals:
         self.expire()
         return next(iter(self._flat.values()), OK)
 
+    def continue_from(self, other: "FlatSignals") -> None:
+        """A change of the model's settings does not free a stuck sensor."""
+        points = self._model.inputs.datapoints
+        for old, due in other._due.items() if not other._is_idle else ():
+            if (new := points.get(old.plan.name)) in self._values and new and new.plan.max_flat and old.plan.max_flat:
+                since = -math.inf if old in other._flat else due - old.plan.max_flat
+                if self._values[new] is None or same(self._values[new], other._values[old]):
+                    self._values[new], self._due[new] = other._values[old], since + new.plan.max_flat
+
     def _written(self, point: Datapoint) -> None:
         if point.status.code.quality and not same(point.value, self._values[point]):
             self._values[point] = point.value

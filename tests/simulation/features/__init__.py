@@ -10,6 +10,7 @@ from tests.simulation.features.handshakes import Handshake
 from tests.simulation.features.inputs import Constant, Inputs, Senders
 from tests.simulation.features.links import PlcReads, PlcWrites
 from tests.simulation.features.parameters import Parameters
+from tests.simulation.features.reconfiguration import Reconfiguration
 from tests.simulation.features.server import Server, Swaps
 from tests.simulation.features.state import State
 from tests.simulation.features.timing import Collecting, ComputeDelay, Running
@@ -35,4 +36,5 @@ FEATURES = [
     ResultAge,
     Server,
     Swaps,
+    Reconfiguration,
 ]

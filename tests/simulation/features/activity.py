@@ -29,6 +29,9 @@ class Active(Feature):
         for model in self.world.models.values():  # its followers are Inactive with it
             self.world.loop.call_soon(self._watch, model)
 
+    def replaced(self):
+        self._watch(self.model)
+
     def act(self):
         self._send()
 

@@ -29,6 +29,10 @@ class Follower(Feature):
         self._runs, self._is_withdrawn = [], False
         self._source.runner.publisher.on_publish.subscribe(self._heard)
 
+    def source_replaced(self, source):
+        if source is self._source:
+            source.runner.publisher.on_publish.subscribe(self._heard)
+
     def sample(self, name, sample):
         if name != "a":
             return sample

@@ -43,6 +43,8 @@ class Swaps(Feature):
     def start(self):
         self.model.runner.tags["Info.LoadedAt"].watch(self._switched)
 
+    replaced = start
+
     def restart(self):
         if self.model.on_disk != self._rejected:
             self._history, self._rejected = self._with_disk(), None

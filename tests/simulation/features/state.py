@@ -22,6 +22,10 @@ class State(Feature):
         tags["Info.LoadedAt"].watch(self.forget)
         tags["ErrorCode"].watch(lambda: tags["ErrorCode"].value == 4 and self._starts.add(len(self._past)))
 
+    def replaced(self):
+        self.start()
+        self._starts.add(len(self._past))  # it may go on, or begin anew
+
     def forget(self):
         self._past = []  # what each run that gave a value was fed
         self._starts = {0}  # where in that the state may have begun from zeros: an outage may restart it

@@ -29,6 +29,10 @@ class Collecting(Feature):
         self._first = schedule._staggered(self.world.loop.now, self.model.collect_period, name)
         self._tick = 0
 
+    def replaced(self):
+        if self.model.runner.control.next_tick < 0:  # it has no rows, and so no pace to keep
+            self.start()
+
     def missed(self):
         if "every" not in self.model.collect:
             return 0

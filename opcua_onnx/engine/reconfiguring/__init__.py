@@ -1,0 +1,1 @@
+"""ReloadConfiguration: the running plant follows its configuration file, wholly or not at all."""
