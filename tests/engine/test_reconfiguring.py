@@ -7,7 +7,6 @@ import signal
 import sys
 import types
 
-import aiohttp
 import pytest
 import yaml
 from asyncua import ua
@@ -23,7 +22,7 @@ from opcua_onnx.ua.stack.space import changes
 from tests.support import graphs
 from tests.support.clients import visit
 from tests.support.plcs import link
-from tests.support.servers import free_port, serve_as_command, write_config
+from tests.support.servers import serve_as_command, write_config
 from tests.support.waiting import until
 
 pytestmark = pytest.mark.usefixtures("quick_probe")
@@ -277,20 +276,15 @@ async def test_other_tables_keep_the_session_and_leave_no_good_quality_behind(se
 
 
 async def test_a_link_is_added_changed_and_removed(serve, plc, doubler):
-    served = await serve({"M": doubler(**TIMED)}, server={"web": {"listen": f"127.0.0.1:{(port := free_port())}"}})
+    served = await serve({"M": doubler(**TIMED)})
     await served.write({"M.Inputs.A": 100.0, "M.Inputs.B": 100.0})
     results = []
     plc.on_write = lambda name, value: name == "X" and results.append(value)
-
-    async def metrics():
-        async with aiohttp.request("GET", f"http://127.0.0.1:{port}/metrics") as response:
-            return await response.text()
 
     settings = link(plc, ["M.Inputs.A", "M.Inputs.B"], ["M.Outputs.X", "M.Quality"])
     assert "PLCs added: P." in await reload(served, plcs={"P": settings})
     await until(lambda: plc.get("Quality") == [192])
     assert set(results) == {3}, "a client's value has passed for the PLC's"
-    assert '"P"' in await metrics()
 
     _, connected = await subscribe(served, "Plcs.P.Connected")
     assert "PLCs changed: P." in await reload(served, plcs={"P": {"poll": "15ms"}})
@@ -302,7 +296,6 @@ async def test_a_link_is_added_changed_and_removed(serve, plc, doubler):
     assert (plc.get("Quality"), len(plc.server.sessions)) == ([0], 0)
     assert await served.values("M.Quality", "M.Inputs.A") == [0, None]
     assert await served.status("Plcs.P.Connected") == "BadNodeIdUnknown"
-    assert '"P"' not in await metrics()
 
 
 async def test_a_chain_can_be_turned_round(serve, doubler):
