@@ -191,7 +191,7 @@ class Model:
             for window in self.inputs.windows:
                 window.repeat()
             self._collects += 1
-            self._release_due()
+            self._release_due(at_miss=True)
 
     def miss_runs(self, ticks: int) -> None:
         """Count ticks of the run timer that came too late. A state has then missed a step for each."""
@@ -237,7 +237,9 @@ class Model:
             status = snapshot.status
             if self.inputs.state.plans:
                 try:
-                    status = self.inputs.state.advance(results, request.collects, request.skipped_collects, status)
+                    status = self.inputs.state.advance(
+                        results, request.collects, request.skipped_collects, status, request.at_miss
+                    )
                 except RefusedError as refusal:
                     self.fail(request, refusal.status)
                     return
@@ -387,8 +389,9 @@ class Model:
             request, self._waiting = self._waiting, None
             self._start(request)
 
-    def _release_due(self) -> None:
+    def _release_due(self, at_miss: bool = False) -> None:
         while self._delayed and self._delayed[0].due <= self._collects:
+            self._delayed[0].at_miss = at_miss
             self._submit(self._delayed.popleft())
 
     def _submit(self, request: Request) -> None:

@@ -28,6 +28,7 @@ class Request:
     collects: int = 1  # since the run before, the missed ones included
     skipped_collects: int = 0  # those of them that were missed, or belonged to a request that it replaced
     skipped_runs: int = 0
+    at_miss: bool = False  # its compute delay ended at a missed tick
     snapshot: Snapshot | None = None
     preparation: Preparation | None = None  # in a model that has formulas
     feeds: Tensors | None = None

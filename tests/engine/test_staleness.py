@@ -222,3 +222,23 @@ def test_check_warns_wherever_a_dead_sender_would_leave_a_result_good(doubler, t
     model = doubler(inputs=[{"dataPoints": [{"name": "A", **a}, {"name": "B", **b}]}], **settings)
     found = warnings(tmp_path, {"First": doubler(), "M": model})
     assert [warning in cause for cause in found] == [True] if warning else found == []
+
+
+@pytest.mark.parametrize("before", [1, 4])
+async def test_a_state_remembers_a_missed_tick_at_which_a_delayed_run_fell_due(serve, tmp_path, before):
+    time, model = HandClock(), running_sum(tmp_path, memory=3) | TIMED
+    model["inputs"][0]["computeDelay"] = 1
+    served = await serve({"M": model}, clock=time.clock)
+    qualities = []
+    for periods in (*[1] * before, 2, 1, 1, 1, 1):
+        await tick_with_a_delay(served, time, periods)
+        qualities.append(await served.value("M.Quality"))
+    assert qualities[before:] == [64, 64, 64, 192, 192]
+
+
+async def tick_with_a_delay(served, time, periods):
+    """Busy stays true, since a request always waits."""
+    model = served.app.plant.runners["M"].model
+    count = model.publisher.collect_count.value
+    time.seconds += periods * PERIOD
+    await until(lambda: model.publisher.collect_count.value > count and not model.executing)

@@ -27,7 +27,6 @@ class State:
         self.plans = [plan for plan in plans if plan.state_from]
         self._memory = max((plan.memory for plan in self.plans), default=0)
         self._tolerated = round(policy.tolerate_missed * self._memory, 6)
-        self._own_collect = 0 if policy.compute_delay else 1  # a delayed run may fall due at a missed tick
         self.reset()
 
     def reset(self) -> None:
@@ -38,7 +37,7 @@ class State:
         self._skipped = 0  # in all of those
         self._uncertain_until = 0  # the first collect that no longer remembers an Uncertain input
 
-    def advance(self, results: Tensors, collects: int, skipped: int, fed: Status) -> Status:
+    def advance(self, results: Tensors, collects: int, skipped: int, fed: Status, at_miss: bool = False) -> Status:
         """Take all of the new state, or raise and keep all of the old. Gives the status of a run that was `fed` so."""
         tensors = {}
         for plan in self.plans:
@@ -51,11 +50,14 @@ class State:
             except CastError as error:
                 raise RefusedError(ErrorCode.OUTPUT_RANGE, f"the state {plan.state_from} {error}") from None
             tensors[plan.name] = tensor.reshape(plan.fed.shape)
-        # The gap is taken to end as late as it can.
-        self._collects += collects - self._own_collect
+        # The gap is taken to end as late as it can: with this run's own collect, if a delayed run fell due `at_miss`.
+        own = 0 if at_miss else 1
+        self._collects += collects - own
+        if not self._has_begun:  # what came before does not matter, but its own collect may
+            self._has_begun, skipped = True, min(skipped, 1 - own)
         self._note_gap(skipped)
-        self._collects += self._own_collect
-        self.tensors, self._has_begun = tensors, True
+        self._collects += own
+        self.tensors = tensors
         self._forget()
         if fed is not OK:
             self._uncertain_until = self._collects + self._memory

@@ -18,7 +18,7 @@ class Parameters(Feature):
         low = {"name": "Low", "tensor": "y", "formula": "(value + Shift) % 1000", "below": "Shift / 2 + 100"}
         settings["outputs"].append(low | {"hysteresis": HYSTERESIS})
         self._kept = [0]  # the last value that was answered with Good, and those written since
-        self._is_lost = False
+        self._is_lost = self._will_be_lost = False
 
     def start(self):
         self._value = self.model.runner.parameters.tags["Shift"].value
@@ -27,6 +27,7 @@ class Parameters(Feature):
         self._kept, self._used, self._was_low = [self._value], {self._value}, False
 
     def restart(self):
+        self._is_lost, self._will_be_lost = self._is_lost or self._will_be_lost, False
         if self._is_lost:
             self._file.parent.mkdir(parents=True, exist_ok=True)
             self._file.write_text("{")
@@ -49,7 +50,7 @@ class Parameters(Feature):
         if not self.model.feature(Swaps):  # a Reload would end the doubt
             self.world.loop.advance(0.1)
             self._file = retained_file(self.model.runner.logs.path.parents[1], self.model.name, "parameters")
-            self._is_lost = True
+            self._will_be_lost = True
             restart(self.world)
 
     def act(self):
