@@ -112,7 +112,8 @@ async def test_every_instance_keeps_to_its_type_and_every_node_has_a_description
         await hold_to_type(client, model, None, checked)
 
     ours = [node for node in served.app.server.space.nodes.values() if repr(node).startswith(("ns=2;", "ns=3;"))]
-    assert {repr(node)[7:] for node in ours if repr(node).startswith("ns=3;")} == checked | {"Models", "Plcs"}
+    checked |= {"Models", "Models.ReloadConfiguration", "Models.ReloadConfiguration.OutputArguments", "Plcs"}
+    assert {repr(node)[7:] for node in ours if repr(node).startswith("ns=3;")} == checked
     assert {repr(node).replace("ns=2", "ns=1") for node in ours} >= declared_nodes().keys()
     nodes = [client.get_node(repr(node)) for node in ours]
     descriptions = await client.read_attributes(nodes, ua.AttributeIds.Description)
