@@ -64,6 +64,7 @@ def _report(found: ServerReport) -> dict[str, Any]:
                 "runSeconds": tags["RunDuration"] / 1e9,
                 "digest": tags["Info.Digest"],
                 "version": tags["Info.Version"] or "",
+                "alarms": [_alarm(*each) for each in found.alarms.get(name, ())],
                 "candidate": tags["Candidate"] and {k[0].lower() + k[1:]: v for k, v in tags["Candidate"].items()},
             }
         )
@@ -73,6 +74,26 @@ def _report(found: ServerReport) -> dict[str, Any]:
     ]
     links_ok = all(link["connected"] and not link["error"] for link in links)
     return {"good": links_ok and all(model["grade"] in _FINE for model in models), "models": models, "links": links}
+
+
+def _alarm(name: str, tags: dict[str, Any]) -> dict[str, Any]:
+    return {
+        "name": name,
+        "message": tags["Message"].Text,
+        "severity": tags["Severity"],
+        "active": tags["Active"],
+        "unacknowledged": tags["Unacknowledged"],
+        "enabled": tags["EnabledState.Id"],
+    }
+
+
+def _alarm_state(alarm: dict[str, Any]) -> str:
+    """Empty for one that needs no attention."""
+    if not alarm["enabled"]:
+        return "disabled"
+    if alarm["unacknowledged"]:
+        return f"{'active' if alarm['active'] else 'cleared'}, unacknowledged"
+    return "active" if alarm["active"] else ""
 
 
 def _print(report: dict[str, Any]) -> None:
@@ -99,6 +120,16 @@ def _print(report: dict[str, Any]) -> None:
     if staged := [(model["name"], model["candidate"]) for model in models if model["candidate"]]:
         headers = ["Candidate of", "Quality", "Version", "Runs", "Failed", "Differences", "Why"]
         screen.print(table(headers, (_candidate_row(*each) for each in staged)), "")
+    alarms = [
+        (model["name"], alarm["name"], state, alarm["severity"], alarm["message"])
+        for model in models
+        for alarm in model["alarms"]
+        if (state := _alarm_state(alarm))
+    ]
+    if alarms:
+        screen.print(
+            table(["Model", "Alarm", "State", "Severity", "Message"], sorted(alarms, key=lambda row: row[3])), ""
+        )
     troubled = [model for model in models if model["grade"] not in _FINE]
     for model in models:
         if model["unfamiliar"]:
@@ -108,6 +139,8 @@ def _print(report: dict[str, Any]) -> None:
             screen.print(f"Warning from {model['name']}: {model['warning']}")
     fine = "Good or idle" if any(model["grade"] == "Idle" for model in models) else "Good"
     screen.print(f"Not Good: {len(troubled)} of {len(models)}." if troubled else f"Every model is {fine}.")
+    if active := sum(alarm["active"] for model in models for alarm in model["alarms"]):
+        screen.print(f"Active alarms: {active}.")
     for name, remedy in {model["errorName"]: model["remedy"] for model in troubled if model["remedy"]}.items():
         screen.print(f"{name}: {remedy}")
 

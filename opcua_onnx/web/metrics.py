@@ -104,7 +104,19 @@ def _of_models(models: Sequence[ModelActivity]) -> list[Metric]:
         superseded,
         times,
         versions,
+        *_of_alarms(models),
     ]
+
+
+def _of_alarms(models: Sequence[ModelActivity]) -> Iterator[Metric]:
+    """`output` is empty for a model's own alarm."""
+    for state in ("active", "unacknowledged", "enabled"):
+        text = f"1 while the alarm is {state}."
+        family = GaugeMetricFamily(f"opcua_onnx_alarm_{state}", text, labels=["model", "output"])
+        for runner in (model.runner for model in models):
+            for alarm in runner.alarms:
+                family.add_metric([runner.name, alarm.plan.output], getattr(alarm, f"is_{state}"))
+        yield family
 
 
 def _of_candidates(models: Sequence[ModelActivity]) -> list[Metric]:

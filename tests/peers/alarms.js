@@ -5,6 +5,7 @@ const opcua = require("node-opcua");
 const [url, rootFolder] = process.argv.slice(2);
 
 function shown(list) {
+  list.purgeUnusedAlarms(); // those that are no longer retained
   return list.alarms().map(({ conditionId, fields }) => ({
     id: conditionId.value,
     message: fields.message.value.text,

@@ -15,6 +15,7 @@ from opcua_onnx.core.formulas.scope import Values
 from opcua_onnx.core.listeners import Listeners
 from opcua_onnx.core.model import Executor
 from opcua_onnx.core.outputs import Output, evaluate
+from opcua_onnx.core.outputs.delays import Delays
 from opcua_onnx.core.plan import InputPlan, Plan, Policy
 from opcua_onnx.core.publisher import Publisher
 from opcua_onnx.core.quality import BAD, OK, ErrorCode, RefusedError, Status, worse
@@ -57,6 +58,7 @@ class Shadow:
             "ErrorCount": self.publisher.error_count,
         }
         self._health = Health(self.publisher, clock) if policy.has_baseline else None
+        self._delays = Delays(policy.delays)
         self._executor: Executor | None = None
         self.end()
 
@@ -80,6 +82,7 @@ class Shadow:
         self._state = State(plan.blocks, self._policy)
         for output, output_plan in zip(self.publisher.outputs, plan.outputs, strict=True):
             output.replan(output_plan)
+        self._delays.adopt(self.publisher.outputs)
         if self._health:
             self._health.adopt(plan)
         self._forget()
@@ -113,6 +116,8 @@ class Shadow:
         status = Status(status.code, f"as for the live model, {status.reason}")
         for job in filter(None, (self._executing, self._waiting)):
             job.since, job.is_before_break = worse(job.since, status), job.is_before_break or status.code in _BREAKS
+        if status.code is ErrorCode.INACTIVE:
+            self._delays.idle()
         if status.code in _BREAKS:
             self._forget()
         if status.code.status_code < BAD:
@@ -142,6 +147,7 @@ class Shadow:
         self._state.reset()
         for output in self.publisher.outputs:
             output.forget()
+        self._delays.forget()
         if self._health:
             self._health.forget()
 
@@ -205,7 +211,12 @@ class Shadow:
             status = worse(status, job.live.value_status)  # the collects that it has missed, this has missed too
         if self._health:
             status = self._health.judge(fed, status, job.snapshot.stamp)
+        if not publisher.run_count.value:  # or the two would disagree for a whole delay
+            for plan, live in zip(job.live.outputs, job.live.values, strict=True):
+                if plan.name in self._policy.delays:
+                    self._delays.resume(plan.name, bool(live))
         values, out_of_range = evaluate(publisher.outputs, results, fed, True, names_of(feeds))
+        self._delays.apply(values, status.code.quality > 0, self._clock.monotonic())
         for difference, live, own in zip(self.differences.values(), job.live.values, values, strict=True):
             difference.add(live, own, now)
         publisher.run_count.increment(now)

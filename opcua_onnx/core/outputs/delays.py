@@ -55,9 +55,11 @@ class Delays:
             values[position] = boolean.value
 
     def resume(self, name: str, value: bool) -> None:
-        """Take the state of an output's alarm, as it was before a restart."""
+        """Go on from a value that was reached elsewhere, such as an alarm's state before a restart."""
         self._booleans[name].value = value
-        self.forget()
+        for _, output, boolean in self._outputs:
+            if output.plan.name == name:
+                _resume_hysteresis(output, boolean.value)
 
     def forget(self) -> None:
         """After a Reset or a swap."""

@@ -14,13 +14,16 @@ from opcua_onnx.ua.stack.audit import status_name
 from opcua_onnx.ua.type_model import MODELS_URI
 
 _MODEL_TAGS = ("Quality", "ErrorCode", "Error", "UpdateTime", "RunCount", "ErrorCount", "RunDuration", "Info.Digest")
+_SIGN_OF_ALARMS = "Commands.Acknowledge"
 # None where a model lacks them, or the server is of an earlier release.
 _OPTIONAL_TAGS = (
+    _SIGN_OF_ALARMS,
     "Info.Version",
     "Warning",
     "Candidate.Version",
     *(f"Health.{name}" for name in ("Novelty", "Unfamiliar", "Suspect")),
 )
+_ALARM_TAGS = ("Message", "Severity", "Active", "Unacknowledged", "EnabledState.Id")
 _LINK_TAGS = ("Connected", "Error", "ReconnectCount")
 
 
@@ -31,19 +34,25 @@ class ServerReport:
     time: datetime  # by the server's clock
     models: dict[str, dict[str, Any]]
     links: dict[str, dict[str, Any]]
+    alarms: dict[str, list[tuple[str, dict[str, Any]]]]  # of each model that has any: their names and tags
 
 
 async def read_status(connection: Connection) -> ServerReport:
     if MODELS_URI not in connection.namespaces:
         raise PeerError("is not an opcua-onnx server")
-    models = await _members(connection, "Models", _MODEL_TAGS + _OPTIONAL_TAGS)
+    models = dict(await _members(connection, "Models", _MODEL_TAGS + _OPTIONAL_TAGS))
     if not models:
         raise PeerError("shows no models")
     for name, tags in models.items():
         tags["Candidate"] = await _candidate(connection, name) if tags["Candidate.Version"] else None
-    links = await _members(connection, "Plcs", _LINK_TAGS)
+    links = dict(await _members(connection, "Plcs", _LINK_TAGS))
+    alarms = {
+        name: await _members(connection, name, _ALARM_TAGS, ua.ObjectIds.HasCondition)
+        for name, tags in models.items()
+        if tags[_SIGN_OF_ALARMS] is not None
+    }
     (time,) = await connection.read([ua.NodeId(ua.ObjectIds.Server_ServerStatus_CurrentTime)])
-    return ServerReport(time.Value.Value, models, links)
+    return ServerReport(time.Value.Value, models, links, alarms)
 
 
 async def _candidate(connection: Connection, model: str) -> dict[str, Any]:
@@ -57,12 +66,14 @@ async def _candidate(connection: Connection, model: str) -> dict[str, Any]:
     return {tag: next(values) for tag in tags} | {"Differences": dict(zip(outputs, values, strict=True))}
 
 
-async def _members(connection: Connection, folder: str, tags: tuple[str, ...]) -> dict[str, dict[str, Any]]:
+async def _members(
+    connection: Connection, folder: str, tags: tuple[str, ...], reference: int = ua.ObjectIds.Organizes
+) -> list[tuple[str, dict[str, Any]]]:
     def node(path: str) -> Any:
         return connection.node_id(NodeAddress(MODELS_URI, path))
 
-    members = await connection.children(node(folder), ua.ObjectIds.Organizes)
-    found = {}
+    members = await connection.children(node(folder), reference)
+    found = []
     # A model's tags stay in one request, so that they are of one run.
     for batch in batches(members, max(1, connection.max_read // len(tags))):
         paths = [f"{member.NodeId.Identifier}.{tag}" for member in batch for tag in tags]
@@ -72,5 +83,5 @@ async def _members(connection: Connection, folder: str, tags: tuple[str, ...]) -
                 raise PeerError(f"answers {status_name(result.StatusCode.value)} for {path}")
         values = (result.Value and result.Value.Value for result in results)
         for member in batch:
-            found[member.BrowseName.Name] = {tag: next(values) for tag in tags}
+            found.append((member.BrowseName.Name, {tag: next(values) for tag in tags}))
     return found

@@ -13,6 +13,7 @@ from tests.support import graphs
 from tests.support.alarms import IDS, WORN, alarm_item, worn
 from tests.support.needs import corpus, node_script
 from tests.support.plcs import link
+from tests.support.secured import login, secure
 from tests.support.waiting import until
 from tests.support.wire import node
 
@@ -195,3 +196,16 @@ async def test_a_plc_does_the_whole_cycle_by_tags_and_a_number_found_on_connecti
     await shows(True, False)
     plc.set("A", 1.0)
     await shows(False, False)
+
+
+async def test_it_takes_an_operator_whose_name_is_kept(serve, tmp_path):
+    served = await serve({"M": worn(tmp_path)}, server=secure(tmp_path))
+    async with login(served.url, "operator") as operator, login(served.url, "observer") as observer:
+        await operator.cycle("M", A=11)
+        arguments = ua.Variant(await observer.value(f"{WORN}.EventId")), ua.Variant(ua.LocalizedText("Seen"))
+        calls = ("Acknowledge", *arguments), ("AddComment", *arguments), ("Disable",), ("Enable",)
+        refusals = [(await observer.call(f"{WORN}.{name}", *rest))[0] for name, *rest in calls]
+        assert {*refusals, *await observer.write({"M.Commands.Acknowledge": 1})} == {"BadUserAccessDenied"}
+        assert await observer.value(f"{WORN}.Unacknowledged")
+        assert [(await operator.call(f"{WORN}.{name}", *rest))[0] for name, *rest in calls] == ["Good"] * 4
+        assert await observer.value(f"{WORN}.ClientUserId") == "operator"
