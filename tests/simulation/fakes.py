@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import functools
 import os
+import shutil
 import sys
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from unittest import mock
@@ -14,16 +15,20 @@ import yaml
 
 from opcua_onnx.backends import providers
 from opcua_onnx.backends.backend import Attempt, ModelInfo, TensorInfo, limited
+from opcua_onnx.backends.isolated import IsolatedBackend
 from opcua_onnx.backends.local import LocalBackend
+from opcua_onnx.backends.model_file import read_in_child, read_model_file
 from opcua_onnx.config.differences import read_differences
 from opcua_onnx.config.faults import FaultError
 from opcua_onnx.core.collect.feeding import tensors_of
 from opcua_onnx.core.quality import ErrorCode, RefusedError, Status
 from opcua_onnx.core.tensors.operand import DataType
 from opcua_onnx.engine import swapping
+from opcua_onnx.engine.deploying.receiving import delete_folder
 from opcua_onnx.engine.reconfiguring.reconfigurer import read_apart
 from opcua_onnx.engine.worker import InferenceWorker
 from opcua_onnx.loading.probe import probe
+from opcua_onnx.system.child import Child
 from opcua_onnx.system.off_loop import off_loop
 from opcua_onnx.ua.links import link
 from tests.simulation import connection
@@ -66,6 +71,9 @@ class Backend:
         results = {"y": [network(self._weight, total, state)], "next": [total, state[0]]}
         return {name: np.array(results[name], float) for name in fetched}
 
+    def close(self):
+        pass
+
 
 class Worker:
     """Takes as long over an inference as the simulation says."""
@@ -75,7 +83,7 @@ class Worker:
         self.jobs = []
 
     def submit(self, backend, feeds, fetched, done):
-        seconds, fails = self._loop.next_inference(self._name)
+        seconds, fails = self._loop.next_inference(self._name.removesuffix(".Candidate"))
         try:
             feeds = tensors_of(feeds)
             outcome = Status(ErrorCode.RUN_FAILED, "the model failed") if fails else backend.run(feeds, fetched)
@@ -121,6 +129,20 @@ async def _read_apart(path, known):
     return found
 
 
+class NoChild:
+    def __init__(self, *_):
+        pass
+
+    def call(self, function, *arguments):
+        return function(*arguments)
+
+    def within(self, seconds):
+        return contextlib.nullcontext()
+
+    def close(self):
+        pass
+
+
 class Pool(Executor):
     def __init__(self, *_):
         pass
@@ -136,6 +158,10 @@ def installed():
     """Put the fakes wherever the server has imported the real things."""
     fakes = {
         id(LocalBackend): Backend,
+        id(IsolatedBackend): Backend,
+        id(Child): NoChild,
+        id(read_in_child): read_model_file,
+        id(delete_folder): functools.partial(shutil.rmtree, ignore_errors=True),
         id(InferenceWorker): Worker,
         id(off_loop): _off_loop,
         id(probe): _probe,

@@ -132,6 +132,11 @@ class Oracle:
                 world.count(f"Good under {kind}")
         return found
 
+    def network_results(self, stamp):
+        """What the network may give, with no doubt, for the collect with this stamp."""
+        options = (self._expected(self.by_stamp[stamp], further) for further in range(self._model.rows_of_history))
+        return [each.value for each in options if not each.doubt]
+
     def _expected(self, index, further):
         """The result of the rows up to this one, and of `further` missed collects after it."""
         model, newest = self._model, self.rows[index]

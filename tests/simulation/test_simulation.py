@@ -4,6 +4,7 @@ import collections
 
 import pytest
 
+from opcua_onnx.core.candidates import shadow
 from opcua_onnx.core.collect.datapoint import Datapoint
 from opcua_onnx.core.collect.state import State
 from opcua_onnx.core.formulas import operators
@@ -71,6 +72,10 @@ def a_rollback_keeps_the_new_scale(patch):
     patch(stored, "restored", lambda current, settings, paths: current)
 
 
+def a_candidate_takes_the_live_scaling(patch):
+    patch(shadow, "scaling_of", lambda block: None)
+
+
 def a_comparison_hides_nan(patch):
     patch(operators, "all_finite", lambda values: True)
 
@@ -84,6 +89,7 @@ def a_comparison_hides_nan(patch):
         (a_follower_hides_its_sources_skipped_runs, {"afterRun", "slow_server"}, "of its window were missed"),
         (the_heartbeat_counts_beside_a_refused_quality, {"Commands.Heartbeat", "refused_write"}, "the PLC would use"),
         (a_comparison_hides_nan, {"features"}, "the true samples give"),
+        (a_candidate_takes_the_live_scaling, {"deploy"}, "the candidate of"),
         (a_reload_keeps_the_old_scale, {"reload"}, "the true samples give"),
         (a_rollback_keeps_the_new_scale, {"rollback"}, "the true samples give"),
     ],

@@ -1,6 +1,7 @@
 """What befalls the whole server, and new versions of a model."""
 
 from tests.simulation.feature import Feature, fault
+from tests.simulation.features.candidate import Deployment
 from tests.simulation.model import Version
 
 
@@ -39,9 +40,11 @@ class Swaps(Feature):
         self._history = [self.model.version]
         self._rejected = None  # what was on the disk at the last Rollback
         self.coming = None  # the history, once the swap under way has been made
+        self._deployment = Deployment(self.model)
 
     def start(self):
         self.model.runner.tags["Info.LoadedAt"].watch(self._switched)
+        self._deployment.start()
 
     replaced = start
 
@@ -62,6 +65,33 @@ class Swaps(Feature):
             self.reload()
         elif not self.coming:
             self._swap(True, self._history[:-1])
+
+    @fault
+    def deploy(self):
+        """Stage a candidate, with another scale or not; or promote the one that is staged."""
+        if self.coming:
+            return
+        if staged := self._deployment.staged:
+            rejected = self._rejected
+
+            def done(error):
+                self._rejected, self.coming = rejected if error else self._rejected, None
+                if error and self.world.is_up and not self.model.runner.shadow.harm:
+                    self.world.fail(f"a Promote of {self.model.name} was refused: {error}")
+                self.world.count("promotions refused" if error else "promotions made")
+
+            self.coming, self._rejected = [*self._history, staged], self.model.on_disk
+            self._deployment.candidate.promote(done)
+        else:
+            if self.random.random() < 0.5:
+                self._retrain()
+            self.coming = self._history  # so that the configuration stays as it is meanwhile
+            self._deployment.stage(lambda: setattr(self, "coming", None))
+            self.world.loop.advance(2, until=lambda: not self.coming)
+            self.world.loop.advance(2 * self.random.random())
+
+    def check(self):
+        self._deployment.check()
 
     @fault
     def restart_with_new_version(self):
