@@ -110,6 +110,14 @@ class InputPlan:
         beside_text = self.formed.data_type is DataType.STRING and point.data_type is not DataType.STRING
         return point.conversion(DataType.DOUBLE if beside_text else self.formed.data_type)
 
+    def alters(self, point: DatapointPlan) -> bool:
+        """Whether the cast to the buffer's type may change this datapoint by more than a FLOAT's rounding."""
+        held = self.formed.data_type
+        if held in (DataType.FLOAT, DataType.DOUBLE, DataType.STRING):
+            return False
+        is_exact = point.data_type is held or (held.is_integer and not (point.data_type.is_float or point.clamp))
+        return not is_exact or point.conversion(held).scales
+
     def arrange(self, values: Array) -> Array:
         """Turn rows of datapoints, or of features, into the tensor fed."""
         if self.channels_first:

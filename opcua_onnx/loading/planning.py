@@ -14,7 +14,7 @@ from opcua_onnx.config import schema
 from opcua_onnx.config.alarms import alarms_of, delays_of
 from opcua_onnx.config.faults import FaultKind, Report
 from opcua_onnx.config.rules import datapoints
-from opcua_onnx.core.plan import InputPlan, Plan, Policy
+from opcua_onnx.core.plan import InputPlan, OutputPlan, Plan, Policy
 from opcua_onnx.core.quality import ErrorCode, RefusedError
 from opcua_onnx.core.tensors.casts import CastError, parse
 from opcua_onnx.core.tensors.fitting import alike, smallest
@@ -87,6 +87,10 @@ def make_plan(
             cause = f"the state `{plan.name}` is {plan.fed}, but the output `{plan.state_from}` is {result}"
             remedy = "Name the output that holds this state's next value."
             report.fault(block.place("from"), cause, remedy, FaultKind.MISMATCH)
+    if not report.faults[before:]:
+        blocks = (*inputs, planner.own_points) if planner.own_points else inputs
+        for output, output_plan in zip(settings.outputs, outputs, strict=True):
+            _require_unaltered(output, output_plan, blocks, report)
     baseline = plan_baseline(settings, inputs, side, report)
     if len(report.faults) > before:
         return None
@@ -102,6 +106,17 @@ def make_plan(
         ),
         time_zone=zoneinfo.ZoneInfo(settings.time_zone) if settings.time_zone else None,
     )
+
+
+def _require_unaltered(output: schema.Output, plan: OutputPlan, blocks: tuple[InputPlan, ...], report: Report) -> None:
+    """An output's formula takes a datapoint from a buffer, which may hold it only after the cast to a tensor."""
+    for name in sorted(plan.reads):
+        holders = [(block, point) for block in blocks for point in block.datapoints if point.name == name]
+        if holders and all(block.alters(point) for block, point in holders):
+            block, point = holders[0]
+            cause = f"{output.name} would get `{name}` only as the {block.formed.data_type.name} that the model is fed"
+            remedy = "Feed it through `features`" if point.length else "Name it under the model's `dataPoints` too"
+            report.fault(output.place(), cause, f"{remedy}, which keeps its own value.", FaultKind.MISMATCH)
 
 
 def trial_feeds(inputs: tuple[InputPlan, ...], number: int, configured: bool = False) -> Tensors:

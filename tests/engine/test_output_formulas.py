@@ -6,8 +6,10 @@ import csv
 import numpy as np
 import onnx
 import pytest
+from asyncua import ua
 from onnx import TensorProto, helper
 
+from opcua_onnx.config.faults import FaultError
 from tests.engine.test_features import configure, floats
 from tests.engine.test_swapping import GOOD, refusal
 from tests.support import graphs
@@ -144,3 +146,30 @@ async def test_a_number_that_has_no_label_is_out_of_range(serve, tmp_path):
     for number, status in ((-1, "BadOutOfRange"), (1, "Good"), (2, "BadOutOfRange")):
         await served.cycle("M", A=float(number))
         assert await served.status("M.Outputs.C") == status
+
+
+@pytest.mark.parametrize("element", ["int64", "uint8", "float16", "bool"])
+async def test_a_formula_never_gets_a_datapoint_as_the_cast_to_a_tensor_has_left_it(serve, tmp_path, element):
+    model = {
+        "file": graphs.identity(tmp_path / "m.onnx", "1", element),
+        "inputs": [{"dataPoints": [{"name": "T", "dataType": "DOUBLE", "overflow": "clamp"}]}],
+        "outputs": [{"name": "Y", "formula": "T + 0 * value", "dataType": "DOUBLE"}],
+    }
+    with pytest.raises(FaultError, match=f"(?s)only as the {element.upper()} that.*under the model's `dataPoints` too"):
+        await serve({"M": model})
+    served = await serve({"M": model | {"dataPoints": ["T"]}})
+    await served.cycle("M", T=1000.7)
+    assert await served.value("M.Outputs.Y") == 1000.7
+    assert await served.call("M.Predict", ua.Variant(999.7)) == ("Good", [999.7, 192])
+
+
+async def test_after_a_handshake_a_formula_gets_the_sample_that_came_with_it_and_not_a_windows(serve, tmp_path):
+    file = graphs.write_graph(tmp_path / "m.onnx", "g (float[1] now, float[1] past) => (float[1] y) {y = Neg(now)}")
+    window = {"name": "past", "type": "timeSeries", "size": 1, "dataPoints": ["T"]}
+    model = {"file": file, "inputs": [{"name": "now", "dataPoints": ["T"]}, window], "collect": {"every": "50ms"}}
+    served = await serve({"M": model | {"outputs": [{"name": "Y", "formula": "T + value"}]}})
+    await served.write({"M.Inputs.T": 1.0})
+    await served.wait_for("M.Ready", True)
+    await served.write({"M.Inputs.T": 50.0, "M.Commands.Request": 1})
+    await served.wait_for("M.Commands.Ack", 1)
+    assert await served.values("M.Outputs.Y", "M.Quality") == [0, 192]

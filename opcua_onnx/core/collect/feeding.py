@@ -64,13 +64,15 @@ class Feeder:
         self.inputs = plan.inputs
         self._fed = [block for block in plan.inputs if block.datapoints]
         self._is_slow = sum(block.features.cost for block in self._fed if block.features) > SLOW_NANOSECONDS
-        # Outside its input, a datapoint is its newest sample. The model's own block comes last, and so counts.
-        self._newest = {
-            point.name: (slot, column - len(block.datapoints))
+        # Outside its input, a datapoint is its newest sample. Of several buffers, the best comes last and so counts:
+        # a cast may alter the sample, and a handshake may leave the windows alone.
+        places = sorted(
+            (not block.alters(point), block.kind is not InputKind.TIME_SERIES, block.rows, slot, column, point.name)
             for slot, block in enumerate(block for block in plan.blocks if block.datapoints)
-            for column, point in enumerate(block.datapoints)
+            for column, point in enumerate(block.datapoints, -len(block.datapoints))
             if point.name in plan.reads
-        }
+        )
+        self._newest = {name: (slot, column) for *_, slot, column, name in places}
 
     def prepare(
         self, values: Sequence[Array], standing: Tensors, parameters: Values, times: LocalTimes | None = None
