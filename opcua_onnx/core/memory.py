@@ -5,7 +5,9 @@ from typing import NamedTuple
 from opcua_onnx.core.collect.buffers import Rows
 from opcua_onnx.core.collect.state import SavedState
 from opcua_onnx.core.control import Control
+from opcua_onnx.core.formulas.scope import LOCAL_TIME
 from opcua_onnx.core.model import Model
+from opcua_onnx.core.plan import InputKind
 from opcua_onnx.core.quality import OK, Status
 
 
@@ -38,7 +40,7 @@ def remember(model: Model, control: Control, unsaved: bool = False) -> Memory:
 
 def recall(model: Model, control: Control, memory: Memory, doubt: Status = OK) -> None:
     """Before the model's first collect. Its signals must be the same. `doubt` lasts as long as any of this does."""
-    restored = model.inputs.restore(memory.windows, doubt)
+    restored = _knows_row_times(model) and model.inputs.restore(memory.windows, doubt)
     if memory.state and memory.version == model.version:
         model.inputs.state.restore(memory.state, doubt)
         restored = True
@@ -47,3 +49,13 @@ def recall(model: Model, control: Control, memory: Memory, doubt: Status = OK) -
     if restored:
         control.resume(model.clock.monotonic() - memory.age, memory.missed)
         model.explain_wait()
+
+
+def _knows_row_times(model: Model) -> bool:
+    """Restored rows get their times by counting periods back. That fails where idle periods have been left out."""
+    plan, policy = model.plan, model.policy
+    windows = [block for block in plan.inputs if block.kind is InputKind.TIME_SERIES] if plan else []
+    if not plan or not any(block.features and LOCAL_TIME in block.features.reads for block in windows):
+        return True
+    may_join = plan.active.keep if plan.active else policy.can_idle  # a follower does as its source does
+    return bool(policy.collect_every) and not may_join

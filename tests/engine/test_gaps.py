@@ -254,3 +254,19 @@ async def test_a_tick_just_after_a_quick_restart_adds_no_row(pump):
     pump.runner.control.collect_tick(0)
     pump.tick()
     assert await pump.run() == (0, [4, 3, 2, 1, 0])
+
+
+@pytest.mark.parametrize(("keep", "expected"), [(False, (0, [47, 47, 47])), (True, (1, None))])
+async def test_restored_rows_never_get_the_times_of_a_pause_that_was_left_out(pump, keep, expected):
+    """The clock starts at 46 min 40 s past an hour."""
+    block = {"type": "timeSeries", "size": 3, "dataPoints": ["A"], "features": {"Minute": "minute()"}}
+    settings = {"inputs": [block], "timeZone": "UTC", "active": {"when": "A > 0", "keep": keep}}
+    await pump.start(**settings)
+    pump.tick(30)
+    if keep:
+        pump.tick(120, -1.0)
+    await pump.stop()
+    await pump.start(**settings)
+    pump.tick()
+    await pump.served.call("M.Run")
+    assert tuple(await pump.served.values("M.ErrorCode", "M.Outputs.W")) == expected
