@@ -112,6 +112,9 @@ class Watch:
             await self._save(loaded)  # for that restart
             url = loaded.backend.info.file
             self._report_outage(f"with the model now at {url}, {change}: restart opcua-onnx to accept that")
+        elif runner.loaded and (files := _changed_files(runner.loaded, loaded)):
+            # Nothing tells whether the server has the weights that go with the old files or with the new ones.
+            self._report_outage(f"{files} changed without a Reload: Reload once the server has the model for that")
         else:
             for warning in report.warnings:
                 log.warning("%s", f"{warning.file}:{warning.line}: {warning.cause}. {warning.remedy}")
@@ -142,3 +145,8 @@ class Watch:
             log.warning(message, self._runner.name, path, error.strerror)
         except RuntimeError:  # no thread can be started now, so the next round tries again
             self._saved = None
+
+
+def _changed_files(old: Loaded, new: Loaded) -> str:
+    before, after = old.version, new.version
+    return ", ".join(after.paths[name] for name, digest in after.files.items() if before.files.get(name) != digest)

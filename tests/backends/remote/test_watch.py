@@ -70,3 +70,23 @@ async def main():
 asyncio.run(main())
 """
     assert subprocess.check_output([sys.executable, "-c", script, tmp_path], cwd=ROOT, text=True).strip() == "False"
+
+
+async def test_an_outage_does_not_put_a_new_scaler_file_in_front_of_the_old_network(stand_in, serve, tmp_path):
+    (fit := tmp_path / "fit.json").write_text('{"std": 2}')
+    scaled = [{"dataPoints": ["A", "B"], "scaler": {"mean": 0, "std": "fit.std"}}]
+    stand_in.start()
+    served = await serve({"M": stand_in.model(files={"fit": "fit.json"}, inputs=scaled)})
+    await served.wait_for("M.ErrorCode", 1)
+    await served.cycle("M", A=8.0, B=8.0)
+    assert await served.value("M.Outputs.X") == 8
+    fit.write_text('{"std": 4}')
+    stand_in.stop()
+    await served.wait_for("M.ErrorCode", 4)
+    stand_in.start()
+    await served.wait_for("M.Error", "fit.json changed without a Reload: Reload once the server has the model for that")
+    assert (await served.cycle("M", A=8.0, B=8.0))[0] == "BadNoCommunication"
+    assert (await served.call("M.Reload"))[0] == "Good"
+    await served.wait_for("M.ErrorCode", 1)
+    await served.cycle("M", A=8.0, B=8.0)
+    assert await served.values("M.Outputs.X", "M.Quality") == [4, 192]
