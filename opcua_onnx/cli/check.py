@@ -18,6 +18,7 @@ from opcua_onnx.config.faults import Fault, FaultError, FaultKind, Report, messa
 from opcua_onnx.config.loader import Config, load_config
 from opcua_onnx.core.formulas.features import Features
 from opcua_onnx.core.formulas.scope import Formula
+from opcua_onnx.core.plan import OutputPlan
 from opcua_onnx.core.quality import RefusedError
 from opcua_onnx.core.tensors.operand import show_shape
 from opcua_onnx.loading.models import UNREACHABLE_REMEDY, Loaded, ask_remote, load_models
@@ -148,6 +149,7 @@ def _describe(loaded: Loaded) -> dict[str, Any]:
                 "tensor": output.tensor,
                 "shape": plan.results[output.tensor].shape,
                 "index": output.index,
+                **_output_formulas(output),
             }
             for output in plan.outputs
         ],
@@ -163,6 +165,17 @@ def _describe_formulas(features: Features) -> dict[str, Any]:
 
     scaler = features.scaler and ("min and max" if features.scaler.to else "mean and std")
     return {"let": listed(features.steps), "features": listed(features.features), "scaler": scaler}
+
+
+def _output_formulas(output: OutputPlan) -> dict[str, Any]:
+    given = {"formula": output.formula, "above": output.above, "below": output.below}
+    return {
+        key: {"formula": " ".join(each.text.split()), "shape": each.form.shape, "form": str(each.form)}
+        if isinstance(each, Formula)
+        else {"formula": repr(each), "shape": (), "form": "a number"}
+        for key, each in given.items()
+        if each is not None
+    }
 
 
 def _input_rows(block: dict[str, Any]) -> list[tuple[str, ...]]:
@@ -186,6 +199,9 @@ def _print_model(name: str, model: dict[str, Any]) -> None:
                 f"from {part}{o['tensor']} {show_shape(o['shape'])}",
             )
         )
+        rows += [
+            (f"    {key}", "", o[key]["form"], o[key]["formula"]) for key in ("formula", "above", "below") if key in o
+        ]
     grid = table([""] * 4, rows)
     grid.show_header = False
     console().print(grid)

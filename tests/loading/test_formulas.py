@@ -54,6 +54,14 @@ def test_check_prints_each_feature_with_its_shape(check):
     assert [(each["name"], each["shape"]) for each in block["features"]] == [("Low", []), ("Oil Temp", [])]
 
 
+def test_check_prints_an_outputs_formula_and_limit(check, tmp_path):
+    check(TWO)
+    config, output = tmp_path / "config.yaml", "{name: Y, formula: value * 2, below: Speed + 1}"
+    config.write_text(config.read_text().replace("[Y]", f"[{output}]"))
+    shown = command("check", "-c", config).stdout
+    assert re.search(r"formula +a series of 2 +value \* 2\s+below +a number +Speed \+ 1", shown), shown
+
+
 @pytest.mark.parametrize(
     ("text", "words"),
     [
