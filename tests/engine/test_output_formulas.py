@@ -97,6 +97,13 @@ async def test_formulas_and_limits_belong_to_the_version(serve, tmp_path):
     assert "from FLOAT to BOOL" in (await refusal(served, "Reload"))[1]
 
 
+async def test_a_generated_description_follows_a_swap(serve, tmp_path):
+    served = await serve({"M": pair(tmp_path, [{"name": "Y", "index": 0}])})
+    configure(tmp_path / "config.yaml", pair(tmp_path, [{"name": "Y", "index": 1}]))
+    assert await served.call("M.Reload") == GOOD
+    assert (await served.node("M.Outputs.Y").read_description()).Text == "From element 1 of the tensor y."
+
+
 @pytest.mark.parametrize("layout", ["channelsFirst", "channelsLast"])
 @pytest.mark.parametrize("computed", [False, True])
 async def test_errors_go_by_column_whatever_the_layout(serve, tmp_path, layout, computed):

@@ -81,6 +81,7 @@ class ModelNodes:
             if self._runner.inference.predictor:
                 predict = self._builder.add_member(self._node, HAS_COMPONENT, self._declaration("Predict"))
                 methods.bind_predict(self._runner, self._builder, predict)
+        self._describe_signals()
         self._show_tensors()
 
     def _declaration(self, *names: str) -> Node:
@@ -90,7 +91,7 @@ class ModelNodes:
         assert node
         return node
 
-    def _add_signal(self, folder: str, plan: SignalPlan, tag: Tag, description: str) -> Variable:
+    def _add_signal(self, folder: str, plan: SignalPlan, tag: Tag, description: str = "") -> Variable:
         builder = self._builder
         parent, kind = builder.find(f"{self._runner.name}.{folder}"), _VARIABLE_TYPES[bool(plan.unit), bool(plan.range)]
         variable = builder.add_variable(
@@ -108,12 +109,7 @@ class ModelNodes:
 
     def _add_datapoint(self, point: Datapoint) -> None:
         plan = point.plan
-        assert self._runner.loaded
-        fed = " and ".join(block.name for block in self._runner.loaded.plan.inputs if plan in block.datapoints)
-        least = f", in at least {plan.length} elements" if plan.length and plan.shape is None else ""
-        variable = self._add_signal(
-            "Inputs", plan, point, f"Feeds the tensor {fed}{least}." if fed else "Used by formulas."
-        )
+        variable = self._add_signal("Inputs", plan, point)
         if plan.length:
             variable.rank, variable.dimensions = 1, (plan.length,)
         variable.writable = writes.datapoint_writer(self._runner, point)
@@ -133,13 +129,26 @@ class ModelNodes:
         declaration = self._declaration("Outputs", "<Output>", "ChangeTime")
         for output in self._runner.publisher.outputs:
             plan = output.plan
-            part = "From" if plan.index is None else f"From element {plan.index} of"
-            variable = self._add_signal("Outputs", plan, output, f"{part} the tensor {plan.tensor}.")
+            variable = self._add_signal("Outputs", plan, output)
             if plan.is_array:
                 variable.rank = 1
             change_time = self._builder.add_member(variable, HAS_PROPERTY, declaration)
             assert isinstance(change_time, Variable)
             change_time.tag = output.change_time
+
+    def _describe_signals(self) -> None:
+        """For those without a configured description. Another version may have other tensors and indices."""
+        assert self._runner.loaded
+        plan, name = self._runner.loaded.plan, self._runner.name
+        for point in plan.datapoints.values():
+            fed = " and ".join(block.name for block in plan.inputs if point in block.datapoints)
+            least = f", in at least {point.length} elements" if point.length and point.shape is None else ""
+            text = f"Feeds the tensor {fed}{least}." if fed else "Used by formulas."
+            self._builder.find(f"{name}.Inputs.{point.name}").description = point.description or text
+        for output in plan.outputs:
+            part = "From" if output.index is None else f"From element {output.index} of"
+            text = f"{part} the tensor {output.tensor}."
+            self._builder.find(f"{name}.Outputs.{output.name}").description = output.description or text
 
     def _show_tensors(self) -> None:
         assert self._runner.loaded
