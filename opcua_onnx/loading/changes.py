@@ -19,6 +19,8 @@ def require_same_names(old: schema.Model, new: schema.Model) -> None:
         raise UnusableError("the model would change between `file` and `remote`", "That takes a restart.")
     if bool(old.baseline) != bool(new.baseline):
         raise UnusableError(f"Health would be {'removed' if old.baseline else 'added'} with the `baseline`", RESTART)
+    if added := [name for name in new.parameters if name not in old.parameters]:
+        raise UnusableError(f"the parameter {added[0]} would be added", RESTART)
     for what, before, after in (
         ("datapoints", sorted(datapoints(old)), sorted(datapoints(new))),
         ("outputs", [output.name for output in old.outputs], [output.name for output in new.outputs]),

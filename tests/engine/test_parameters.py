@@ -10,10 +10,14 @@ import pytest
 
 from opcua_onnx.engine.retained import store
 from opcua_onnx.storage.retained_file import DamagedError, read_entries, write_entries
-from tests.engine.test_features import floats
+from tests.engine.test_features import configure, floats
+from tests.engine.test_swapping import refusal
 from tests.support import graphs
 from tests.support.clients import visit
+from tests.support.history import stored
+from tests.support.secured import login, secure
 from tests.support.servers import serve_as_command, serve_in_process, write_config
+from tests.support.waiting import until
 
 pytestmark = pytest.mark.usefixtures("quick_probe")
 
@@ -49,6 +53,30 @@ async def test_a_write_applies_to_features_outputs_limits_and_predict_and_is_aud
     await served.wait_for("M.Commands.Ack", 7)
     assert await served.value(Y) == 15
     assert "Parameters.Gain" in served.app.plant.runners["M"].history.paths
+
+
+async def test_on_a_secured_server_it_takes_an_operator_and_audit_and_history_tell_of_it(serve, tmp_path, caplog):
+    caplog.set_level(logging.INFO, "opcua_onnx.audit")
+    served = await serve({"M": model(tmp_path)}, server=secure(tmp_path) | {"history": {"every": "10ms"}})
+    async with login(served.url, "observer") as observer, login(served.url, "operator") as operator:
+        assert await observer.write({GAIN: 5.0}) == ["BadUserAccessDenied"]
+        assert [await operator.write({GAIN: value}) for value in (11.0, 3.0)] == [["BadOutOfRange"], ["Good"]]
+        assert await result(operator) == [3, 192]
+        lines = [record.getMessage() for record in caplog.records if GAIN in record.getMessage()]
+        told = [("'observer'", "refused"), ("'operator'", "BadOutOfRange"), ("'operator'", "wrote '3.0'")]
+        assert [who in line and what in line for line, (who, what) in zip(lines, told, strict=True)] == [True] * 3
+
+        async def is_stored():
+            return await stored(observer, GAIN) == [2, 3]
+
+        await until(is_stored)
+
+
+async def test_reload_names_a_parameter_that_it_cannot_add(serve, tmp_path):
+    served = await serve({"M": (settings := model(tmp_path))})
+    settings["parameters"]["Extra"], settings["outputs"][0]["formula"] = 1, "value + Extra"
+    configure(served.config_path, settings)
+    assert "the parameter Extra would be added" in (await refusal(served, "Reload"))[1]
 
 
 async def test_a_refused_value_changes_nothing_and_spoils_a_request_that_came_with_it(serve, tmp_path):
