@@ -9,10 +9,10 @@ _KEEPING_COLUMNS = ("Cast", "Flatten", "Identity", "Imputer", "Reshape")
 
 
 def first_categories(graph: Any) -> dict[Column, str | int]:
-    import onnx
-
     if not any(node.op_type == "OneHotEncoder" for node in graph.node):
         return {}
+    import onnx  # late, since it is slow
+
     indices = {
         tensor.name: onnx.numpy_helper.to_array(tensor).ravel().tolist()
         for tensor in graph.initializer

@@ -2,6 +2,10 @@
 
 import contextlib
 import hashlib
+import importlib.machinery
+import importlib.util
+import sys
+import threading
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,6 +17,9 @@ from opcua_onnx.config.faults import UnusableError
 from opcua_onnx.system.child import Child, EndedError
 
 _READ_SECONDS = 120
+_MESSAGES = "onnx.onnx_ml_pb2"
+
+_importing = threading.Lock()
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,8 +40,19 @@ class ModelFile:
     steady: bool
 
 
+def _empty_model() -> Any:
+    """A ModelProto, from its generated module alone. `import onnx` takes a second, nearly all of it in ml_dtypes."""
+    with _importing:
+        if _MESSAGES not in sys.modules:
+            package = importlib.util.find_spec("onnx")
+            spec = package and importlib.machinery.PathFinder.find_spec(_MESSAGES, package.submodule_search_locations)
+            if spec and spec.loader:
+                spec.loader.exec_module(module := importlib.util.module_from_spec(spec))
+                sys.modules.setdefault(_MESSAGES, module)  # a later `import onnx` takes it over
+    return importlib.import_module(_MESSAGES).ModelProto()
+
+
 def read_model_file(path: Path, original: Path | None = None) -> ModelFile:
-    import onnx  # late: it takes a quarter of a second, and most commands never need it
     from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
 
     original = original or path
@@ -43,10 +61,11 @@ def read_model_file(path: Path, original: Path | None = None) -> ModelFile:
     except OSError as error:
         remedy = "Check the path. In a configuration it is relative to that file."
         raise UnusableError(f"cannot read the model {original}: {error.strerror}", remedy) from None
+    model = _empty_model()
     try:
-        model = onnx.ModelProto.FromString(data)
+        model.ParseFromString(data)
     except DecodeError:
-        model = onnx.ModelProto()
+        model.Clear()
     if not model.graph.output or not model.opset_import:
         if data.startswith(b"version https://git-lfs"):
             raise UnusableError(f"{original} is a Git LFS pointer, not a model", "Fetch the model with `git lfs pull`.")

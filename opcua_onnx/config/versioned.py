@@ -94,16 +94,18 @@ def _full(section: _S, described: _Described) -> _S:
 
 
 def _dump_section(section: Section, described: _Described, whole: bool) -> dict[str, Any]:
-    section = _full(section, described)
+    values = vars(_full(section, described))
     return {
-        field.key: _dump(value, described, field.marked)
-        for field in _fields(type(section), whole)
-        if (value := getattr(section, field.name)) != field.default
+        key: _dump(value, described, marked)
+        for name, key, default, marked, _ in _fields(type(section), whole)
+        if (value := values[name]) is not default and value != default
     }
 
 
 def _dump(value: Any, described: _Described, whole: bool) -> Any:
     """Every scalar becomes text, which is how the schema reads it. A mapping keeps its order."""
+    if isinstance(value, str | int | float) and not isinstance(value, enum.Enum):  # first, since ABCs are slow to ask
+        return str(value)
     if isinstance(value, Section):
         return _dump_section(value, described, whole)
     if isinstance(value, Mapping):

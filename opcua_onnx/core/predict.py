@@ -1,5 +1,6 @@
 """Predict: a run from a caller's arguments alone, which touches no buffer, output or event."""
 
+import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -45,14 +46,18 @@ class Predictor:
     def __init__(self, plan: Plan) -> None:
         self.parameters = parameters(plan)
         self.outputs = [Output(output, 0) for output in plan.outputs]
-        positions = {parameter.point.name: position for position, parameter in enumerate(self.parameters)}
+        self._plan = plan
         self._constants = {block.name: block.value for block in plan.inputs if block.value is not None}
-        self._blocks = [
+        self._feeder = Feeder(plan) if plan.has_formulas else None
+
+    @functools.cached_property  # most models never get a call
+    def _blocks(self) -> list[tuple[InputPlan, list[tuple[Any, ...]]]]:
+        positions = {parameter.point.name: position for position, parameter in enumerate(self.parameters)}
+        return [
             (block, [self._column(block, point, positions.get(point.name)) for point in block.datapoints])
-            for block in plan.blocks
+            for block in self._plan.blocks
             if block.datapoints
         ]
-        self._feeder = Feeder(plan) if plan.has_formulas else None
 
     def feed(self, arguments: Sequence[Any], model_parameters: Values | None = None) -> tuple[Feeds, Status]:
         """The tensors for arguments of the parameters' types and lengths. RefusedError for a bad sample."""

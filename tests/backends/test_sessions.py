@@ -2,6 +2,7 @@
 
 import gc
 import re
+import subprocess
 import sys
 import weakref
 from pathlib import Path
@@ -85,3 +86,18 @@ def test_a_large_file_is_parsed_once_and_not_in_a_process_that_serves(file, tmp_
     assert [reader.model(path).path for path in (file, copy)] == [file, copy]
     version.Reader(may_hold_up=True).model(copy)
     assert apart == [file]
+
+
+def test_a_file_is_read_without_importing_onnx_which_still_works_afterwards(tmp_path):
+    graphs.times(tmp_path / "m.onnx")
+    script = """
+import pathlib, sys
+from opcua_onnx.backends.model_file import read_model_file
+path = pathlib.Path("m.onnx")
+first = read_model_file(path)
+assert "onnx" not in sys.modules
+import onnx
+onnx.checker.check_model(onnx.load(path))
+assert read_model_file(path) == first
+"""
+    subprocess.run([sys.executable, "-c", script], check=True, cwd=tmp_path)

@@ -1,5 +1,6 @@
 """The one casting rule: floats truncate toward zero, 64-bit integers stay exact, and nothing wraps."""
 
+import functools
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -99,6 +100,7 @@ class Conversion:
             scaled = np.nan_to_num(scaled)
         return cast(scaled, self.target, self.clamp)
 
+    @functools.lru_cache(1024)  # noqa: B019 - equal conversions share one function, and a site has thousands
     def scalar(self) -> Callable[[Any], Any]:
         """A function that does for one Python value what `array` does, once stored in an array of the target type."""
         wire = self.source.tag_type.dtype

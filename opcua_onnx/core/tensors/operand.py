@@ -31,6 +31,8 @@ class DataType(enum.Enum):
     BOOL = "bool"
     STRING = "object"
 
+    __hash__ = object.__hash__  # Enum's own is written in Python, and types are the keys of many tables
+
     def __init__(self, numpy_name: str) -> None:
         self.dtype = np.dtype(numpy_name)
         self.is_float = self.dtype.kind == "f"

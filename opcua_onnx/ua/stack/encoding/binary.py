@@ -53,14 +53,17 @@ _PLAIN_WRITES = {
     for kind, code in _CODES.items()
 }
 
+_STRING_ID = struct.Struct("<BHI")
+
 _T = TypeVar("_T")
 
 
 def node_id(identifier: Any, namespace: int = 0) -> NodeId:
+    if isinstance(identifier, str):  # 200 times for each model
+        text = identifier.encode(errors="surrogateescape")
+        return _STRING_ID.pack(3, namespace, len(text)) + text
     if not namespace and isinstance(identifier, int) and identifier <= 0xFFFF:  # 70,000 times in each start
         return bytes((0, identifier)) if identifier <= 0xFF else b"\1\0" + identifier.to_bytes(2, "little")
-    if isinstance(identifier, str):  # 150 times for each model
-        return b"\3" + namespace.to_bytes(2, "little") + encode_string(identifier)
     return bytes(ua_binary.nodeid_to_binary(ua.NodeId(identifier, namespace)))
 
 

@@ -9,7 +9,7 @@ from asyncua.ua.object_ids import ObjectIds
 from asyncua.ua.status_codes import StatusCodes
 
 from opcua_onnx.ua.stack.encoding import binary
-from opcua_onnx.ua.stack.space.nodes import HAS_NOTIFIER, AddressSpace, EventData, Node
+from opcua_onnx.ua.stack.space.nodes import AddressSpace, EventData, Node
 
 Fields = dict[str, tuple[int, Any]]  # by name, or by a path such as `ActiveState/Id`: the built-in type and the value
 
@@ -64,7 +64,7 @@ class EventSource:
         self.node = node
         notifiers = [node]
         for notifier in notifiers:
-            notifiers += notifier.targets(HAS_NOTIFIER, forward=False)
+            notifiers += notifier.notifiers
         self._sinks = [notifier.event_sinks for notifier in notifiers if notifier.event_sinks is not None]
 
     @property

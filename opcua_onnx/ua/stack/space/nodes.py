@@ -1,6 +1,7 @@
 """The address space (Part 3). A variable is a view of a tag, and holds no value of its own."""
 
 import contextlib
+import functools
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol, Self
@@ -48,6 +49,9 @@ class Reference(NamedTuple):
     target: "Node"
 
 
+_reference = functools.partial(tuple.__new__, Reference)  # twice as fast as its constructor, and each model has 300
+
+
 @dataclass(slots=True, eq=False, repr=False)
 class Node:
     """An object or a type, and what the other node classes have in common."""
@@ -61,6 +65,9 @@ class Node:
     type_definition: "Node | None" = None
     attributes: dict[int, Any] | None = None  # those that only types have, as asyncua's variants
     event_sinks: dict[Callable[[EventData], None], None] | None = None  # None unless it is an event notifier
+    notifiers: tuple[
+        "Node", ...
+    ] = ()  # those that refer to it by HasNotifier, which are slow to find in a large folder
     successor: "Self | None" = field(default=None, init=False)  # the node that has taken over its NodeId
 
     def current(self) -> Self:
@@ -201,11 +208,13 @@ class AddressSpace:
             self.link(parent, reference, node)
 
     def link(self, source: Node, kind: NodeId, target: Node) -> None:
-        source.references[Reference(kind, True, target)] = None
+        source.references[_reference((kind, True, target))] = None
         if kind == HAS_TYPE_DEFINITION:
             source.type_definition = target
         elif kind != HAS_MODELLING_RULE:  # these two would give one node a reference to most others
-            target.references[Reference(kind, False, source)] = None
+            target.references[_reference((kind, False, source))] = None
+            if kind == HAS_NOTIFIER and source not in target.notifiers:
+                target.notifiers += (source,)
 
     def remove(self, node: Node) -> None:
         """Delete a node with all below it. Subscribers of a variable see BadNodeIdUnknown; its tag is left as it is.
@@ -218,9 +227,11 @@ class AddressSpace:
         for child in list(node.targets(*AGGREGATING)):
             self.remove(child)
         parent = next(node.targets(*AGGREGATING, forward=False), None)
-        references, node.references = node.references, {}
+        references, node.references, node.notifiers = node.references, {}, ()
         for kind, forward, other in references:
             other.references.pop(Reference(kind, not forward, node), None)
+            if kind == HAS_NOTIFIER:
+                other.notifiers = tuple(each for each in other.notifiers if each is not node)
         if self._turnover and node.id not in self._turnover.removed:
             self._turnover.removed[node.id] = node, parent
         else:
