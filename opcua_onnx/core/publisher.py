@@ -32,13 +32,13 @@ class Publisher:
         self._write_failures: dict[str, Status] = {}
 
     def show_result(self, run: Run) -> None:
-        changed, now = False, run.ended_at
+        changed, now, values, collected_at = False, run.ended_at, run.values, run.collected_at
         status_code = run.value_status.code.status_code
-        for output, value in zip(self.outputs, run.values, strict=True):
-            if value is None:
+        for at, output in enumerate(self.outputs):  # a strict zip takes twice as long
+            if (value := values[at]) is None:
                 changed |= output.publish(None, ErrorCode.OUTPUT_RANGE.status_code, now, now)
             else:
-                changed |= output.publish(value, status_code, run.collected_at, now)
+                changed |= output.publish(value, status_code, collected_at, now)
         self._show_status(run.status, changed, now)
         self.run_duration.update(run.duration, now)
 
@@ -82,6 +82,8 @@ class Publisher:
     def set_write_failure(self, plc: str, reason: str) -> None:
         """A PLC has refused an output or, with no reason, has taken them all again."""
         failing = plc in self._write_failures
+        if not (reason or failing):
+            return
         if reason:
             self._write_failures[plc] = Status(ErrorCode.WRITE_FAILED, reason)
         elif failing:

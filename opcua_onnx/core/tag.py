@@ -37,8 +37,9 @@ class Tag:
         self.status_code = status_code
         self.source_time = source_time
         self.server_time = server_time
-        for watcher in self.watchers:
-            watcher()
+        if self.watchers:  # most have none, and asking is quicker than a loop
+            for watcher in self.watchers:
+                watcher()
 
     def update(self, value: Any, now: int) -> None:
         """Give a scalar that is always Good its value, if that is a change."""

@@ -181,7 +181,7 @@ class Connection:
             response = await self._ask(_WRITE, operations, self._writes, len(batch))
             if response.status < BAD:
                 with explained(self._timeout):
-                    statuses += response.results(len(batch), Response.uint32)
+                    statuses += response.statuses(len(batch))
             elif response.status in _TOO_MUCH and len(batch) > 1:
                 self._writes.refused(len(batch), status_name(response.status))
             else:
@@ -246,7 +246,7 @@ class Connection:
             with explained(self._timeout):
                 answers = response.results(len(batch), decode)
             readings.update(zip(batch, answers, strict=True))
-            self._drop_aliases([item for item, each in zip(batch, answers, strict=True) if each[1] in _UNKNOWN_NODE])
+            self._drop_aliases([batch[at] for at, each in enumerate(answers) if each[1] and each[1] in _UNKNOWN_NODE])
         elif response.status in _TOO_MUCH and len(batch) > 1:
             self._reads.refused(len(batch), status_name(response.status))
             return False

@@ -22,6 +22,14 @@ READ_PARAMETERS = struct.pack("<dI", 0, binary.SOURCE)  # MaxAge 0 asks for the 
 _TEXTS = binary.STRING | 0x80
 _NO_ENCODING = b"\0\0" + NULL_LENGTH
 _RESULT = struct.Struct("<12xI")
+# The usual DataValue is one number. By its first two bytes; an absent status or SourceTimestamp is `0s`.
+_PLAIN_VALUES = {
+    bytes([mask, kind]): struct.Struct(
+        f"<xB{code}{'I' if mask & 2 else '0s'}{'q' if mask & 4 else '0s'}{8 if mask & 8 else 0}x"
+    )
+    for mask in range(1, 16, 2)
+    for kind, code in binary.CODES.items()
+}
 _PLAIN_HEADER_ENDS = (b"\0" + binary.EMPTY + b"\0\0\0", b"\0" + NULL_LENGTH + b"\0\0\0")
 
 _T = TypeVar("_T")
@@ -80,15 +88,32 @@ class Response(Reader):
             self.structure(ua.ResponseHeader)
 
     def results(self, count: int, decode: Callable[["Response"], _T]) -> list[_T]:
-        if (given := self.count()) != count:
-            raise PeerError(f"gave {given} results for {count} operations")
+        self._expect(count)
         return [decode(self) for _ in range(count)]
+
+    def statuses(self, count: int) -> tuple[int, ...]:
+        self._expect(count)
+        start, self.position = self.position, self.position + 4 * count
+        return struct.unpack_from(f"<{count}I", self.data, start)
+
+    def data_value(self) -> Reading:
+        data, start = self.data, self.position
+        form = _PLAIN_VALUES.get(data[start : start + 2])
+        if form is None:
+            return super().data_value()
+        kind, value, status, source = form.unpack_from(data, start)
+        self.position = start + form.size
+        return (kind, value, None), status or 0, binary.nanoseconds(source) if source else None
 
     def asyncua_value(self) -> Reading:
         """In place of `data_value`: the value is one of asyncua's Variants."""
         result = ua_binary.struct_from_binary(ua.DataValue, buffer := Buffer(self.data, self.position))
         self.position = len(self.data) - len(buffer)
         return (binary.VARIANT, result.Value, None), result.StatusCode.value, None
+
+    def _expect(self, count: int) -> None:
+        if (given := self.count()) != count:
+            raise PeerError(f"gave {given} results for {count} operations")
 
     def _unusual_variant(self) -> Variant:
         if self.data[self.position] == _TEXTS:  # the NamespaceArray, in each Read

@@ -38,9 +38,7 @@ class Heartbeat:
         if (reading := tag.reading(readings)) is None:
             self.forget()
             self._stopped(f"has a heartbeat at {tag.address} that {tag.fault}")
-        elif (
-            value := repr(np.asarray(reading[0][1], object).tolist())
-        ) != self._value:  # as text, so that NaN equals NaN
+        elif (value := _as_text(reading[0][1])) != self._value:
             self._changes += self._value is not None
             self.still_since = math.inf
             self._value, self._deadline = value, self._clock.monotonic() + self._max_age
@@ -51,3 +49,8 @@ class Heartbeat:
             self.still_since = self._deadline - self._max_age
             self._changes, self._deadline = 0, math.inf
             self._stopped("has a heartbeat that stands still: is it stopped?")
+
+
+def _as_text(value: object) -> str:
+    """So that NaN equals NaN."""
+    return repr(value if isinstance(value, int | float) else np.asarray(value, object).tolist())

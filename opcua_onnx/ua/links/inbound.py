@@ -56,19 +56,15 @@ class Inbound:
     def tags(self) -> list[RemoteTag]:
         return self.inputs + self.commands
 
-    @property
-    def watched(self) -> list[RemoteTag]:
-        """The tags whose change starts something, and which every poll therefore reads."""
-        return self._watched_inputs + self.commands
-
     def take_data(self, asked: list[RemoteTag], readings: Readings) -> None:
         clock, points = self.runner.clock, self.runner.model.inputs.datapoints
         now, arrived = clock.wall(), clock.monotonic()
         for tag in asked:
-            if (name := self._names.get(tag)) is None:
+            if (target := self._targets.get(tag)) is None:
                 continue  # a command
+            name, exact = target
             (variant, status_code, stamp) = tag.reading(readings) or (None, 0, None)
-            if variant and variant[2] is None and (convert := self._exact[tag].get(variant[0])):
+            if variant and variant[2] is None and (convert := exact.get(variant[0])):
                 points[name].write(convert(variant[1]), status_code, stamp or now, now, arrived)
             elif variant and (values := tag.values(variant)) is not None:
                 take_value(points[name], values, status_code, stamp or now, clock, self._plc)
@@ -79,6 +75,10 @@ class Inbound:
     def take_commands(self, readings: Readings, served: int) -> None:
         """Call this once all the data is in place. The Read began after the first `served` collects were asked for."""
         runner = self.runner
+        if not self.watched:
+            self.release(served)
+            runner.model.explain_wait()
+            return
         values = {tag: _command_value(tag, readings) for tag in self.commands}
         for tag, value in values.items():
             if self._asked and tag.member == "Commands.Request" and value != runner.model.handshake.request.value:
@@ -172,9 +172,12 @@ class Inbound:
         points = self.runner.model.inputs.datapoints
         ages = (points[tag.member.removeprefix("Inputs.")].plan.max_age for tag in self.inputs)
         self.longest_gap = min(filter(None, ages), default=math.inf) / 2  # between two Reads of the inputs
-        self._names = {tag: tag.member.removeprefix("Inputs.") for tag in self.inputs}
-        self._exact = {tag: _exact_casts(tag.data_type) if not tag.is_array else {} for tag in self.inputs}
+        self._targets = {  # each input's datapoint, and the casts to it that need no numpy
+            tag: (tag.member.removeprefix("Inputs."), {} if tag.is_array else _exact_casts(tag.data_type))
+            for tag in self.inputs
+        }
         self._watched_inputs = [tag for tag in self.inputs if self._on_change == tag.member.removeprefix("Inputs.")]
+        self.watched = self._watched_inputs + self.commands  # their change starts something, so every poll reads them
 
 
 @functools.cache

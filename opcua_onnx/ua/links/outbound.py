@@ -26,6 +26,7 @@ MAX_ERROR_LENGTH = 80  # the default STRING of IEC 61131-3 runtimes; a refused E
 
 _ANSWERS = ("Commands.Ack", "Commands.Done")
 _LAST = ("RunId", "RunCount", "Commands.Heartbeat", *_ANSWERS)  # each vouches for the Quality beside it
+_OVERDUE = ErrorCode.OVERDUE.status_code
 _CHANGED_ON_THE_PLC = (StatusCodes.BadNodeIdUnknown, StatusCodes.BadTypeMismatch)
 
 Writes = list[Write]
@@ -48,6 +49,7 @@ class Outbound:
         self._ours = {member: tag for member, tag in runner.tags.items() if member in self._status}
         self._outputs: dict[RemoteTag, Tag] = {}
         self._in_plc: _Status = {}  # what the PLC has taken since the link last changed
+        self._last_shown: tuple[Status | None, _Status] = None, {}  # what `_shown` last gave, and for which status
         self._online = False
         self._undelivered = ""  # why the PLC does not have the outputs' present values
         self._refused = ""  # why it does not have the status tags
@@ -125,28 +127,29 @@ class Outbound:
             writes, unfit = {}, unfit or f"the outputs were held back, since {self._refused}"
         refused = self._note(writes, (yield list(writes.values())))
         if outputs:
-            self._set_undelivered(unfit or "".join(list(refused.values())[:1]))
+            self._set_undelivered(unfit or next(iter(refused.values()), ""))
             shown = self._shown(status)
 
-        due = {member: value for member, value in (values | shown).items() if fresh or self._differs(member, value)}
+        first: _Status = {}
+        last: _Status = {}
+        for member, value in (values | shown).items():
+            if fresh or self._differs(member, value):
+                (last if member in _LAST else first)[member] = value
         if self._is_overtaken(status, shown):
             return
-        told = yield from self._write_status({member: value for member, value in due.items() if member not in _LAST})
-        if told and not self._is_overtaken(status, shown):
-            # An answer to a request that has been taken back could pass for the answer to the next one.
-            ended = [member for member in _ANSWERS if self._request_ended and due.get(member)]
-            last = {member: value for member, value in due.items() if member in _LAST and member not in ended}
+        if (yield from self._write_status(first)) and not self._is_overtaken(status, shown):
+            if self._request_ended:  # an answer to a request that has been taken back could pass for the next one's
+                last = {member: value for member, value in last.items() if not (value and member in _ANSWERS)}
             if retrying and self._refused and not any(self._status[member].fault for member in last):
                 self._set_refused("")  # the next pass has a better status to put first
             elif (yield from self._write_status(last)) and retrying:
                 self._set_refused("")
 
     def _usable_outputs(self) -> dict[RemoteTag, Any]:
-        overdue = ErrorCode.OVERDUE.status_code
         return {
             tag: ours.value
             for tag, ours in self._outputs.items()
-            if ours.status_code < BAD and ours.status_code != overdue
+            if ours.status_code < BAD and ours.status_code != _OVERDUE
         }
 
     def _lowered(self, values: _Status, before_outputs: bool) -> _Status:
@@ -166,10 +169,12 @@ class Outbound:
 
     def _shown(self, status: Status) -> _Status:
         """The tags that tell a status, with whatever write has failed by now."""
-        code, reason = self._publisher.shown(status)
-        error = reason.encode("ascii", "replace").decode()[:MAX_ERROR_LENGTH]
-        shown = {"Quality": code.quality, "ErrorCode": int(code), "Error": error}
-        return {member: value for member, value in shown.items() if member in self._status}
+        code, reason = status = self._publisher.shown(status)
+        if status is not self._last_shown[0]:
+            error = reason.encode("ascii", "replace").decode()[:MAX_ERROR_LENGTH]
+            shown = {"Quality": code.quality, "ErrorCode": int(code), "Error": error}
+            self._last_shown = status, {member: value for member, value in shown.items() if member in self._status}
+        return self._last_shown[1]
 
     def _is_overtaken(self, status: Status, shown: _Status) -> bool:
         """Whether this pass would tell something that is no longer true. The next one then follows at once."""
@@ -179,6 +184,9 @@ class Outbound:
 
     def _write_status(self, values: _Status) -> Generator[Writes, list[int], bool]:
         """Whether the PLC has taken them all."""
+        if not values:
+            yield []  # to keep step with the other models
+            return True
         writes, unfit = self._convert({self._status[member]: value for member, value in values.items()})
         refused = self._note(writes, (yield list(writes.values())))
         for member, value in values.items():
@@ -199,13 +207,15 @@ class Outbound:
                     writes[tag] = Write(tag, tag.item, tag.items[0], tag.variant(value))
             except CastError as error:
                 tag.fault = f"cannot take a value that {error}"
+        if len(writes) == len(values):
+            return writes, ""
         return writes, next((tag.complaint(self._plc) for tag in values if tag not in writes), "")
 
     def _note(self, written: dict[RemoteTag, Write], statuses: list[int]) -> dict[RemoteTag, str]:
         """The tags that refused, with the complaints."""
         refused = {}
-        for tag, status_code in zip(written, statuses, strict=True):
-            if not is_taken(status_code):
+        for at, tag in enumerate(written):
+            if (status_code := statuses[at]) and not is_taken(status_code):
                 verb = "refused the write with" if status_code >= BAD else "may hold another value, since it answered"
                 tag.fault = tag.fault if tag.ignores_range else f"{verb} {status_name(status_code)}"
                 refused[tag] = tag.complaint(self._plc)

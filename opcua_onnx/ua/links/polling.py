@@ -47,17 +47,21 @@ class Polling:
     async def read(self, connection: Connection) -> None:
         """Read for the collects that wait, and whatever is watched or has not been seen for long."""
         now, changes, heartbeat = self._clock.monotonic(), self._changes, self._heartbeat
-        served = {inbound: len(inbound.waiters) for inbound in self._tables.inbound}
+        served: dict[Inbound, int] = {}  # with the number of its collects that wait
         interval, refresh = self._interval(), max(REFRESH_SECONDS, self._refresh_took / REFRESH_SHARE)
         groups: dict[Inbound | None, list[RemoteTag]] = {None: [heartbeat.tag] if heartbeat else []}
         refreshing = False
-        for inbound, waiting in served.items():
+        for inbound in self._tables.inbound:
+            waiting = len(inbound.waiters)
             # Within `longest_gap`, and so now if the next poll would come too late.
             if waiting or inbound.is_lost or now - inbound.read_at > min(refresh, inbound.longest_gap - interval):
                 groups[inbound], inbound.read_at = inbound.tags, now
                 refreshing |= not waiting
-            else:
+            elif inbound.watched:
                 groups[inbound] = inbound.watched
+            else:
+                continue
+            served[inbound] = waiting
         items = [[item for tag in tags for item in tag.items] for tags in groups.values()]
         found = [{} for _ in items] if not any(items) else await connection.read_items(items)
         if any(items):

@@ -33,10 +33,10 @@ EMPTY = b"\0\0\0\0"
 NO_EXTENSION_OBJECT = b"\0\0\0"
 TICKS_AT_1970 = 116444736000000000
 
-_CODES = dict(enumerate("?bBhHiIqQfd", BOOLEAN))
-DTYPES = {kind: np.dtype("<" + code) for kind, code in _CODES.items()}
-_SCALARS = {kind: struct.Struct("<" + code) for kind, code in _CODES.items()}
-_TAGGED = {kind: struct.Struct("<B" + code).pack for kind, code in _CODES.items()}
+CODES = dict(enumerate("?bBhHiIqQfd", BOOLEAN))
+DTYPES = {kind: np.dtype("<" + code) for kind, code in CODES.items()}
+_SCALARS = {kind: struct.Struct("<" + code) for kind, code in CODES.items()}
+_TAGGED = {kind: struct.Struct("<B" + code).pack for kind, code in CODES.items()}
 _INT32, _UINT32, _INT64 = _SCALARS[INT32], _SCALARS[UINT32], _SCALARS[INT64]
 _STATUS_AND_TIMES, _TIMES, _STATUS_AND_TIME = (struct.Struct(form).pack for form in ("<Iqq", "<qq", "<Iq"))
 _LAST_TICK = 2650467743999999999  # the end of the year 9999
@@ -50,7 +50,7 @@ _PLAIN_WRITES = {
         struct.Struct(f"<10x{code}{'I' if mask & 2 else '0s'}{'q' if mask & 4 else '0s'}{8 if mask & 8 else 0}x"),
     )
     for mask in range(1, 16, 2)
-    for kind, code in _CODES.items()
+    for kind, code in CODES.items()
 }
 
 _STRING_ID = struct.Struct("<BHI")
@@ -80,7 +80,7 @@ def ticks(nanoseconds: int) -> int:
 
 
 def nanoseconds(ticks: int) -> int | None:
-    return (min(ticks, _LAST_TICK) - TICKS_AT_1970) * 100 if ticks > 0 else None
+    return ((ticks if ticks < _LAST_TICK else _LAST_TICK) - TICKS_AT_1970) * 100 if ticks > 0 else None
 
 
 def encode_bytes(data: bytes | None) -> bytes:
