@@ -12,6 +12,7 @@ class Handshake:
         self.request, self.collect_request, self.reset_request, self.ack = (Tag(0, now) for _ in range(4))
         self.trigger, self.done = Tag(False, now), Tag(False, now)
         self._open: list[Request] = []
+        self._has_answered = False  # until then Ack and Done are clear, and a model on a timer never looks at them
 
     def command(self, tag: Tag, value: int) -> bool:
         """Take a write, and say whether it is a change to something other than zero."""
@@ -41,8 +42,11 @@ class Handshake:
 
     def acknowledge(self, request: Request | None, now: int) -> None:
         """The outputs now hold the outcome of this request, or of none."""
-        self.ack.update(request.ack if request else 0, now)
-        self.done.update(request.done if request else False, now)
+        ack, done = (request.ack, request.done) if request else (0, False)
+        if ack or done or self._has_answered:
+            self._has_answered = True
+            self.ack.update(ack, now)
+            self.done.update(done, now)
 
     def _track(self, request: Request) -> Request:
         self._open.append(request)

@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Callable
 from typing import Protocol
 
-from opcua_onnx.core.collect.feeding import Feeds, names_of
+from opcua_onnx.core.collect.feeding import Feeds
 from opcua_onnx.core.collect.inputs import Inputs, Snapshot
 from opcua_onnx.core.collect.state import SavedState
 from opcua_onnx.core.handshake import Handshake
@@ -14,6 +14,7 @@ from opcua_onnx.core.listeners import Listeners
 from opcua_onnx.core.logger import Logger, OpenLog
 from opcua_onnx.core.outputs import Output, evaluate
 from opcua_onnx.core.outputs.delays import Delays
+from opcua_onnx.core.outputs.output import NO_NAMES
 from opcua_onnx.core.plan import Plan, Policy
 from opcua_onnx.core.publisher import Publisher
 from opcua_onnx.core.quality import OK, ErrorCode, RefusedError, Status, worse
@@ -235,7 +236,7 @@ class Model:
         status = self._overdue(snapshot)
         if status is OK:
             status = snapshot.status
-            if self.inputs.state.plans:
+            if self.inputs.has_state:
                 try:
                     status = self.inputs.state.advance(
                         results, request.collects, request.skipped_collects, status, request.at_miss
@@ -246,7 +247,7 @@ class Model:
                 request.collects = 0
             if self.health:
                 status = self.health.judge(request.feeds, status, snapshot.stamp)
-        names = names_of(request.preparation)
+        names = request.preparation.names if request.preparation else NO_NAMES
         values, out_of_range = evaluate(self.publisher.outputs, results, request.feeds, True, names)
         if self.delays:
             self.delays.apply(values, status.code.quality > 0, self.clock.monotonic())
@@ -465,7 +466,7 @@ class Model:
     def _conclude(self, request: Request | None, status: Status, run: Run | None = None) -> None:
         """Publish an outcome. With no request, it is a condition that takes the outputs' values away."""
         publisher, now = self.publisher, run.ended_at if run else self.clock.wall()
-        if request and request.run_id and request.collects and self.inputs.state.plans:
+        if request and request.run_id and request.collects and self.inputs.has_state:
             is_idle = status.code is ErrorCode.INACTIVE and not request.snapshot  # so there was no sample to skip
             self.inputs.state.skip(0 if is_idle else request.collects)
         if self.delays and status.code is ErrorCode.INACTIVE:
@@ -479,7 +480,7 @@ class Model:
         except Exception as error:
             run, status = None, publisher.on_defect(error)
             publisher.withdraw(status, now)
-        has_run = run is not None and run.has_values
+        has_run = run is not None and (status is OK or run.has_values)
         failed = False
         if request:
             if status is not OK:

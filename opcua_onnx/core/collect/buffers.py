@@ -1,5 +1,6 @@
 """What Collect fills and Run reads: a latch for scalar, array and tensor inputs, a window for a time series."""
 
+import functools
 import itertools
 from collections import deque
 from collections.abc import Callable
@@ -15,6 +16,8 @@ from opcua_onnx.core.tensors.operand import Array
 
 Columns = list[Any]  # for each datapoint, its own values in the buffer: a sequence, or None for a bad array
 
+_FEW_ROWS = 128  # up to here, picking the rows one by one is quicker than joining the ring's two parts
+
 
 class Rows(NamedTuple):
     """The newest rows of a window, as the datapoints had them, so that any scaling can be applied anew."""
@@ -26,6 +29,11 @@ class Rows(NamedTuple):
     columns: list[Array]
     repeated: Array  # for each row, whether it stands in for a missed collect
     uncertain: tuple[int, str] | None  # the number of the newest Uncertain row, and why it is
+
+
+@functools.cache
+def _twice_over(size: int) -> Array:
+    return np.arange(2 * size) % size
 
 
 def _first(conversion: Conversion, count: int) -> Callable[[Array], Array]:
@@ -129,6 +137,8 @@ class Window:
 
     @property
     def status(self) -> Status:
+        if not (self._faults or self._repeated):
+            return OK
         found = OK
         gone = self._count - self.size
         for row, status in self._faults.values():
@@ -147,6 +157,8 @@ class Window:
 
     def values(self) -> Array:
         oldest = self._count % self.size
+        if self.size <= _FEW_ROWS:
+            return self._ring.take(_twice_over(self.size)[oldest : oldest + self.size], 0)
         return np.concatenate((self._ring[oldest:], self._ring[:oldest]))
 
     def columns(self) -> Columns:

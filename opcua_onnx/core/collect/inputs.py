@@ -106,6 +106,8 @@ class Inputs:
         self.features: dict[str, dict[str, Any]] = {}  # of the last run that was fed: by input, before the scaler
         self._constants = {plan.name: plan.value for plan in plans if plan.value is not None}
         self.state = State(plans, self._policy)
+        self.has_state = bool(self.state.plans)
+        self._has_standing = self.has_state or bool(self._constants)
 
     def clear(self) -> None:
         for buffer, position in self._buffers:
@@ -160,7 +162,9 @@ class Inputs:
         return min((point.deadline for point in self._aging), default=math.inf)
 
     def expire(self) -> None:
-        moment = self._clock.monotonic() if self._aging else 0
+        if not self._aging:
+            return
+        moment = self._clock.monotonic()
         for point in self._aging:
             if point.deadline < moment and (reason := point.expire(moment, self._clock.wall())):
                 self.lapse(reason)
@@ -219,12 +223,12 @@ class Inputs:
 
     def feed(self, snapshot: Snapshot, now: int) -> Tensors:
         """The tensors for a run. State joins only now, since the run before may have ended after the snapshot."""
-        feeds = self._constants | self.state.tensors
-        for values, (_, position) in zip(snapshot.values, self._buffers, strict=True):
-            plan = self.plans[position]
+        feeds = self._constants | self.state.tensors if self._has_standing else {}
+        for slot, values in enumerate(snapshot.values):  # a strict zip takes twice as long
+            plan = self.plans[self._buffers[slot][1]]
             feeds[plan.name] = plan.arrange(values)
-        for plan, tag in zip(self.plans, self.fed_tags, strict=True):
-            tag.set(feeds[plan.name], GOOD, now, now)
+        for position, plan in enumerate(self.plans):
+            self.fed_tags[position].set(feeds[plan.name], GOOD, now, now)
         return feeds
 
     def prepare(self, snapshot: Snapshot) -> Preparation:

@@ -23,7 +23,16 @@ NO_NAMES: Values = MappingProxyType({})
 class Output(Tag):
     """An output's tag, with the steps that make its value from a result tensor."""
 
-    __slots__ = ("_conversion", "_is_cast_last", "_plain_index", "change_time", "plan", "threshold")
+    __slots__ = (
+        "_conversion",
+        "_is_array",
+        "_is_cast_last",
+        "_plain_index",
+        "_tensor",
+        "change_time",
+        "plan",
+        "threshold",
+    )
 
     def __init__(self, plan: OutputPlan, now: int) -> None:
         super().__init__(None, now)
@@ -32,6 +41,7 @@ class Output(Tag):
 
     def replan(self, plan: OutputPlan) -> None:
         self.plan = plan
+        self._tensor, self._is_array = plan.tensor, plan.is_array  # the common case need not fetch the plan from memory
         self.threshold = None if plan.limit is None else Threshold(plan)
         source, target = transformed_type(plan.transform, plan.tensor_type), plan.data_type
         # If the scale is the last step, it is one with the cast, which keeps whole numbers exact.
@@ -52,12 +62,12 @@ class Output(Tag):
 
         `names` has the parameters, and the datapoints that formulas read.
         """
-        plan = self.plan
-        tensor = results[plan.tensor]
+        tensor = results[self._tensor]
         if self._plain_index is not None and self._plain_index < tensor.size:
             value = tensor.item(self._plain_index)
             if math.isfinite(value):
                 return value
+        plan = self.plan
         values = self._select(transform(plan, tensor, feeds).ravel())
         values = self._conversion.array(values)
         if plan.formula:
@@ -73,7 +83,7 @@ class Output(Tag):
     def publish(self, value: Any, status_code: int, source_time: int, now: int) -> bool:
         """Set the tag, and say whether its value or status changed."""
         changed = status_code != self.status_code or not (
-            same(value, self.value) if self.plan.is_array else value == self.value
+            same(value, self.value) if self._is_array else value == self.value
         )
         self.set(value, status_code, source_time, now)
         if changed:

@@ -29,6 +29,8 @@ def _shown(value: Any) -> str:
 class ModelEvents:
     """Raises the engine's events of one model at its node."""
 
+    __slots__ = ("_clock", "_source", "_types")
+
     def __init__(self, node: Node, types: dict[str, Node], clock: Clock) -> None:
         self._source, self._types, self._clock = EventSource(node), types, clock
 

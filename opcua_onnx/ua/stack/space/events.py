@@ -60,12 +60,14 @@ def server_event(space: AddressSpace, kind: int, message: str) -> Event:
 class EventSource:
     """Sends the events of a node to its subscribers, and to those of the notifiers above it."""
 
+    __slots__ = ("_sinks", "node")
+
     def __init__(self, node: Node) -> None:
         self.node = node
         notifiers = [node]
         for notifier in notifiers:
             notifiers += notifier.notifiers
-        self._sinks = [notifier.event_sinks for notifier in notifiers if notifier.event_sinks is not None]
+        self._sinks = tuple(notifier.event_sinks for notifier in notifiers if notifier.event_sinks is not None)
 
     @property
     def is_heard(self) -> bool:
