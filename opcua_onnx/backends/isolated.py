@@ -63,7 +63,7 @@ class _Keeper:
         self._killed_for: str | None = None  # empty if that was no fault of the model
         self._is_closed = False
         self._first: tuple[ModelInfo, list[str]] | UnusableError | None = None
-        self._warm_up: tuple[Tensors, list[str]] | None = None  # the trial run
+        self._warm_up: tuple[in_child.Packed, list[str]] | None = None  # the trial run
 
     def first_load(self) -> ModelInfo:
         threading.Thread(target=self._keep, name="isolated", daemon=True).start()
@@ -82,11 +82,12 @@ class _Keeper:
                 self._child.kill()
 
     def run(self, feeds: Tensors, fetched: list[str], attempt: Attempt) -> Tensors:
+        packed = in_child.pack(feeds)
         with self._turn(attempt) as child:
             deadline = time.monotonic() + self._settings.timeout
             attempt.stop_with(lambda: self._give_up(attempt, deadline))
             try:
-                results = child.call(in_child.run, feeds, fetched)
+                results = child.call(in_child.run, packed, fetched)
             except EndedError as end:
                 with self._changed:
                     self.ready = None
@@ -99,8 +100,8 @@ class _Keeper:
                 raise
             finally:
                 attempt.stop_with(lambda: None)  # or the attempt would refer to itself, and wait for the collector
-        self._warm_up = self._warm_up or (feeds, fetched)
-        return results
+        self._warm_up = self._warm_up or (packed, fetched)
+        return in_child.unpack(results)
 
     @contextlib.contextmanager
     def _turn(self, attempt: Attempt) -> Iterator[Child]:
