@@ -1,8 +1,8 @@
 """What links cost: 100 models of 8 inputs and 3 written tags at 10 Hz over 4 links, and one link that is idle.
 
-    python -m benchmarks.link_cost [--seconds 10] [--baseline CHECKOUT]
+    python -m benchmarks.link_cost [--seconds 10] [--release CHECKOUT]
 
-This process is the PLC, and the real command runs in another. With --baseline, an older checkout runs beside it at the
+This process is the PLC, and the real command runs in another. With --release, an older checkout runs beside it at the
 same time, on a PLC of its own. It reads CPU time from /proc, so it needs Linux.
 """
 
@@ -77,23 +77,28 @@ async def measure(checkouts, mode, idle, seconds):
         before, start = [probe() for probe in probes], time.monotonic()
         await asyncio.sleep(seconds)
         after, seconds = [probe() for probe in probes], time.monotonic() - start
+    costs = {}
     for name, old, new in zip(checkouts, before, after, strict=True):
         cpu, runs, requests = (later - earlier for earlier, later in zip(old, new, strict=True))
+        costs[name] = cpu / runs if runs else cpu
         each = f", {runs / seconds:.0f} runs/s, {cpu / runs * 1e6:.0f} µs for each" if runs else ""
         print(
             f"{'idle' if idle else 'busy'}, {mode}, {name}: {cpu / seconds:.1%} of a core{each}, "
             f"{max(requests.values()) / seconds:.1f} requests/s on the busiest link",
             flush=True,
         )
+    if costs.get("release"):
+        targets = "1 % of a core" if idle else "0.33, and 50 requests/s"
+        print(f"  ratio: {costs['this'] / costs['release']:.2f} (target: {targets})", flush=True)
 
 
 async def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--seconds", type=float, default=10)
-    parser.add_argument("--baseline", type=Path)
+    parser.add_argument("--release", "--baseline", type=Path, help="a checkout of the commit to compare with")
     options = parser.parse_args()
     checkouts = {"this": Path(__file__).parents[1]}
-    checkouts |= {"baseline": options.baseline.resolve()} if options.baseline else {}
+    checkouts |= {"release": options.release.resolve()} if options.release else {}
     for idle in (False, True):
         for mode in ("None", "SignAndEncrypt"):
             await measure(checkouts, mode, idle, options.seconds)

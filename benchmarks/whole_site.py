@@ -1,6 +1,6 @@
 """A whole site, beside a checkout of an earlier release: shared files, 1,000 models, their start, and isolation.
 
-python -m benchmarks.whole_site --release PATH [--models 1000] [--cases shared many isolated reload]
+python -m benchmarks.whole_site --release PATH [--quick] [--models 1000] [--cases shared many separate isolated reload]
 """
 
 import argparse
@@ -62,7 +62,7 @@ def shared(checkout: Path, folder: Path) -> Figures:
         return {"memory, MB": megabytes(pid), "disk, MB": disk / 1e6}
 
 
-def many(checkout: Path, folder: Path, files: list[str]) -> Figures:
+def many(checkout: Path, folder: Path, files: list[str], seconds: float) -> Figures:
     models = {f"m{number}": window_model(file) | TIMED for number, file in enumerate(files)}
     names = list(models)
     with served(checkout, folder, models) as (_, _, first):
@@ -74,7 +74,7 @@ def many(checkout: Path, folder: Path, files: list[str]) -> Figures:
         while total(wire, names[-1:], "RunCount") < 10:  # the windows fill
             time.sleep(1)
         runs, before, start = total(wire, names, "RunCount"), cpu_seconds(pid), time.monotonic()
-        percent = cpu_percent(pid, SECONDS)
+        percent = cpu_percent(pid, seconds)
         runs, cpu = total(wire, names, "RunCount") - runs, cpu_seconds(pid) - before
         return figures | {
             "CPU, % of a core": percent,
@@ -147,12 +147,16 @@ def compare(title: str, release: Path, folder: Path, case, *arguments) -> None:
 
 
 def main() -> None:
-    cases = ["shared", "many", "isolated", "reload"]
+    cases = ["shared", "many", "separate", "isolated", "reload"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--release", type=Path, required=True, help="a checkout of the commit to compare with")
     parser.add_argument("--models", type=int, default=1000)
     parser.add_argument("--cases", nargs="+", choices=cases, default=cases)
+    parser.add_argument("--quick", action="store_true", help="leave out `separate`, and take CPU time over 5 s")
     options = parser.parse_args()
+    if options.quick and options.cases is cases:
+        cases.remove("separate")
+    seconds = SECONDS / 2 if options.quick else SECONDS
     release, count = options.release.resolve(), options.models
     if not (release / "opcua_onnx").is_dir():
         parser.error(f"{release} is not a checkout of opcua-onnx")
@@ -169,13 +173,15 @@ def main() -> None:
         if "shared" in options.cases:
             write_network(folder / "large.onnx", [16], [3530, 3530, 4])
             compare("40 models on one 50 MB file (targets: 500 MB, and 120 MB of disk)", release, folder, shared)
-        if "many" in options.cases:
-            files = [f"m{number}.onnx" for number in range(count)]
-            for file in files:
-                write_network(folder / file, [100, 16], [32, 4])
-            title = f"{count:,} models of 16 tags at 10 Hz, %s (targets: 0.5 of the start, 0.7 of the CPU)"
-            compare(title % "on one file", release, folder, many, files[:1] * count)
-            compare(title % "each on its own", release, folder, many, files)
+        title = f"{count:,} models of 16 tags at 10 Hz, %s (targets: 0.5 of the start, 0.7 of the CPU)"
+        for case, label, files in (
+            ("many", "on one file", ["m0.onnx"] * count),
+            ("separate", "each on its own", [f"m{number}.onnx" for number in range(count)]),
+        ):
+            if case in options.cases:
+                for file in set(files):
+                    write_network(folder / file, [100, 16], [32, 4])
+                compare(title % label, release, folder, many, files, seconds)
         if "reload" in options.cases:
             reloading(folder, count)
         if "isolated" in options.cases:

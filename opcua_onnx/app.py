@@ -7,7 +7,7 @@ import gc
 import logging
 import socket
 import ssl
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from dataclasses import dataclass
 
 from opcua_onnx.access.certificates import own_identity, start_making_temporary_key
@@ -186,7 +186,11 @@ def assemble(
 
 @contextlib.asynccontextmanager
 async def serving(
-    config: Config, clock: Clock = SYSTEM_CLOCK, limits: Limits | None = None, writes: bool = True
+    config: Config,
+    clock: Clock = SYSTEM_CLOCK,
+    limits: Limits | None = None,
+    writes: bool = True,
+    on_loaded: Callable[[], None] = lambda: None,
 ) -> AsyncIterator[App]:
     """Serve for the length of the block. Raises FaultError, with every fault, before anything has started."""
     async with contextlib.AsyncExitStack() as stack:
@@ -215,6 +219,7 @@ async def serving(
         report.raise_faults()
         for warning in report.warnings:
             log.warning("%s", f"{warning.file}:{warning.line}: {warning.cause}. {warning.remedy}")
+        on_loaded()
 
         app = assemble(config, loaded, credentials, clock, limits, writes, swapper)
         del loaded  # or a swapped-out model would stay in memory

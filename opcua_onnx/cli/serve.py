@@ -35,6 +35,7 @@ def serve(path: Path, no_write: bool, log_format: str) -> None:
     """Run the server, until SIGTERM or Ctrl-C. On SIGUSR1 it reads its configuration again."""
     start_logging(as_json=log_format == "json", queued=True)
     gc.disable()  # a start makes little garbage, and looking for it would take a third of the time
+    gc.freeze()
     config = load_config(path)
     if not config.report.faults:
         crashes.watch(config.data_dir)
@@ -42,9 +43,9 @@ def serve(path: Path, no_write: bool, log_format: str) -> None:
     async def main(stop: asyncio.Event) -> App:
         starting, asked_early = asyncio.create_task(leave_on(stop)), asyncio.Event()
         on_reload_signal(asked_early.set)
-        async with serving(config, writes=not no_write) as app:
+        async with serving(config, writes=not no_write, on_loaded=settle_memory) as app:
             starting.cancel()
-            settle_memory()
+            gc.freeze()  # building the nodes leaves no garbage, and a pass over them would hold up the first ticks
             gc.enable()
             assert app.reconfigurer
             app.reconfigurer.on_applied.subscribe(_settle_after)
