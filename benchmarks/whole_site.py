@@ -112,7 +112,8 @@ def isolated(folder: Path) -> None:
 
 def reloading(folder: Path, count: int) -> None:
     """The release has only a restart, so this is set beside as long a time in which nothing is done."""
-    models = {f"m{number}": window_model("small.onnx") | TIMED for number in range(count)}
+    write_network(folder / "window.onnx", [100, 16], [32, 4])
+    models = {f"m{number}": window_model("window.onnx") | TIMED for number in range(count)}
     others, path = list(models)[1:], folder / "site.yaml"
     with served(HERE, folder, models) as (wire, _, _):
         for name in models:
