@@ -268,7 +268,7 @@ def test_an_overdue_run_leaves_the_state_as_it_was():
 
 def test_the_run_id_skips_zero_on_wrap_and_the_counters_do_not():
     rig = Rig()
-    rig.model._last_run_id = rig.tags.run_count.value = 0xFFFF_FFFE
+    rig.model.last_run_id = rig.tags.run_count.value = 0xFFFF_FFFE
     rig.cycle(A=1, B=2)
     rig.run()
     assert (rig.has_runs, rig.tags.run_id.value, rig.tags.run_count.value) == ([0xFFFF_FFFF, 1], 1, 0)
