@@ -6,8 +6,9 @@ import pytest
 
 from opcua_onnx.engine.retained import alarms
 from tests.support import graphs
-from tests.support.alarms import WORN, worn
+from tests.support.alarms import WORN, alarm_item, worn
 from tests.support.clients import visit
+from tests.support.deploying import stage
 from tests.support.servers import serve_as_command, serve_in_process, write_config
 from tests.support.waiting import until
 
@@ -99,3 +100,33 @@ async def test_inactive_clears_an_alarm_and_its_hysteresis(serve, tmp_path, keep
     await served.call("M.Collect")
     assert await served.values("M.ErrorCode", *TAGS) == [13, False, True]
     assert await worn_after(served, 9) is False
+
+
+async def test_a_reload_of_the_configuration_keeps_the_state_and_the_subscribers(serve, watch, tmp_path, quick_probe):
+    served = await serve({"M": worn(tmp_path)})
+    client = await watch(served, alarm_item("M"))
+    assert await worn_after(served, 11)
+    await client.events()
+
+    served.config_path.write_text(served.config_path.read_text().replace("severity: 700", "severity: 900"))
+    assert (await served.call("Models.ReloadConfiguration"))[0] == "Good"
+    newest = (await client.events())[-1]
+    assert (newest["Severity"], newest["ActiveState/Id"], newest["Retain"]) == (900, True, True)
+    assert await client.acknowledge() == "Good"
+    assert await worn_after(served, 9)
+
+
+async def test_a_candidate_goes_on_from_the_live_boolean_with_the_same_delays(serve, tmp_path, no_children):
+    served = await serve({"M": worn(tmp_path, {"offDelay": "1h"}, deploy=True)})
+    assert await worn_after(served, 11)
+    await served.write({"M.Commands.Acknowledge": 1})
+    await stage(served, graphs.times(tmp_path / "new.onnx", -1, "1"))
+    assert await worn_after(served, 1)
+    await served.wait_for("M.Candidate.RunCount", 1)
+    assert await served.values("M.Candidate.Outputs.Worn", "M.Candidate.Differences.Worn", *TAGS) == [
+        True,
+        0,
+        True,
+        False,
+    ]
+    await served.call("M.Candidate.Discard")
