@@ -2,6 +2,7 @@
 
 from tests.simulation.features.activity import Active
 from tests.simulation.features.ages import DatapointAge, ResultAge
+from tests.simulation.features.alarms import ModelAlarm, OutputAlarm
 from tests.simulation.features.chains import Follower
 from tests.simulation.features.flat import MaxFlat
 from tests.simulation.features.formulas import Formulas
@@ -34,6 +35,8 @@ FEATURES = [
     DatapointAge,
     MaxFlat,
     ResultAge,
+    OutputAlarm,
+    ModelAlarm,
     Server,
     Swaps,
     Reconfiguration,
