@@ -2,8 +2,23 @@ import contextlib
 
 import aiohttp
 import pytest
+import pytest_asyncio
 
+from tests.support.browser import DESKTOP, PHONE, Screens, chromium, new_page
+from tests.support.secured import PASSWORD
 from tests.support.servers import free_port
+
+
+@pytest_asyncio.fixture(scope="session", loop_scope="session")
+async def screens():
+    """One browser for all tests, which must therefore run in the session's event loop."""
+    options = {
+        "permissions": ["clipboard-read", "clipboard-write"],
+        "http_credentials": {"username": "observer", "password": PASSWORD},
+        "timezone_id": "UTC",
+    }
+    async with chromium() as browser:
+        yield Screens(*[await new_page(browser, **size, **options) for size in (DESKTOP, PHONE)])
 
 
 @pytest.fixture

@@ -1,23 +1,32 @@
+"""The list of models in a browser, at a desktop's size and a phone's."""
+
 import json
 import math
+import re
 
+import pytest
 from asyncua import ua
 
 from opcua_onnx import __version__
 from opcua_onnx.access.users import Users
+from opcua_onnx.loading.models import load_models
 from opcua_onnx.web import server
 from tests.support import graphs
-from tests.support.browser import browser_page
-from tests.support.secured import PASSWORD, secure
+from tests.support.plcs import QuickPlc, link
+from tests.support.rigs import HandClock
+from tests.support.secured import add_users, secure
 from tests.support.waiting import until
+
+pytestmark = pytest.mark.asyncio(loop_scope="session")
 
 MARKUP = '<img src=x onerror="alert(1)">&amp;<b>'
 
 
-async def test_names_stay_text_and_a_model_among_many_is_found_and_a_silent_server_is_not_good(
-    site, tmp_path, monkeypatch
-):
-    file = graphs.times(tmp_path / "m.onnx")
+def pump(file, **settings):
+    return graphs.pair(file, inputs=[{"dataPoints": ["Flow", "Pressure"]}]) | settings
+
+
+async def test_names_stay_text_and_a_silent_server_is_not_good(screens, tmp_path, file, monkeypatch):
     text = {
         "file": graphs.identity(tmp_path / "text.onnx", "1", "string"),
         "inputs": [{"dataPoints": [{"name": MARKUP, "description": MARKUP}]}],
@@ -25,41 +34,23 @@ async def test_names_stay_text_and_a_model_among_many_is_found_and_a_silent_serv
     }
     whole = graphs.pair(graphs.identity(tmp_path / "whole.onnx", element="int64"))
     whole["outputs"][1]["unit"] = MARKUP
-    served = await site({"Text": text, "Whole": whole} | {f"M{n}": graphs.pair(file) for n in range(28)})
-    await served.cycle("Text", **{MARKUP: ua.Variant(MARKUP)})
-    await served.cycle("Whole", A=2**63 - 1, B=0)
-    for n in range(28):
-        await served.cycle(f"M{n}", A=math.nan if n == 25 else 1.0, B=1.0)
-
-    async with browser_page(permissions=["clipboard-read", "clipboard-write"]) as page:
-        requested = []
-        page.on("request", lambda request: requested.append(request.url))
-        await page.goto(served.page_url)
-        card = page.locator("[data-model=Text]")
-        await card.wait_for()
-        assert await card.locator(".reading .name, .value, td.name, td[title]").all_text_contents() == [MARKUP] * 4
-        assert await page.locator("main img").count() == 0
-        assert await page.locator("[data-model=Whole] .value").all_text_contents() == [str(2**63 - 1), f"0{MARKUP}"]
-        await card.locator("summary").click()
-        await card.locator(".node-ids button").first.click()
+    others = {name: graphs.pair(str(file)) for name in ("M1", "M2")}
+    async with screens.serving(tmp_path, {"Text": text, "Whole": whole} | others) as served:
+        await served.cycle("Text", **{MARKUP: ua.Variant(MARKUP)})
+        for name in ("Whole", *others):
+            await served.cycle(name, A=2**63 - 1, B=0)
+        await screens.show("[data-model=Text] :is(.reading .name, .value, td.name, td[title])", [MARKUP] * 4)
+        await screens.show("[data-model=Whole] .value", [str(2**63 - 1), f"0{MARKUP}"])
+        await screens.show(".headline h2", ["All 4 models are Good"])
+        await screens.show("main img", [])
+        page = screens.desktop
+        await page.locator("[data-model=Text] summary").click()
+        await page.locator(".node-ids button").first.click()
         await page.get_by_text("Copied").wait_for()
         copied = await page.evaluate("navigator.clipboard.readText()")
         assert await served.client.get_node(ua.NodeId(copied.removeprefix("ns=3;s="), 3)).read_value() == MARKUP
-
-        assert await page.title() == "One model is not Good: M25 · Model status"
-        assert await page.locator(".tile").get_by_role("img", name="Good").count() == 29
-        await page.locator(".banner").get_by_role("link", name="M25").click()
-        assert await page.locator("[data-model=M25] .head .badge").text_content() == "Bad"
-        await page.get_by_role("link", name="All models").click()
-        await page.get_by_label("Find a model").fill("m1")
-        await page.get_by_text("1 to 11 of 11").wait_for()
-        await page.get_by_label("Only those that need attention").check()
-        await page.get_by_text("No model matches").wait_for()
-        await page.get_by_label("Only those that need attention").uncheck()
-        await page.locator("[data-model=M1].Good").wait_for()
-        await page.set_viewport_size({"width": 360, "height": 700})
-        assert await page.evaluate("document.documentElement.scrollWidth") == 360
-        assert (page.problems, [url for url in requested if not url.startswith(served.page_url)]) == ([], [])
+        requested = await page.evaluate("performance.getEntriesByType('resource').map((each) => each.name)")
+        assert {url.startswith(served.page_url) for url in requested} == {True}
 
         # A hung server keeps its connections open. The browser's clock is moved on, to spare the wait.
         held = []
@@ -67,26 +58,173 @@ async def test_names_stay_text_and_a_model_among_many_is_found_and_a_silent_serv
         await until(lambda: held)
         await page.evaluate("{ const now = Date.now; Date.now = () => now() + 5000 }")
         await page.get_by_role("heading", name="Status unknown").wait_for()
-        assert (await page.locator(".Good").count(), await page.locator(".tile.Unknown").count()) == (0, 11)
+        assert (await page.locator(".Good").count(), await page.locator(".tile.Unknown").count()) == (0, 4)
         assert set(await page.locator(".value").all_text_contents()) == {"no value"}
         await page.unroute("**/status.json*")
         await page.locator("[data-model=M1].Good").wait_for()
+        assert page.problems == []
 
         async def nonsense(*_):
             return json.dumps({"version": __version__, "models": 7})
 
         monkeypatch.setattr(server, "report", nonsense)
-        await page.get_by_role("heading", name="Status unknown").wait_for()
-        assert await page.locator(".Good").count() == 0
+        await screens.show(".headline h2", ["Status unknown"])
+        await screens.show(".Good", [])
+        for page in screens:
+            await page.goto("about:blank")
+            await page.goto(served.page_url + "healthz")
+            page.problems.clear()  # it has reported the nonsense, as it should
 
 
-async def test_the_page_logs_in_and_stops_when_its_user_is_removed(site, tmp_path):
-    served = await site({"M": graphs.pair(graphs.times(tmp_path / "m.onnx"))}, secure(tmp_path))
-    async with browser_page(http_credentials={"username": "observer", "password": PASSWORD}) as page:
-        await page.goto(served.page_url)
-        await page.locator("[data-model=M]").get_by_text("Waiting for data").wait_for()
-
+async def test_the_page_recovers_from_a_refused_login(screens, tmp_path, file):
+    async with screens.serving(tmp_path, {"M": graphs.pair(str(file))}, secure(tmp_path)):
+        await screens.show("[data-model=M] .state", "Waiting for data")
         Users(tmp_path / "data").write({})
+        await screens.show(".banner", "The server no longer accepts this login")
+        await screens.show("[data-model=M] .head .badge", ["Unknown"])
+        add_users(tmp_path / "data")
+        await screens.show("[data-model=M] .state", "Waiting for data")
 
-        await page.get_by_text("The server no longer accepts this login").wait_for()
-        assert await page.locator("[data-model=M] .head .badge").text_content() == "Unknown"
+
+async def test_each_fault_has_its_own_cause_duration_and_start(screens, tmp_path, file):
+    time = HandClock()  # at 01:46:40 on 2001-09-09
+    models = {name: pump(str(file)) for name in ("Long", "Short", "Changed", "Flapping")}
+    async with screens.serving(tmp_path, models, clock=time.clock) as served:
+        await served.cycle("Long", Flow=math.nan, Pressure=1.0)
+        time.seconds += 360
+        await served.cycle("Changed", Flow=math.nan, Pressure=1.0)
+        for _ in range(3):
+            await served.cycle("Flapping", Flow=math.inf, Pressure=1.0)
+            time.seconds += 10
+            await served.cycle("Flapping", Flow=1.0)
+            time.seconds += 10
+        await served.cycle("Flapping", Flow=math.inf)
+        await served.cycle("Changed", Flow=1.0, Pressure=math.nan)
+        await served.cycle("Short", Flow=math.nan, Pressure=1.0)
+        time.seconds += 1
+
+        lines = [
+            "Long (for 7 min), Short (for 1 s): Flow is NaN",
+            re.compile(r"^Flapping: Flow is inf\w* \(on and off for 61 s, 4 times\)$"),
+            "Changed: Pressure is NaN (for 1 s)",
+        ]
+        await screens.show(".problem > :first-child p", lines)
+        await screens.show(".events", re.compile("Changed: An input is unusablePressure is NaN"))
+        await screens.show(".events", "Flapping: An input is unusable (4 times since 2001-09-09 01:52:40)")
+
+
+async def test_a_card_says_how_long_a_bad_sample_stays_and_lists_bad_inputs_first(screens, tmp_path, file):
+    series = [{"type": "timeSeries", "size": 4, "dataPoints": ["Flow", "Pressure"]}]
+    models = {"Window": pump(graphs.times(tmp_path / "w.onnx", shape="4,2"), inputs=series), "Latch": pump(str(file))}
+    async with screens.serving(tmp_path, models) as served:
+        for pressure in (1.0, 1.0, 1.0, math.nan):
+            await served.cycle("Window", Flow=1.0, Pressure=pressure)
+        await served.cycle("Latch", Flow=math.nan, Pressure=1.0)
+        await screens.show(".reason", ["Pressure is NaN", "Flow is NaN"])
+        await screens.show("[data-model=Window] td.name", ["Pressure", "Flow"])
+        await screens.show(".lingers", [])
+
+        await served.cycle("Window", Pressure=1.0)
+        await served.write({"Latch.Inputs.Flow": 1.0})
+        await screens.show(
+            ".lingers",
+            [
+                "The inputs are valid now. The bad sample is still in the window, for 3 more collects.",
+                "That was an earlier sample. The model has not run on the present ones yet.",
+            ],
+        )
+        statuses = [(await served.cycle("Window", Pressure=1.0))[0] == "Good" for _ in range(3)]
+        assert statuses == [False, False, True]
+
+
+async def test_a_mistyped_address_is_not_blamed_on_the_sensor(screens, tmp_path, file):
+    plc = QuickPlc()
+    plc.add("Pressure", "Float", 1.0)
+    await plc.start()
+    try:
+        models = {"M": pump(str(file), collect={"every": "100ms"}, run={"everyCollects": 1})}
+        plcs = {"Line": link(plc, read=["M.Inputs.Flow", "M.Inputs.Pressure"])}
+        async with screens.serving(tmp_path, models, plcs=plcs):
+            await screens.show(".reason", ["Flow has no value: the PLC has no tag at its address"])
+            await screens.show(".remedy p", [re.compile("^Correct the address in the configuration")])
+    finally:
+        await plc.stop()
+
+
+async def test_among_many_the_bad_come_first_and_the_filter_and_open_sections_last(screens, tmp_path, file):
+    names = [f"M{n}" for n in range(16)]
+    models = {name: graphs.pair(str(file), inputs=[{"dataPoints": [f"{name}A", "B"]}]) for name in names}
+    async with screens.serving(tmp_path, models) as served:
+
+        async def feed(name, value):
+            await served.cycle(name, **{f"{name}A": value, "B": 1.0})
+
+        for name in names:
+            await feed(name, math.nan if name in names[12:] else 1.0)
+        await screens.show(".tile", names[12:] + names[:12])
+        await screens.show(".card h2", names[12:] + names[:8])
+        for page in screens:
+            search, tiles = [await page.locator(each).bounding_box() for each in ("#search", "#tiles")]
+            assert search["y"] < tiles["y"]
+        await screens.show(".banner summary", ["and 1 more"])
+        await screens.click(".banner summary")
+        await screens.click("[data-model=M1] summary")
+
+        await feed("M5", math.nan)
+        await screens.show(".card h2", ["M5", *names[12:], *names[:5], "M6", "M7"])
+        await screens.show(".banner details[open] p", [re.compile(r"M\d+A is NaN")] * 2)
+        await screens.show("[data-model=M1] details[open]", "ns=3;s=M1.Inputs.M1A")
+
+        await screens.each(lambda page: page.get_by_label("Find a model").fill("m1"))
+        await screens.each(lambda page: page.get_by_label("Only those that need attention").check())
+        await screens.each(lambda page: page.reload())
+        await screens.show(".card h2", names[12:])
+        assert await screens.desktop.title() == "5 of 16 models are not Good · Model status"
+        await screens.click(".tile >> text=M13")
+        await screens.show(".headline h2", ["The model M13 is not Good"])
+        await screens.click("text=All models")
+        await screens.show("#shown", ["1 to 4 of 4"])
+
+        plant = served.app.plant
+        for name in ("M1", *names[4:]):
+            plant.remove(name)
+        await screens.show("#shown:visible", ["No model matches"])
+        await screens.each(lambda page: page.get_by_label("Find a model").fill(""))
+        await screens.each(lambda page: page.get_by_label("Only those that need attention").uncheck())
+        await screens.show(".card h2", ["M0", "M2", "M3"])
+        plant.add("M9", served.app.config.models["M9"], load_models(served.app.config)["M9"])
+        await screens.show(".card h2", ["M9", "M0", "M2", "M3"])
+
+
+async def test_every_input_has_a_node_id_to_copy_and_a_phone_has_room_for_fingers_and_units(screens, tmp_path):
+    points = [{"name": f"P{n}", "constant": 1, "unit": "kg per m3"} for n in range(120)]
+    model = graphs.pair(graphs.times(tmp_path / "m.onnx", shape="120"), inputs=[{"dataPoints": points}])
+    async with screens.serving(tmp_path, {"M": model}):
+        await screens.click(".card summary")
+        await screens.click("text=ns=3;s=M.Inputs.P119")
+        await screens.show("#toast", ["Copied ns=3;s=M.Inputs.P119"])
+        assert (await screens.phone.locator(".node-ids button").last.bounding_box())["height"] >= 44
+        lines = """(cell) => {
+            const text = new Range();
+            text.selectNodeContents(cell);
+            return [text.getClientRects().length, cell.scrollWidth - cell.clientWidth];
+        }"""
+        assert await screens.each(lambda page: page.locator("td.unit").first.evaluate(lines)) == [[1, 0]] * 2
+
+
+async def test_idle_is_no_fault_and_a_warning_is_shown(screens, tmp_path, file):
+    models = {"Stands": pump(str(file), active={"when": "Flow > 0"}), "Runs": pump(str(file), parameters={"Gain": 2})}
+    models["Runs"]["outputs"] = [{"name": "X", "index": 0, "formula": "value * Gain"}]
+    async with screens.serving(tmp_path, models) as served:
+        await served.cycle("Runs", Flow=1.0, Pressure=1.0)
+        await served.write({"Stands.Inputs.Flow": 0.0, "Stands.Inputs.Pressure": 1.0})
+        await served.call("Stands.Collect")
+        await screens.show(".card .head .badge", ["Good", "Idle"])
+        await screens.show(".headline h2", ["All 2 models are Good or idle"])
+        await screens.show("#summary .Bad, #cards .Bad", [])
+        await screens.show("[data-group=Parameters] td", ["Gain", "2.000", ""])
+
+        served.app.plant.runners["Stands"].warnings.set("disk", "the disk is nearly full")
+        await screens.show(".problem p", ["Stands: the disk is nearly full"])
+        await screens.show("[data-model=Stands] .notice", ["the disk is nearly full"])
+        await screens.show(".card h2", ["Stands", "Runs"])
