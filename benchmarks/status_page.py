@@ -1,6 +1,6 @@
 """What the status page costs with many models. Linux only; needs the dev extra and Chromium.
 
-python -m benchmarks.status_page [--models 200] [--screenshots FOLDER]
+python -m benchmarks.status_page [--models 200] [--month] [--screenshots FOLDER]
 """
 
 import argparse
@@ -13,8 +13,10 @@ from pathlib import Path
 
 import aiohttp
 
+from benchmarks.history import DAY, fill_month
 from opcua_onnx.core.quality import OK
 from opcua_onnx.core.run import Run
+from opcua_onnx.storage.history.database import history_file
 from opcua_onnx.web.activity import ModelActivity
 from tests.support import graphs
 from tests.support.browser import browser_page
@@ -22,6 +24,16 @@ from tests.support.clients import visit
 from tests.support.servers import free_port, serve_as_command, serve_in_process, write_config
 
 SECONDS = 10
+# Milliseconds from a click on "30 d" until the frame after the one that has the trend.
+CLICK = """async () => {
+    const start = performance.now();
+    [...document.querySelectorAll(".choices a")].find((each) => each.textContent === "30 d").click();
+    const isDrawn = () => document.querySelector("[aria-current=true]").textContent === "30 d"
+        && document.querySelector("figure").ariaBusy === "false";
+    while (!isDrawn()) await new Promise(requestAnimationFrame);
+    await new Promise(requestAnimationFrame);
+    return performance.now() - start;
+}"""
 
 
 async def load(process):
@@ -66,6 +78,24 @@ async def watch(url, process, screenshots):
             await page.screenshot(path=screenshots / f"many-{name}.png")
 
 
+async def month(folder, screenshots):
+    """30 days of an output at 1 Hz: 2,592,000 values."""
+    fill_month(history_file(folder / "data"), time.time_ns())
+    outputs = [{"name": "X", "index": 0}, {"name": "High", "index": 0, "above": 50}]
+    server = {"web": {"listen": (place := f"127.0.0.1:{free_port()}")}, "history": {"keep": "31d"}}
+    path, _ = write_config(folder, {"M": graphs.pair(graphs.times(folder / "m.onnx"), outputs=outputs)}, server)
+    async with serve_as_command(path), browser_page(viewport={"width": 1600, "height": 1000}) as page:
+        times = []
+        for _ in range(7):
+            await page.goto(f"http://{place}/#model=M")
+            await page.wait_for_function("() => document.querySelectorAll('[aria-busy=false]').length === 2")
+            times.append(await page.evaluate(CLICK))
+        print(f"a 30-day trend, from the click: median {statistics.median(times):.0f} ms, at most {max(times):.0f} ms")
+        assert f"range={30 * DAY}" in page.url
+        if screenshots:
+            await page.screenshot(path=screenshots / "month.png")
+
+
 async def main(folder, count, screenshots):
     file = graphs.times(folder / "m.onnx")
     models = {f"Line{n // 20 + 1}-Pump{n % 20 + 1}": graphs.pair(file) for n in range(count)}
@@ -90,7 +120,9 @@ async def main(folder, count, screenshots):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--models", type=int, default=200)
+    parser.add_argument("--month", action="store_true", help="time a 30-day trend instead")
     parser.add_argument("--screenshots", type=Path)
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as name:
-        asyncio.run(main(Path(name), arguments.models, arguments.screenshots))
+        folder, screenshots = Path(name), arguments.screenshots
+        asyncio.run(month(folder, screenshots) if arguments.month else main(folder, arguments.models, screenshots))

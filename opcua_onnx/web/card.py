@@ -79,7 +79,7 @@ def card(model: ModelActivity) -> Json:
         for path, values in zip(model.trended, samples, strict=True)
         if path in series
     }
-    runs = model.runs
+    runs, sizes = model.runs, (len(points), len(publisher.outputs), *map(len, groups.values()))
     return summary(model, now) | {
         "quality": _packed(quality),
         "outputs": [
@@ -89,7 +89,7 @@ def card(model: ModelActivity) -> Json:
         "novelty": trends.get(NOVELTY),
         "inputs": [_input(point, runner, now) for point in points[:MAX_SIGNALS]],
         "groups": [{"title": title, "rows": list(map(_row, rows[:MAX_SIGNALS]))} for title, rows in groups.items()],
-        "omitted": sum(max(0, len(rows) - MAX_SIGNALS) for rows in (points, publisher.outputs, *groups.values())),
+        "omitted": sum(max(0, size - MAX_SIGNALS) for size in sizes),
         "windows": [
             {"name": plan.name, "fill": fill.value, "size": plan.rows}
             for plan, fill in zip(inputs.plans, inputs.fill_tags, strict=True)

@@ -13,7 +13,7 @@ from opcua_onnx.loading.models import load_models
 from opcua_onnx.storage.history.database import history_file
 from tests.replay.test_learning import NAMES, Site, healthy
 from tests.support import graphs
-from tests.support.history import ERROR_CODE, SECOND, Tape, X
+from tests.support.history import ERROR_CODE, SECOND, Tape
 from tests.support.waiting import until
 
 pytestmark = pytest.mark.asyncio(loop_scope="session")
@@ -25,8 +25,8 @@ FIGURE = "[data-series='Outputs.X']"
 COLOURS = """(figure, share) => {
     const canvas = figure.querySelector("canvas");
     const [all, plot] = [canvas, figure.querySelector(".u-over")].map((each) => each.getBoundingClientRect());
-    const [x, y, height] = [plot.x - all.x + plot.width * share, plot.y - all.y, plot.height].map((n) => n * devicePixelRatio);
-    const { data } = canvas.getContext("2d").getImageData(x, y, 8 * devicePixelRatio, height);
+    const box = [plot.x - all.x + plot.width * share, plot.y - all.y, 8, plot.height];
+    const { data } = canvas.getContext("2d").getImageData(...box.map((length) => length * devicePixelRatio));
     return Array.from({ length: data.length / 4 }, (_, at) => [...data.slice(4 * at, 4 * at + 3)]);
 }"""
 
