@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import functools
 import heapq
 import itertools
 import math
@@ -23,6 +24,7 @@ from opcua_onnx.engine.plant import Plant
 from opcua_onnx.engine.runner import Runner
 from opcua_onnx.system.timers import Ticker
 from opcua_onnx.web.series import NOVELTY, Series, live_series
+from opcua_onnx.web.values import without_user
 from opcua_onnx.web.views import LinkView
 
 TREND_SECONDS = 300  # one sample a second
@@ -120,6 +122,8 @@ class ModelActivity:
         self._undo.callback(publisher.on_event.subscribe(self._note_event))
         self._undo.callback(publisher.error_code.watch(self._note_change))
         self._undo.callback(publisher.error.watch(self._note_change))
+        for alarm in runner.alarms:
+            self._undo.callback(alarm.on_change.subscribe(functools.partial(self._note_alarm, alarm.name)))
 
     def close(self) -> None:
         self._undo.close()
@@ -177,6 +181,10 @@ class ModelActivity:
                 self.journal.add("Bad", ADVICE[code].meaning, reason)
         elif isinstance(event, ModelChanged):
             self.journal.add("Note", "Model swapped", f"from {event.old_version[:12]} to {event.new_version[:12]}")
+
+    def _note_alarm(self, name: str, told: str) -> None:
+        if told:
+            self.journal.add("Alarm", "Alarm", f"{name} {without_user(told)}")
 
     def _note_change(self) -> None:
         publisher, now = self.runner.publisher, self.runner.clock.monotonic()

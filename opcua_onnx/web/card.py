@@ -4,6 +4,7 @@ import base64
 import math
 
 from opcua_onnx.core.advice import ADVICE, STATUS_ADVICE, STATUS_WORDS, grade
+from opcua_onnx.core.alarms.alarm import Alarm
 from opcua_onnx.core.collect.datapoint import BadSample, Datapoint
 from opcua_onnx.core.outputs import Output
 from opcua_onnx.core.plan import InputKind, SignalPlan
@@ -28,7 +29,9 @@ def summary(model: ModelActivity, now: float) -> Json:
         "reason": cut(status.reason),
         "warning": cut(runner.warnings.tag.value),
         "for": round(now - model.changed),
-        "alarms": [],
+        "alarms": [_alarm(alarm) for alarm in runner.alarms if alarm.is_retained],
+        "enabledAlarms": sum(alarm.is_enabled for alarm in runner.alarms),
+        "disabledAlarms": [alarm.name for alarm in runner.alarms if not alarm.is_enabled],
     }
     if not status.code:
         return line
@@ -45,6 +48,17 @@ def summary(model: ModelActivity, now: float) -> Json:
         "plainly": plainly,  # the reason without addresses and StatusCodes
         "lingers": _lingers(model),
         "flapping": {"for": round(now - spell.began), "times": spell.times} if spell.times > 1 else None,
+    }
+
+
+def _alarm(alarm: Alarm) -> Json:
+    return {
+        "name": alarm.name,
+        "message": cut(alarm.plan.message or alarm.state.cause),
+        "severity": alarm.severity,
+        "active": alarm.is_active,
+        "unacknowledged": alarm.is_unacknowledged,
+        "time": alarm.state.active_changed_at // 10**6,
     }
 
 
@@ -115,6 +129,7 @@ def node_paths(runner: Runner) -> list[str]:
     return [
         *(f"Outputs.{output.plan.name}" for output in runner.publisher.outputs),
         *_STATUS_TAGS,
+        *(f"{alarm.path}.{state}" for alarm in runner.alarms for state in ("Active", "Unacknowledged")),
         *(row.path for rows_of in GROUPS.values() for row in rows_of(runner) if row.path),
         *(f"Inputs.{name}" for name in runner.model.inputs.datapoints),
     ]

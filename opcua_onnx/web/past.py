@@ -12,7 +12,7 @@ from opcua_onnx.core.history import Bucket, Entry
 from opcua_onnx.core.quality import QUALITY_BAD, QUALITY_GOOD, QUALITY_UNCERTAIN, ErrorCode
 from opcua_onnx.web.activity import IDLE, ModelActivity, code_grade
 from opcua_onnx.web.series import Series, live_series, recorded_series
-from opcua_onnx.web.values import MAX_SIGNALS, Json, cut
+from opcua_onnx.web.values import MAX_SIGNALS, Json, cut, without_user
 
 STEPS = 600
 MAX_LINES = 200
@@ -22,11 +22,12 @@ _LETTERS: dict[float, str] = {QUALITY_GOOD: "G", QUALITY_UNCERTAIN: "U", QUALITY
 _TITLES = {"alarm": ("Alarm", "Alarm"), "swap": ("Note", "Model swapped"), "down": ("Unknown", "Not recorded")}
 
 
-async def overview(model: ModelActivity, since: int, until: int) -> Json:
+async def overview(model: ModelActivity, since: int, until: int, with_users: bool) -> Json:
     """What can be drawn, and the faults, alarms and swaps of this range. Raises HistoryError."""
     runner = model.runner
     if recorded := bool(runner.history.paths):
-        lines = list(map(_line, await runner.history.journal(since * _MS, until * _MS, MAX_LINES + 1)))
+        entries = await runner.history.journal(since * _MS, until * _MS, MAX_LINES + 1)
+        lines = [_line(entry, with_users) for entry in entries]
     else:
         lines = [
             {"grade": each.grade, "title": each.title, "text": cut(each.detail), "times": each.count}
@@ -94,7 +95,8 @@ def _numbers(values: Iterable[float]) -> list[float | None]:
     return [value if math.isfinite(value) else None for value in values]
 
 
-def _line(entry: Entry) -> Json:
+def _line(entry: Entry, with_users: bool) -> Json:
+    text = entry.text if with_users else without_user(entry.text)
     if entry.kind == "fault":
         code = ErrorCode(entry.code)
         level, title = code_grade(code), ADVICE[code].meaning
@@ -103,7 +105,7 @@ def _line(entry: Entry) -> Json:
     return {
         "grade": level,
         "title": title,
-        "text": "The server was down, or could not write its history." if entry.kind == "down" else entry.text,
+        "text": "The server was down, or could not write its history." if entry.kind == "down" else text,
         "times": entry.repeats + 1,
         "start": entry.start // _MS,
         "end": entry.end and entry.end // _MS,

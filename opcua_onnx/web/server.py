@@ -111,7 +111,7 @@ class _Site:
             raise web.HTTPBadRequest(text="Give `since` and a later `until`, in milliseconds since 1970.\n")
         try:
             if request.path == "/past.json":
-                return await past.overview(model, since, until)
+                return await past.overview(model, since, until, self._gate.shows_users)
             found = await past.trend(model, query.get("path", ""), since, until)
         except HistoryError as error:
             raise web.HTTPServiceUnavailable(text=f"The history cannot be read: {error}\n") from None

@@ -1,6 +1,7 @@
 """Values as the page gets them: as text, since JSON has no NaN and a browser no 64-bit integer."""
 
 import math
+import re
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,8 @@ MAX_TEXT = 500
 PREVIEW = 4  # elements of an array
 
 Json = dict[str, Any]
+
+_BY_USER = re.compile(r"(was acknowledged|has a comment|was enabled|was disabled) by .*", re.DOTALL)
 
 
 def signal(plan: SignalPlan, value: Any, level: str) -> Json:
@@ -49,6 +52,11 @@ def _exact(value: Any) -> str:
     if isinstance(value, np.ndarray):
         return cut(", ".join(map(_exact, value.flat[:PREVIEW])) + ", …" * (value.size > PREVIEW))
     return str(value).lower() if isinstance(value, bool | np.bool_) else cut(str(value))
+
+
+def without_user(text: str) -> str:
+    """An alarm's line of the journal, for a visitor who is not to learn user names."""
+    return _BY_USER.sub(r"\1", text)
 
 
 def cut(text: str) -> str:

@@ -228,3 +228,26 @@ async def test_idle_is_no_fault_and_a_warning_is_shown(screens, tmp_path, file):
         await screens.show(".problem p", ["Stands: the disk is nearly full"])
         await screens.show("[data-model=Stands] .notice", ["the disk is nearly full"])
         await screens.show(".card h2", ["Stands", "Runs"])
+
+
+async def test_alarms_lead_the_summary_until_they_have_cleared_and_are_acknowledged(screens, tmp_path, file):
+    worn = {"name": "Worn", "index": 0, "above": 5, "alarm": {"severity": 700, "message": MARKUP}}
+    models = {"Quiet": pump(str(file)), "Pump": pump(str(file), outputs=[worn])}
+    async with screens.serving(tmp_path, models, {"history": {}}) as served:
+        for name in models:
+            await served.cycle(name, Flow=1.0, Pressure=1.0)
+        await screens.show(".headline", ["All 2 models are GoodThe results can be used · No alarm is active"])
+
+        await served.cycle("Pump", Flow=4.0)
+        await screens.show(".headline h2", ["One alarm is active, 1 unacknowledged", "All 2 models are Good"])
+        await screens.show(".alarm", f"Pump: {MARKUP} (Worn)Active, unacknowledged · severity 700")
+        await screens.show(".card h2", ["Pump", "Quiet"])
+        await screens.show(".compared", ["true above 5, now 8.000"])
+        assert await screens.desktop.title() == "One alarm is active, 1 unacknowledged · Model status"
+
+        await served.cycle("Pump", Flow=1.0)
+        await screens.show(".Alarm h2", ["One alarm has cleared, and is unacknowledged"])
+        await screens.click(".alarm a")
+        await served.write({"Pump.Commands.Acknowledge": 1})
+        await screens.show(".headline h2", ["The model Pump is Good"])
+        await screens.show(".journal", re.compile("Worn was acknowledged by .*Worn has cleared.*Worn is active"))

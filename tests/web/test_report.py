@@ -21,6 +21,7 @@ from tests.backends.remote.stand_in import StandIn
 from tests.support import graphs
 from tests.support.plcs import QuickPlc, link
 from tests.support.rigs import HandClock
+from tests.support.secured import secure
 from tests.support.servers import write_config
 from tests.support.waiting import until
 
@@ -214,3 +215,18 @@ def test_a_server_without_the_page_does_not_import_it(tmp_path):
         asyncio.run(main())
     """
     assert subprocess.check_output([sys.executable, "-c", script, path], text=True).split() == ["opcua_onnx.app"]
+
+
+async def test_a_visitor_who_has_not_logged_in_does_not_learn_who_handled_an_alarm(site, tmp_path):
+    model = graphs.pair(graphs.times(tmp_path / "m.onnx"), alarm={"after": "1s"})
+    served = await site({"M": model}, secure(tmp_path, anonymous="observer") | {"history": {}})
+    (alarm,) = served.app.plant.runners["M"].alarms
+    alarm.follow(True, 0)
+    alarm.acknowledge("anna")
+    alarm.add_comment("anna", "seen")
+    alarm.set_enabled(False, "anna")
+    alarm.set_enabled(True, "anna")
+
+    for route in ("status.json?cards=M", "past.json?model=M&since=0&until=8000000000000"):
+        text = await (await served.get(route)).text()
+        assert ("was acknowledged" in text, "was enabled" in text, "anna" in text) == (True, True, False)

@@ -2,7 +2,7 @@
 
 import { ask, link } from "./address.js";
 import { h, section } from "./dom.js";
-import { ago, alarmState, badge, count, icon, moment, span } from "./parts.js";
+import { ago, alarmState, alarmText, badge, count, icon, moment, span } from "./parts.js";
 import { duration } from "./summary.js";
 import { BAD, IDLE, UNCERTAIN, across, trend, unpack } from "./trend.js";
 
@@ -21,7 +21,8 @@ export function card(model, alone) {
     { "data-key": model.name, "data-model": model.name },
     h("div.head", h("h2", alone ? model.name : h("a", { href }, model.name)), badge(model.grade)),
     h("div.state", state(model)),
-    model.alarms.map((alarm) => notice("Alarm", `${alarm.name}: ${alarm.message}`, alarmState(alarm))),
+    model.alarms.map((alarm) => notice("Alarm", alarmText(alarm), alarmState(alarm))),
+    model.disabledAlarms.map((name) => notice("Note", `The alarm ${name} is disabled.`)),
     model.warning ? notice("Warning", model.warning) : null,
     h("div.outputs", model.outputs.map((each) => output(each, plot(each.trend)))),
     quality && model.novelty && h("div.novelty", h("div.preview", "Novelty: above 1, the inputs are unlike the baseline"), plot(model.novelty)),

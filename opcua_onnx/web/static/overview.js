@@ -2,7 +2,7 @@
 
 import { link } from "./address.js";
 import { h } from "./dom.js";
-import { badge, count, icon, isFaulty, moment } from "./parts.js";
+import { alarmText, badge, count, icon, isFaulty, moment } from "./parts.js";
 
 const GRADES = ["Bad", "Uncertain", "Good", "Idle"];
 
@@ -17,7 +17,7 @@ export function ordered(models) {
 export function tile(model) {
   const { name, grade, reason, warning, alarms } = model;
   const sign = alarms.length ? "Alarm" : warning && !isFaulty(model) ? "Warning" : grade;
-  const title = [`${name}: ${grade}`, reason, ...alarms.map((alarm) => alarm.message), warning].filter(Boolean).join(", ");
+  const title = [`${name}: ${grade}`, reason, ...alarms.map(alarmText), warning].filter(Boolean).join(", ");
   return h(`a.tile.${sign}`, { "data-key": name, href: link({ model: name }), title }, icon(sign), h("span", name));
 }
 

@@ -63,7 +63,7 @@ async function poll() {
   if (!loss && cards !== wanted()) poll();
 }
 
-const unknownModel = (model) => ({ ...model, grade: "Unknown", reason: "", warning: "", alarms: [] });
+const unknownModel = (model) => ({ ...model, grade: "Unknown", reason: "", warning: "", alarms: [], disabledAlarms: [] });
 
 function unknown(last) {
   const grade = "Unknown";

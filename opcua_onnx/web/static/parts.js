@@ -26,6 +26,8 @@ export const badge = (grade, words = grade) => h(`span.badge.${grade}`, icon(gra
 
 export const isFaulty = ({ grade }) => grade === "Bad" || grade === "Uncertain";
 
+export const alarmText = ({ name, message }) => (message ? `${message} (${name})` : name);
+
 export const alarmState = (alarm) => `${alarm.active ? "Active" : "Cleared"}, ${alarm.unacknowledged ? "unacknowledged" : "acknowledged"}`;
 
 export const count = (number) => number.toLocaleString("en");

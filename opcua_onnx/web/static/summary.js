@@ -2,7 +2,7 @@
 
 import { link } from "./address.js";
 import { h, section } from "./dom.js";
-import { alarmState, count, icon, isFaulty, moment, span } from "./parts.js";
+import { alarmState, alarmText, count, icon, isFaulty, moment, span } from "./parts.js";
 
 const MAX_LINES = 3;
 const MAX_ALARMS = 5;
@@ -87,11 +87,13 @@ export function summary(status) {
     .map((group) => problem(group[0].grade, group[0].meaning, reasons(group), group[0].remedy));
   const number = (grade) => models.filter((model) => model.grade === grade).length;
   const connected = links.filter((each) => each.grade !== "Bad").length;
+  const disabled = models.flatMap((model) => model.disabledAlarms).length;
   const aside = [
     // Good is said of the results. They may well say that the plant is not.
     number("Good") === models.length ? "The results can be used" : models.length > 1 && `${number("Good")} of ${models.length} models Good`,
     models.length > 1 && number("Idle") && `${number("Idle")} idle`,
-    !alarms.length && models.some((model) => model.hasAlarms) && "No alarm is active",
+    !alarms.length && models.some((model) => model.enabledAlarms) && "No alarm is active",
+    disabled && `${disabled} ${disabled === 1 ? "alarm" : "alarms"} disabled`,
     links.length && `${connected} of ${links.length} PLC ${links.length === 1 ? "link" : "links"} up`,
   ];
   const body = [problems, linkProblems(status, troubled), warnings(models), expiries(status)];
@@ -103,7 +105,7 @@ function alarmBanner(alarms) {
   const line = (alarm) =>
     h(
       "p.alarm",
-      h("span", jump(alarm.model), ` ${alarm.name}: ${alarm.message}`),
+      h("span", jump(alarm.model), `: ${alarmText(alarm)}`),
       h("span.minor", h("b", alarmState(alarm)), ` · severity ${alarm.severity} · ${moment(alarm.time)}`),
     );
   const aside = alarms.some((alarm) => alarm.unacknowledged) ? "Acknowledge in your SCADA or OPC UA client" : "";
