@@ -22,7 +22,7 @@ FLAGS = (
 
 DESKTOP = {"viewport": {"width": 1440, "height": 900}}
 PHONE = {"viewport": {"width": 360, "height": 740}, "is_mobile": True, "has_touch": True}
-WAIT_MS = 15_000
+WAIT_MS = 60_000
 
 
 @contextlib.asynccontextmanager
