@@ -70,9 +70,9 @@ async def test_names_stay_text_and_a_silent_server_is_not_good(screens, tmp_path
         monkeypatch.setattr(server, "report", nonsense)
         await screens.show(".headline h2", ["Status unknown"])
         await screens.show(".Good", [])
+        monkeypatch.undo()
+        await screens.show(".headline h2", ["All 4 models are Good"])
         for page in screens:
-            await page.goto("about:blank")
-            await page.goto(served.page_url + "healthz")
             page.problems.clear()  # it has reported the nonsense, as it should
 
 
