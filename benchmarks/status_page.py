@@ -14,6 +14,7 @@ from pathlib import Path
 import aiohttp
 
 from benchmarks.history import DAY, fill_month
+from benchmarks.processes import cpu_seconds
 from opcua_onnx.core.quality import OK
 from opcua_onnx.core.run import Run
 from opcua_onnx.storage.history.database import history_file
@@ -84,13 +85,16 @@ async def month(folder, screenshots):
     outputs = [{"name": "X", "index": 0}, {"name": "High", "index": 0, "above": 50}]
     server = {"web": {"listen": (place := f"127.0.0.1:{free_port()}")}, "history": {"keep": "31d"}}
     path, _ = write_config(folder, {"M": graphs.pair(graphs.times(folder / "m.onnx"), outputs=outputs)}, server)
-    async with serve_as_command(path), browser_page(viewport={"width": 1600, "height": 1000}) as page:
-        times = []
+    async with serve_as_command(path) as process, browser_page(viewport={"width": 1600, "height": 1000}) as page:
+        times, used = [], []
         for _ in range(7):
             await page.goto(f"http://{place}/#model=M")
             await page.wait_for_function("() => document.querySelectorAll('[aria-busy=false]').length === 2")
+            before = cpu_seconds(process.pid)
             times.append(await page.evaluate(CLICK))
+            used.append(cpu_seconds(process.pid) - before)
         print(f"a 30-day trend, from the click: median {statistics.median(times):.0f} ms, at most {max(times):.0f} ms")
+        print(f"the server's CPU time in that: median {statistics.median(used) * 1000:.0f} ms")
         assert f"range={30 * DAY}" in page.url
         if screenshots:
             await page.screenshot(path=screenshots / "month.png")

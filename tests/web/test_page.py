@@ -6,12 +6,14 @@ import re
 
 import pytest
 from asyncua import ua
+from playwright.async_api import expect
 
 from opcua_onnx import __version__
 from opcua_onnx.access.users import Users
 from opcua_onnx.loading.models import load_models
 from opcua_onnx.web import server
 from tests.support import graphs
+from tests.support.browser import WAIT_MS
 from tests.support.plcs import QuickPlc, link
 from tests.support.rigs import HandClock
 from tests.support.secured import add_users, secure
@@ -179,7 +181,7 @@ async def test_among_many_the_bad_come_first_and_the_filter_and_open_sections_la
         await screens.each(lambda page: page.get_by_label("Only those that need attention").check())
         await screens.each(lambda page: page.reload())
         await screens.show(".card h2", names[12:])
-        assert await screens.desktop.title() == "5 of 16 models are not Good · Model status"
+        await expect(screens.desktop).to_have_title("5 of 16 models are not Good · Model status", timeout=WAIT_MS)
         await screens.click(".tile >> text=M13")
         await screens.show(".headline h2", ["The model M13 is not Good"])
         await screens.click("text=All models")
@@ -243,7 +245,9 @@ async def test_alarms_lead_the_summary_until_they_have_cleared_and_are_acknowled
         await screens.show(".alarm", f"Pump: {MARKUP} (Worn)Active, unacknowledged · severity 700")
         await screens.show(".card h2", ["Pump", "Quiet"])
         await screens.show(".compared", ["true above 5, now 8.000"])
-        assert await screens.desktop.title() == "One alarm is active, 1 unacknowledged · Model status"
+        await expect(screens.desktop).to_have_title(
+            "One alarm is active, 1 unacknowledged · Model status", timeout=WAIT_MS
+        )
 
         await served.cycle("Pump", Flow=1.0)
         await screens.show(".Alarm h2", ["One alarm has cleared, and is unacknowledged"])

@@ -49,7 +49,8 @@ function range({ seconds, until, overview }) {
 async function load() {
   if (loading || !view.model) return;
   const mine = view;
-  const pause = mine.until && mine.until < now ? 60_000 : Math.min(Math.max(mine.seconds / 0.6, 500), 60_000);
+  const [start, end] = range(mine);
+  const pause = end < now ? 60_000 : Math.min(Math.max((end - start) / 600, 500), 60_000);
   const isDue = (key) => view === mine && !(Math.abs(now - mine.loaded.get(key)) < pause);
   const get = async (route, key, more) => {
     const [since, until] = range(mine);
