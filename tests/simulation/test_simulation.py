@@ -8,6 +8,7 @@ from opcua_onnx.core.candidates import shadow
 from opcua_onnx.core.collect.datapoint import Datapoint
 from opcua_onnx.core.collect.state import State
 from opcua_onnx.core.formulas import operators
+from opcua_onnx.core.outputs import delays
 from opcua_onnx.engine import chain, swapping
 from opcua_onnx.loading import stored
 from opcua_onnx.ua.links import outbound
@@ -80,6 +81,10 @@ def a_comparison_hides_nan(patch):
     patch(operators, "all_finite", lambda values: True)
 
 
+def a_restart_forgets_the_boolean_of_an_alarm(patch):
+    patch(delays.Delays, "resume", lambda *_: None)
+
+
 @pytest.mark.parametrize(
     ("defect", "kinds", "complaint"),
     [
@@ -88,6 +93,7 @@ def a_comparison_hides_nan(patch):
         (a_state_hides_what_it_skips, {"State"}, "its state has skipped"),
         (a_follower_hides_its_sources_skipped_runs, {"afterRun", "slow_server"}, "of its window were missed"),
         (the_heartbeat_counts_beside_a_refused_quality, {"Commands.Heartbeat", "refused_write"}, "the PLC would use"),
+        (a_restart_forgets_the_boolean_of_an_alarm, {"delays", "restart_server"}, "shows High as False"),
         (a_comparison_hides_nan, {"features"}, "the true samples give"),
         (a_candidate_takes_the_live_scaling, {"deploy"}, "the candidate of"),
         (a_reload_keeps_the_old_scale, {"reload"}, "the true samples give"),
