@@ -9,7 +9,7 @@ import pytest
 
 from opcua_onnx.backends import local, model_file
 from tests.support import graphs
-from tests.support.deploying import stage, until_clean, zipped
+from tests.support.deploying import stage, until_clean, upload, zipped
 from tests.support.servers import serve_in_process, write_config
 from tests.support.waiting import until
 
@@ -89,13 +89,22 @@ async def test_a_candidate_has_its_own_state_and_goes_bad_with_the_live_model(se
     assert await served.status("M.Candidate.Outputs.X") == "BadSensorFailure"
 
 
-@pytest.mark.parametrize("end", ["M.Candidate.Discard", "M.Reload", "removal"])
+@pytest.mark.parametrize("end", ["M.Candidate.Discard", "M.Reload", "removal", "another entry"])
 async def test_a_candidate_goes_with_its_files(serve, tmp_path, doubler, no_children, end):
     served = await serve({"M": doubler(deploy=True)})
     assert await stage(served, graphs.times(tmp_path / "new.onnx", 3)) == STAGED
     if end == "removal":
         served.app.plant.remove("M")
         assert await served.status("M.Candidate.Version") == "BadNodeIdUnknown"
+    elif end == "another entry":
+        await upload(served, b"half")
+        write_config(tmp_path, {"M": doubler(deploy=True, timeout="3s")}, {"endpoint": served.url})
+        assert (await served.call("Models.ReloadConfiguration"))[0] == "Good"
+        assert await served.values("M.Candidate.Version", "M.Candidate.File.Size") == ["", 0]
+        await until_clean(tmp_path)
+        assert await stage(served, tmp_path / "new.onnx") == STAGED
+        assert await both_run(served, A=1.0, B=1.0) == [2, 3]
+        assert await served.call("M.Candidate.Promote") == GOOD
     else:
         assert await served.call(end) == GOOD
         assert await served.values("M.Candidate.Version", "M.Candidate.Quality") == ["", 0]
