@@ -28,6 +28,7 @@ async def both_run(served, **inputs):
 
 async def test_a_shadow_is_compared_and_promoted_lasts_and_is_rolled_back(tmp_path, doubler, no_children):
     outputs = [{"name": "X", "index": 0}, {"name": "High", "index": 0, "above": 5}, {"name": "All"}]
+    outputs.append({"name": "Late", "index": 0, "above": 0, "onDelay": "1h"})
     models = {"M": doubler(deploy=True, outputs=outputs)}
     async with serve_in_process(tmp_path, models) as served:
         first, events = await served.value("M.Info.Version"), await served.events("M")
@@ -35,9 +36,9 @@ async def test_a_shadow_is_compared_and_promoted_lasts_and_is_rolled_back(tmp_pa
         assert await stage(served, graphs.times(tmp_path / "new.onnx", 3)) == STAGED
         assert await served.status("M.Candidate.Differences.X") == "BadWaitingForInitialData"
         assert [await both_run(served, A=a, B=0.0) for a in (1.0, 2.0, 3.0, -6.0)][1] == [4, 6]
-        names = ["Differences.X", "Differences.High", "Differences.All", "Quality", "Version"]
+        names = ["Differences.X", "Differences.High", "Differences.All", "Differences.Late", "Quality", "Version"]
         *found, second = await served.values(*(f"M.Candidate.{name}" for name in names))
-        assert found == [3, pytest.approx(0.25), 1.5, 192]
+        assert found == [3, pytest.approx(0.25), 1.5, 0, 192]
 
         assert await served.call("M.Candidate.Promote") == GOOD
         assert await served.values("M.Info.Version", "M.Candidate.Version", "M.Warning") == [second, "", ""]
