@@ -746,6 +746,169 @@
       <Reference ReferenceType="HasModellingRule">i=78</Reference>
     </References>
   </UAVariable>
+  <UAObject NodeId="ns=1;i=6400" BrowseName="1:Corrections" ParentNodeId="ns=1;i=1001">
+    <DisplayName>Corrections</DisplayName>
+    <Description>The biases that follow lab samples. Only a model with a corrected output has it.</Description>
+    <References>
+      <Reference ReferenceType="HasComponent" IsForward="false">ns=1;i=1001</Reference>
+      <Reference ReferenceType="HasTypeDefinition">i=61</Reference>
+      <Reference ReferenceType="HasModellingRule">i=80</Reference>
+    </References>
+  </UAObject>
+  <UAObject NodeId="ns=1;i=6401" BrowseName="1:&lt;Output&gt;" ParentNodeId="ns=1;i=6400" SymbolicName="Output_Placeholder">
+    <DisplayName>&lt;Output&gt;</DisplayName>
+    <Description>The bias of one output, and the tags that give it a lab sample.</Description>
+    <References>
+      <Reference ReferenceType="HasComponent" IsForward="false">ns=1;i=6400</Reference>
+      <Reference ReferenceType="HasTypeDefinition">i=58</Reference>
+      <Reference ReferenceType="HasModellingRule">i=11508</Reference>
+    </References>
+  </UAObject>
+  <UAVariable NodeId="ns=1;i=6402" BrowseName="1:Measured" ParentNodeId="ns=1;i=6401" DataType="Double" AccessLevel="3" UserAccessLevel="3">
+    <DisplayName>Measured</DisplayName>
+    <Description>The lab's value, in the output's unit.</Description>
+    <References>
+      <Reference ReferenceType="HasComponent" IsForward="false">ns=1;i=6401</Reference>
+      <Reference ReferenceType="HasTypeDefinition">i=63</Reference>
+      <Reference ReferenceType="HasModellingRule">i=78</Reference>
+    </References>
+  </UAVariable>
+  <UAVariable NodeId="ns=1;i=6403" BrowseName="1:Age" ParentNodeId="ns=1;i=6401" DataType="Double" AccessLevel="3" UserAccessLevel="3">
+    <DisplayName>Age</DisplayName>
+    <Description>How many seconds before the Request the sample was drawn.</Description>
+    <References>
+      <Reference ReferenceType="HasComponent" IsForward="false">ns=1;i=6401</Reference>
+      <Reference ReferenceType="HasTypeDefinition">i=63</Reference>
+      <Reference ReferenceType="HasModellingRule">i=78</Reference>
+    </References>
+  </UAVariable>
+  <UAVariable NodeId="ns=1;i=6404" BrowseName="1:Request" ParentNodeId="ns=1;i=6401" DataType="UInt32" AccessLevel="3" UserAccessLevel="3">
+    <DisplayName>Request</DisplayName>
+    <Description>A change to a number other than 0 gives the sample.</Description>
+    <References>
+      <Reference ReferenceType="HasComponent" IsForward="false">ns=1;i=6401</Reference>
+      <Reference ReferenceType="HasTypeDefinition">i=63</Reference>
+      <Reference ReferenceType="HasModellingRule">i=78</Reference>
+    </References>
+  </UAVariable>
+  <UAVariable NodeId="ns=1;i=6405" BrowseName="1:Ack" ParentNodeId="ns=1;i=6401" DataType="UInt32">
+    <DisplayName>Ack</DisplayName>
+    <Description>The Request that Accepted answers.</Description>
+    <References>
+      <Reference ReferenceType="HasComponent" IsForward="false">ns=1;i=6401</Reference>
+      <Reference ReferenceType="HasTypeDefinition">i=63</Reference>
+      <Reference ReferenceType="HasModellingRule">i=78</Reference>
+    </References>
+  </UAVariable>
+  <UAVariable NodeId="ns=1;i=6406" BrowseName="1:Accepted" ParentNodeId="ns=1;i=6401" DataType="Boolean">
+    <DisplayName>Accepted</DisplayName>
+    <Description>Whether that sample has moved the bias.</Description>
+    <References>
+      <Reference ReferenceType="HasComponent" IsForward="false">ns=1;i=6401</Reference>
+      <Reference ReferenceType="HasTypeDefinition">i=63</Reference>
+      <Reference ReferenceType="HasModellingRule">i=78</Reference>
+    </References>
+  </UAVariable>
+  <UAVariable NodeId="ns=1;i=6407" BrowseName="1:Bias" ParentNodeId="ns=1;i=6401" DataType="Double" AccessLevel="3" UserAccessLevel="3">
+    <DisplayName>Bias</DisplayName>
+    <Description>What is added to the result, from the next run on. An engineer may write it.</Description>
+    <References>
+      <Reference ReferenceType="HasComponent" IsForward="false">ns=1;i=6401</Reference>
+      <Reference ReferenceType="HasTypeDefinition">i=63</Reference>
+      <Reference ReferenceType="HasModellingRule">i=78</Reference>
+    </References>
+  </UAVariable>
+  <UAVariable NodeId="ns=1;i=6408" BrowseName="1:Uncorrected" ParentNodeId="ns=1;i=6401" DataType="Double">
+    <DisplayName>Uncorrected</DisplayName>
+    <Description>The result before the bias is added.</Description>
+    <References>
+      <Reference ReferenceType="HasComponent" IsForward="false">ns=1;i=6401</Reference>
+      <Reference ReferenceType="HasTypeDefinition">i=63</Reference>
+      <Reference ReferenceType="HasModellingRule">i=78</Reference>
+    </References>
+  </UAVariable>
+  <UAMethod NodeId="ns=1;i=6409" BrowseName="1:Correct" ParentNodeId="ns=1;i=1001">
+    <DisplayName>Correct</DisplayName>
+    <Description>Moves an output's bias by a lab sample. Only a model with a corrected output has it.</Description>
+    <References>
+      <Reference ReferenceType="HasComponent" IsForward="false">ns=1;i=1001</Reference>
+      <Reference ReferenceType="HasModellingRule">i=80</Reference>
+    </References>
+  </UAMethod>
+  <UAVariable NodeId="ns=1;i=6410" BrowseName="InputArguments" ParentNodeId="ns=1;i=6409" DataType="Argument" ValueRank="1" ArrayDimensions="3">
+    <DisplayName>InputArguments</DisplayName>
+    <Description>What Correct takes.</Description>
+    <References>
+      <Reference ReferenceType="HasProperty" IsForward="false">ns=1;i=6409</Reference>
+      <Reference ReferenceType="HasTypeDefinition">i=68</Reference>
+      <Reference ReferenceType="HasModellingRule">i=78</Reference>
+    </References>
+    <Value>
+      <ListOfExtensionObject xmlns="http://opcfoundation.org/UA/2008/02/Types.xsd">
+        <ExtensionObject>
+          <TypeId><Identifier>i=297</Identifier></TypeId>
+          <Body>
+            <Argument>
+              <Name>Output</Name>
+              <DataType><Identifier>i=12</Identifier></DataType>
+              <ValueRank>-1</ValueRank>
+              <ArrayDimensions/>
+              <Description><Text>The output's name.</Text></Description>
+            </Argument>
+          </Body>
+        </ExtensionObject>
+        <ExtensionObject>
+          <TypeId><Identifier>i=297</Identifier></TypeId>
+          <Body>
+            <Argument>
+              <Name>Measured</Name>
+              <DataType><Identifier>i=11</Identifier></DataType>
+              <ValueRank>-1</ValueRank>
+              <ArrayDimensions/>
+              <Description><Text>The lab's value, in the output's unit.</Text></Description>
+            </Argument>
+          </Body>
+        </ExtensionObject>
+        <ExtensionObject>
+          <TypeId><Identifier>i=297</Identifier></TypeId>
+          <Body>
+            <Argument>
+              <Name>SampledAt</Name>
+              <DataType><Identifier>i=294</Identifier></DataType>
+              <ValueRank>-1</ValueRank>
+              <ArrayDimensions/>
+              <Description><Text>When the sample was drawn.</Text></Description>
+            </Argument>
+          </Body>
+        </ExtensionObject>
+      </ListOfExtensionObject>
+    </Value>
+  </UAVariable>
+  <UAVariable NodeId="ns=1;i=6411" BrowseName="OutputArguments" ParentNodeId="ns=1;i=6409" DataType="Argument" ValueRank="1" ArrayDimensions="1">
+    <DisplayName>OutputArguments</DisplayName>
+    <Description>What Correct returns.</Description>
+    <References>
+      <Reference ReferenceType="HasProperty" IsForward="false">ns=1;i=6409</Reference>
+      <Reference ReferenceType="HasTypeDefinition">i=68</Reference>
+      <Reference ReferenceType="HasModellingRule">i=78</Reference>
+    </References>
+    <Value>
+      <ListOfExtensionObject xmlns="http://opcfoundation.org/UA/2008/02/Types.xsd">
+        <ExtensionObject>
+          <TypeId><Identifier>i=297</Identifier></TypeId>
+          <Body>
+            <Argument>
+              <Name>Bias</Name>
+              <DataType><Identifier>i=11</Identifier></DataType>
+              <ValueRank>-1</ValueRank>
+              <ArrayDimensions/>
+              <Description><Text>The new bias.</Text></Description>
+            </Argument>
+          </Body>
+        </ExtensionObject>
+      </ListOfExtensionObject>
+    </Value>
+  </UAVariable>
   <UAObject NodeId="ns=1;i=6100" BrowseName="1:Health" ParentNodeId="ns=1;i=1001">
     <DisplayName>Health</DisplayName>
     <Description>How the inputs compare with the baseline. Only a model with a baseline has it.</Description>

@@ -21,6 +21,10 @@ _FIGURES = {"mae": "MAE", "rmse": "RMSE", "bias": "bias", "max": "largest"}
 @click.option("--out", type=_FILE, required=True, help="The CSV file for the results.")
 @click.option("--compare", type=_FILE, metavar="OTHER.onnx", help="Run this file too, beside the model's own.")
 @click.option("--truth", "truths", multiple=True, metavar="OUTPUT=COLUMN", help="Report an output's MAE or accuracy.")
+@click.option("--lab", "labs", multiple=True, metavar="OUTPUT=COLUMN", help="Correct an output by these lab samples.")
+@click.option(
+    "--lab-delay", type=click.IntRange(0, 1_000_000), metavar="ROWS", help="How late they arrive. Default: 0."
+)
 @click.option("--plot", type=_FILE, metavar="OUT.png", help="Draw the inputs and outputs.")
 @data_options
 @config_option
@@ -28,7 +32,8 @@ _FIGURES = {"mae": "MAE", "rmse": "RMSE", "bias": "bias", "max": "largest"}
 def replay(path: Path, as_json: bool, **options: Any) -> None:
     """Run recorded data through a model, offline.
 
-    DATA is one of the logger's files, or a plant's CSV export. --truth, --map, --where and --reset-on may be repeated.
+    DATA is one of the logger's files, or a plant's CSV export. --truth, --lab, --map, --where and --reset-on may be
+    repeated.
     """
     job = Job(**options)
     with showing_progress() as progress:
@@ -47,6 +52,9 @@ def _print(report: dict[str, Any]) -> None:
         errors = ", ".join(f"{count:,} {label}" for label, count in model["errors"].items())
         counts = ", ".join(f"{model[grade]:,} {grade}" for grade in ("good", "uncertain", "bad"))
         click.echo(f"{model['file']}: {counts}" + f" ({errors})" * bool(errors))
+        for name, lab in model.get("lab", {}).items():
+            samples = f"{lab['accepted']:,} lab samples accepted and {lab['refused']:,} refused"
+            click.echo(f"  {name}: {samples}; the last bias is {lab['bias']:+.4g}")
         rows += [
             (name, f"{model['file']} against the truth", *_figures(s, "accuracy")) for name, s in model["truth"].items()
         ]

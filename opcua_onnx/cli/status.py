@@ -57,6 +57,7 @@ def _report(found: ServerReport) -> dict[str, Any]:
                 "error": tags["Error"],
                 "warning": tags["Warning"] or "",
                 **{name.lower(): tags[f"Health.{name}"] for name in ("Novelty", "Unfamiliar", "Suspect")},
+                "biases": tags["Biases"],
                 "remedy": "" if code is None else ADVICE[code].remedy,
                 "ageSeconds": round(max(0, (found.time - tags["UpdateTime"]).total_seconds()), 3),
                 "runCount": tags["RunCount"],
@@ -135,6 +136,9 @@ def _print(report: dict[str, Any]) -> None:
         if model["unfamiliar"]:
             suspect = f", {model['suspect']} most of all" if model["suspect"] else ""
             screen.print(f"{model['name']} has unfamiliar inputs{suspect}: Novelty is {model['novelty']:.2f}.")
+        for output, bias in model["biases"].items():
+            if bias is not None:
+                screen.print(f"{model['name']} corrects {output} by {bias:+.4g}.")
         if model["warning"]:
             screen.print(f"Warning from {model['name']}: {model['warning']}")
     fine = "Good or idle" if any(model["grade"] == "Idle" for model in models) else "Good"

@@ -186,6 +186,11 @@ def _check_output(output: schema.Output, report: Report) -> None:
 
 
 def _check_node_ids(model: schema.Model, report: Report) -> None:
+    corrected = {output.name: output for output in model.outputs if output.correct}
+    for name, output in corrected.items():
+        if (owner_name := name.rpartition(".")[0]) in corrected:
+            cause = f"`Corrections.{name}` would lie among the tags of `Corrections.{owner_name}`"
+            report.fault(output.place(), cause, "Rename one of them.")
     points = datapoints(model)
     for point in _mentions(model):
         if len(point.given()) > 1 and point != points[point.name]:

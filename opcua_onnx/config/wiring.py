@@ -35,6 +35,13 @@ _WRITABLE: dict[str, DataType | None] = {
     "RunDuration": DataType.UINT64,
 }
 _HEALTH = {"Health.Novelty": DataType.DOUBLE, "Health.Unfamiliar": DataType.BOOL, "Health.Suspect": DataType.STRING}
+_SAMPLE = {"Measured": DataType.DOUBLE, "Age": DataType.DOUBLE, "Request": DataType.UINT32}
+_CORRECTION = {
+    "Ack": DataType.UINT32,
+    "Accepted": DataType.BOOL,
+    "Bias": DataType.DOUBLE,
+    "Uncorrected": DataType.DOUBLE,
+}
 _NAMESPACE_0 = "http://opcfoundation.org/UA/"
 _SIGNS_OF_LIFE = {"RunCount", "Commands.Ack", "Commands.Done"}
 
@@ -51,7 +58,11 @@ def readable(model: schema.Model) -> dict[str, DataType]:
 
     Each that not every model has is a `Command` in its runner's `control.sources.commands`.
     """
-    return _READABLE | ({"Commands.Acknowledge": DataType.UINT32} if alarms_of(model) else {})
+    return (
+        _READABLE
+        | _of_corrections(model, _SAMPLE)
+        | ({"Commands.Acknowledge": DataType.UINT32} if alarms_of(model) else {})
+    )
 
 
 def writable(model: schema.Model) -> dict[str, DataType | None]:
@@ -59,7 +70,11 @@ def writable(model: schema.Model) -> dict[str, DataType | None]:
     alarms = {
         f"{alarm.path}.{tag}": DataType.BOOL for alarm in alarms_of(model) for tag in ("Active", "Unacknowledged")
     }
-    return _WRITABLE | alarms | (_HEALTH if model.baseline else {})
+    return _WRITABLE | alarms | (_HEALTH if model.baseline else {}) | _of_corrections(model, _CORRECTION)
+
+
+def _of_corrections(model: schema.Model, tags: dict[str, DataType]) -> dict[str, DataType]:
+    return {f"Corrections.{each.name}.{tag}": tags[tag] for each in model.outputs if each.correct for tag in tags}
 
 
 def parse_address(text: str) -> NodeAddress:

@@ -21,6 +21,7 @@ from opcua_onnx.core.quality import OK, ErrorCode, RefusedError, Status, worse
 from opcua_onnx.core.run import Failure, Request, Run, Span
 from opcua_onnx.core.tag import Clock
 from opcua_onnx.core.tensors.operand import Tensors
+from opcua_onnx.core.trust.correction import Correction
 from opcua_onnx.core.trust.health import Health
 from opcua_onnx.core.warning import Warnings
 
@@ -65,6 +66,9 @@ class Model:
         self.handshake = Handshake(clock)
         self.warnings = Warnings(clock)
         self.health = Health(self.publisher, clock) if policy.has_baseline else None
+        self.corrections = {
+            each.output: Correction(each, policy.delays.get(each.output), clock) for each in policy.corrections
+        }
         self.on_inputs: Listeners[()] = Listeners()  # it has got its datapoints
         self.on_deadline: Listeners[()] = Listeners()  # `deadline` may have moved closer
         self.logger = Logger(open_log, lambda why: self.publisher.report(Status(ErrorCode.LOG_FAILED, why)), clock)
@@ -109,6 +113,9 @@ class Model:
         self.plan, self.version = plan, version
         if self.delays:
             self.delays.adopt(self.publisher.outputs)
+        for output in self.publisher.outputs:
+            if output.plan.name in self.corrections:
+                self.corrections[output.plan.name].adopt(output)
         if self.health:
             self.health.adopt(plan)
         if rescaled:  # a request that waits has a snapshot in the old scaling
@@ -118,6 +125,8 @@ class Model:
     def release(self) -> None:
         """After `shut_down`: let go of the buffers and the values."""
         self.inputs.release()
+        for correction in self.corrections.values():
+            correction.release()
         self.inputs = Inputs(None, self.policy, self.clock, self.on_deadline.notify)
         self.plan, self.publisher.outputs, self.delays = None, [], None
 
@@ -266,6 +275,13 @@ class Model:
             request.skipped_runs,
             snapshot,
         )
+        if self.corrections:
+            is_usable = status.code.quality > 0
+            unbiased = {
+                name: each.without_bias(results, run.feeds, names, is_usable) for name, each in self.corrections.items()
+            }
+            pairs = zip(run.outputs, values, strict=True)
+            run = run._replace(uncorrected=tuple(unbiased.get(output.name, value) for output, value in pairs))
         self._end_executing(request, run.status, run)
 
     def fail(self, request: Request, status: Status) -> None:
@@ -279,6 +295,8 @@ class Model:
             output.forget()
         if self.delays:
             self.delays.forget()
+        for correction in self.corrections.values():
+            correction.forget()
         if self.health:
             self.health.forget()
         self._start_over(status)

@@ -141,6 +141,7 @@ class OutputPlan(SignalPlan):
     index: int | None = None
     formula: Formula | None = None
     value_form: Form = field(default_factory=Form)  # of the formula's `value`
+    is_corrected: bool = False
     above: float | Formula | None = None
     below: float | Formula | None = None
     hysteresis: float = 0
@@ -178,6 +179,16 @@ class AlarmPlan:
     def path(self) -> str:
         """Below the model."""
         return f"Alarms.{self.output}" if self.output else "Alarm"
+
+
+@dataclass(frozen=True, slots=True)
+class CorrectionPlan:
+    """How lab samples move the bias of one output."""
+
+    output: str
+    gain: float
+    limit: float | None
+    max_delay: float
 
 
 @dataclass(frozen=True, slots=True)
@@ -260,6 +271,7 @@ class Policy:
     collects_per_run: int | None = None
     max_gap: float | None = None
     parameters: tuple[tuple[str, float], ...] = ()  # as configured
+    corrections: tuple[CorrectionPlan, ...] = ()
     has_baseline: bool = False
     delays: dict[str, DelayPlan] = field(default_factory=dict)  # by output
     alarms: tuple[AlarmPlan, ...] = ()

@@ -65,6 +65,7 @@ class Run(NamedTuple):
     duration: int = 0  # of the inference, in nanoseconds
     skipped_runs: int = 0  # since the run before: those that were replaced, or whose ticks were missed
     snapshot: Snapshot | None = None  # from which `feeds` were made, if the model gave results
+    uncorrected: Sequence[Any] = ()  # in a model with a `correct`: what `values` would be with no bias
 
     @property
     def has_values(self) -> bool:

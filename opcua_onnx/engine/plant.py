@@ -149,6 +149,8 @@ class Plant:
                 runner.logs.take_over(writer.folder)
         if settings.parameters:
             runner.parameters.restore(self.retained.open(name, "parameters"))
+        if runner.lab:
+            runner.lab.biases.restore(self.retained.open(name, "biases"))
         if runner.served_alarms:
             runner.served_alarms.restore(self.retained.open(name, "alarms"))
         if loaded:

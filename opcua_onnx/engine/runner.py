@@ -17,6 +17,8 @@ from opcua_onnx.core.model import Model
 from opcua_onnx.core.quality import ErrorCode, Status
 from opcua_onnx.core.run import Event, Failure, ModelChanged
 from opcua_onnx.core.tag import Clock, Tag
+from opcua_onnx.engine.corrections.lab import Lab
+from opcua_onnx.engine.corrections.sample_tags import SampleTags
 from opcua_onnx.engine.history.model_history import ModelHistory
 from opcua_onnx.engine.inference import BusyError, Inference
 from opcua_onnx.engine.retained.alarms import ServedAlarms
@@ -25,6 +27,7 @@ from opcua_onnx.engine.schedule import scheduled
 from opcua_onnx.engine.tags import Info, status_tags
 from opcua_onnx.loading.models import Loaded
 from opcua_onnx.loading.planning import make_policy
+from opcua_onnx.loading.stand_in import StandIn
 from opcua_onnx.storage.log_files import MAX_OPEN_LOGS, LogFolder
 from opcua_onnx.system import crashes
 from opcua_onnx.system.timers import Deadlines
@@ -61,6 +64,13 @@ class Runner:
         if self.served_alarms:
             self.tags |= self.served_alarms.watch.tags
             self.control.sources.commands[ACKNOWLEDGE] = self.served_alarms.watch.command
+        self.lab = Lab(name, self.model, self.history) if self.model.corrections else None
+        self.sample_tags = (
+            {each: SampleTags(self.lab, each, clock) for each in self.lab.corrections} if self.lab else {}
+        )
+        for sample_tags in self.sample_tags.values():
+            self.tags |= sample_tags.tags
+            self.control.sources.commands |= sample_tags.commands
         self.on_load: Listeners[()] = Listeners(on_defect)
         self.until_stopped, self.until_closed = contextlib.ExitStack(), contextlib.ExitStack()
         self.until_closed.callback(self.publisher.on_event.subscribe(functools.partial(_log_failure, name)))
@@ -77,6 +87,8 @@ class Runner:
         self.settings = with_version_of(self.settings, loaded.settings)
         self.inference.adopt(loaded)
         self.model.adopt(loaded.plan, loaded.version.digest)
+        if self.lab and not isinstance(loaded.backend, StandIn):
+            self.lab.biases.adopt(loaded.version, self.inference.predictor.outputs if self.inference.predictor else ())
         self.info.show(loaded, self.clock.wall())
         self.warnings.set("crash", "" if self.settings.isolate else crashes.warning(self.name, loaded.version.model))
         self.on_load.notify()

@@ -148,11 +148,15 @@ class Swapper:
                 else:
                     loaded = await (self._roll_back(runner) if back else self._reload(runner))
                 warning = rollback_warning(await self._history(runner)) if back else ""
+            if back and runner.lab:
+                runner.lab.biases.expect_earlier(loaded.version)
             await runner.switch(loaded)
             self._troubles[runner.name], self.swapped[runner.name] = Trouble(warning), self._configured[runner.name]
             show_trouble(runner, Trouble(warning))
             if not back:
                 runner.parameters.accept()
+                if runner.lab:
+                    runner.lab.biases.accept()
             return None
         except Exception as error:
             failure = explained(error, runner.name, self.config.data_dir)

@@ -58,6 +58,8 @@ class OutputPlanner:
         if formulas.limit is not None and form.kind is Kind.TEXT:
             remedy = 'Remove the limit, and write `formula: value == "..."`; or name another tensor.'
             raise MismatchError(output.place(), f"{self._subject} is text, which has no limit", remedy)
+        if output.correct:
+            self._require_number(form)
         labels, classes = self._labels(form, columns)
         natural = DataType.STRING if labels else self._natural_type(formulas.formula)
         data_type = output.data_type or natural
@@ -76,10 +78,23 @@ class OutputPlanner:
             index=index,
             formula=formulas.formula,
             value_form=value,
+            is_corrected=output.correct is not None,
             above=formulas.limit if output.above is not None else None,
             below=formulas.limit if output.below is not None else None,
             hysteresis=output.hysteresis,
         )
+
+    def _require_number(self, form: Form) -> None:
+        output, cause = self._output, "`correct` adds a bias to one measured number, and `{}` is {}"
+        if form.shape:
+            remedy = "Add an output with the `index` of one element, and correct that."
+            raise MismatchError(output.place("correct"), cause.format(output.name, "an array"), remedy)
+        is_class = output.labels or (
+            output.transform in (Transform.ARGMAX, Transform.WORST_INPUT) and not output.formula
+        )
+        if form.kind is not Kind.NUMBER or is_class:
+            what = "a class" if is_class else "text" if form.kind is Kind.TEXT else "a Boolean"
+            raise MismatchError(output.place("correct"), cause.format(output.name, what), "Remove `correct`.")
 
     def _require_cast(self, natural: DataType, data_type: DataType) -> None:
         """The scale comes first, so for that it is the tensor that must not be text."""
@@ -175,7 +190,7 @@ class OutputPlanner:
             return DataType.STRING
         transformed = transformed_type(output.transform, tensor_type)
         computed = output.scale != 1 or output.offset != 0 or (output.transform and transformed.is_float)
-        if not formula and (tensor_type is DataType.STRING or not computed):
+        if not (formula or output.correct) and (tensor_type is DataType.STRING or not computed):
             return transformed
         return DataType.FLOAT if np.can_cast(tensor_type.dtype, np.float32) else DataType.DOUBLE
 

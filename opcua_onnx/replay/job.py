@@ -99,10 +99,11 @@ def run_job(job: Job, config: Config, progress: Progress) -> dict[str, Any]:
             progress("drawing", 1)
             plot.save(picture, job.plot.suffix[1:].lower(), f"{name} on {job.data.name}")
     report = {"model": name, "data": recording.describe(), "out": str(job.out), "rows": rows}
-    report |= {"runs": tallies[0].codes.total(), **tallies[0].summary()}
+    labs = [{"lab": {lab.signal.name: lab.summary() for lab in each}} if each else {} for each in session.labs]
+    report |= {"runs": tallies[0].codes.total(), **tallies[0].summary(), **labs[0]}
     if job.compare:
         apart = {output.name: score.summary() for output, score in zip(plan.outputs, differences, strict=True)}
-        report["compare"] = tallies[1].summary() | {"difference": apart}
+        report["compare"] = tallies[1].summary() | labs[1] | {"difference": apart}
     return report | {"notes": session.notes.texts()}
 
 

@@ -11,6 +11,7 @@ from opcua_onnx.config.faults import Fault, FaultError, Report, suggest
 from opcua_onnx.config.loader import Config
 from opcua_onnx.config.versioned import side_files
 from opcua_onnx.core.plan import Plan
+from opcua_onnx.core.tensors.operand import DataType
 from opcua_onnx.loading.models import Loaded, load_file, load_models, load_remote
 from opcua_onnx.loading.startup import warn_if_not_served
 from opcua_onnx.replay import results
@@ -18,6 +19,7 @@ from opcua_onnx.replay.csv.headings import find
 from opcua_onnx.replay.csv.reading import Form, Notes, Progress, Sample, Signal
 from opcua_onnx.replay.csv.recording import Recording
 from opcua_onnx.replay.gaps import Gaps
+from opcua_onnx.replay.lab import LabColumn
 from opcua_onnx.replay.player import Outcome, Player
 from opcua_onnx.replay.scores import truth_type
 
@@ -32,6 +34,8 @@ class Job:
     form: Form = dataclasses.field(default_factory=Form)
     maps: Sequence[str] = ()  # DATAPOINT=COLUMN
     truths: Sequence[str] = ()  # OUTPUT=COLUMN
+    labs: Sequence[str] = ()  # OUTPUT=COLUMN
+    lab_delay: int | None = None  # rows
     compare: Path | None = None
     plot: Path | None = None
     run_every: int | None = None
@@ -48,7 +52,8 @@ class Session:
         plan = models[0].plan
         truths = _truths(job.truths, plan)
         form = dataclasses.replace(job.form, columns=_pairs("--map", job.maps, list(plan.datapoints), "DATAPOINT"))
-        recording = Recording(job.data, plan, list(truths.values()), form, notes, progress)
+        labs = _labs(job, plan)
+        recording = Recording(job.data, plan, [*truths.values(), *labs], form, notes, progress)
         kept = [table.file.path for table in recording.tables] + [config.path]
         kept += [config.resolve(each.file) for each in config.models.values() if each.file]
         kept += [config.resolve(path) for each in config.models.values() for path in side_files(each).values()]
@@ -58,16 +63,23 @@ class Session:
             _require_times(name, settings, recording)
         run_every = job.run_every or _collects_per_run(settings, plan, recording, notes)
         self.players = [Player(settings, loaded, recording.snapshots, run_every, fast) for loaded in models]
+        self.labs = [
+            [LabColumn(signal, job.lab_delay or 0, player.model, Notes() if other else notes) for signal in labs]
+            for other, player in enumerate(self.players)
+        ]
         self._gaps = Gaps(recording, settings, plan, job.max_gap, notes)
         self.name, self.settings, self.plan, self.models, self.notes = name, settings, plan, models, notes
         self.truths, self.recording, self.kept = truths, recording, kept
 
     def play(self) -> Iterator[tuple[Sample, list[Outcome]]]:
         """It runs ahead of the result file, so an Outcome must hold all that the file needs of its run."""
-        gaps, players = self._gaps, self.players
+        gaps, players, labs = self._gaps, self.players, [lab for each in self.labs for lab in each]
         for sample in self.recording:
             gaps.cross(sample, players)
-            yield sample, [outcome for player in players if (outcome := player.play(sample))]
+            outcomes = [outcome for player in players if (outcome := player.play(sample))]
+            for lab in labs:
+                lab.follow(sample)
+            yield sample, outcomes
 
 
 def misuse(option: str, cause: str, remedy: str) -> FaultError:
@@ -171,6 +183,17 @@ def _truths(texts: Sequence[str], plan: Plan) -> dict[int, Signal]:
             raise misuse("--truth", f"{name} is an array", "Add an output with the `index` of one element.")
         truths[names.index(name)] = Signal(name=name, column=column, data_type=truth_type(output), is_truth=True)
     return truths
+
+
+def _labs(job: Job, plan: Plan) -> list[Signal]:
+    if job.lab_delay is not None and not job.labs:
+        raise misuse("--lab-delay", "there are no lab samples to delay", "Add --lab OUTPUT=COLUMN.")
+    outputs, labs = {output.name: output for output in plan.outputs}, []
+    for name, column in _pairs("--lab", job.labs, list(outputs), "OUTPUT").items():
+        if not outputs[name].is_corrected:
+            raise misuse("--lab", f"{name} has no `correct`", "Add `correct: {gain: 0.3}` to that output.")
+        labs.append(Signal(name=name, column=column, data_type=DataType.DOUBLE, is_truth=True, is_lab=True))
+    return labs
 
 
 def _collects_per_run(settings: schema.Model, plan: Plan, recording: Recording, notes: Notes) -> int:

@@ -58,10 +58,26 @@ def _candidate(runner: Runner) -> Iterable[Row]:
         yield Row(f"{name}, {what}", difference.value, "Good", unit, "Since Stage", f"Candidate.Differences.{name}")
 
 
+def _corrections(runner: Runner) -> Iterable[Row]:
+    units = {output.name: output.unit or "" for output in runner.settings.outputs} if runner.lab else {}
+    for output, correction in runner.model.corrections.items():
+        for name, tag in (("Bias", correction.bias), ("Uncorrected", correction.uncorrected)):
+            yield Row(
+                f"{output} {name.lower()}",
+                tag.value,
+                tag_grade(tag),
+                units[output],
+                path=f"Corrections.{output}.{name}",
+            )
+        if runner.lab and (reason := runner.lab.last_refusal.get(output)):
+            yield Row(f"{output} last sample", f"refused: {reason}", "Uncertain")
+
+
 # By title. A group without rows is not shown.
 GROUPS: dict[str, Callable[[Runner], Iterable[Row]]] = {
     "Features": _features,
     "Parameters": _parameters,
     "Health": _health,
+    "Corrections": _corrections,
     "Candidate": _candidate,
 }

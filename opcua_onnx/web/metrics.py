@@ -105,6 +105,7 @@ def _of_models(models: Sequence[ModelActivity]) -> list[Metric]:
         times,
         versions,
         *_of_alarms(models),
+        *_of_corrections(models),
     ]
 
 
@@ -132,6 +133,20 @@ def _of_candidates(models: Sequence[ModelActivity]) -> list[Metric]:
                 if difference.value is not None:
                     differences.add_metric([runner.name, name], difference.value)
     return [versions, quality, differences]
+
+
+def _of_corrections(models: Sequence[ModelActivity]) -> list[Metric]:
+    labels = ["model", "output"]
+    biases = GaugeMetricFamily("opcua_onnx_bias", "What `correct` adds to an output.", labels=labels)
+    samples = CounterMetricFamily("opcua_onnx_lab_samples", "Lab samples, by outcome.", labels=[*labels, "outcome"])
+    for runner in (model.runner for model in models):
+        for output, correction in runner.model.corrections.items():
+            assert runner.lab
+            if _is_usable(correction.bias.status_code):
+                biases.add_metric([runner.name, output], correction.bias.value)
+            for outcome, accepted in (("accepted", True), ("refused", False)):
+                samples.add_metric([runner.name, output, outcome], runner.lab.counts[output, accepted])
+    return [biases, samples]
 
 
 def _is_usable(status_code: int) -> bool:

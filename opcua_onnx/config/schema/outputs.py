@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from pydantic import Field, PlainValidator, WithJsonSchema
 
-from opcua_onnx.config.fields import VERSIONED, Duration, Name, Number, Setting, choice, wrong
+from opcua_onnx.config.fields import VERSIONED, Duration, Name, Number, Section, Setting, choice, wrong
 from opcua_onnx.config.schema.alarms import Alarm
 from opcua_onnx.config.schema.formulas import FormulaText
 from opcua_onnx.config.schema.signals import Signal
@@ -26,6 +26,17 @@ def _limit(value: Any) -> float | str:
 
 
 Limit = Annotated[float | str, PlainValidator(_limit), WithJsonSchema({"type": ["number", "string"]})]
+
+
+class Correct(Section):
+    """A bias that follows lab samples: bias += gain * (measured - uncorrected result at the sample's time - bias)."""
+
+    gain: Annotated[Number, Field(gt=0, le=1)]
+    """The share of a sample's error that the bias takes on."""
+    limit: Annotated[Number, Field(gt=0)] | None = None
+    """A sample that would take the bias past plus or minus this is refused."""
+    max_delay: Duration = 86_400
+    """A sample that is older than this is refused."""
 
 
 class Output(Signal):
@@ -58,3 +69,8 @@ class Output(Signal):
     @property
     def limit(self) -> float | str | None:
         return self.below if self.above is None else self.above
+
+    @property
+    def correct(self) -> Correct | None:
+        """No configuration can set it yet."""
+        return None

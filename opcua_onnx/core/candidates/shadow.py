@@ -211,13 +211,14 @@ class Shadow:
             status = worse(status, job.live.value_status)  # the collects that it has missed, this has missed too
         if self._health:
             status = self._health.judge(fed, status, job.snapshot.stamp)
+        unbiased = job.live.uncorrected or job.live.values  # a candidate has no bias
         if not publisher.run_count.value:  # or the two would disagree for a whole delay
-            for plan, live in zip(job.live.outputs, job.live.values, strict=True):
+            for plan, live in zip(job.live.outputs, unbiased, strict=True):
                 if plan.name in self._policy.delays:
                     self._delays.resume(plan.name, bool(live))
         values, out_of_range = evaluate(publisher.outputs, results, fed, True, names_of(feeds))
         self._delays.apply(values, status.code.quality > 0, self._clock.monotonic())
-        for difference, live, own in zip(self.differences.values(), job.live.values, values, strict=True):
+        for difference, live, own in zip(self.differences.values(), unbiased, values, strict=True):
             difference.add(live, own, now)
         publisher.run_count.increment(now)
         if out_of_range is not OK:

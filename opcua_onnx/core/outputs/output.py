@@ -29,14 +29,18 @@ class Output(Tag):
         "_is_cast_last",
         "_plain_index",
         "_tensor",
+        "bias",
         "change_time",
         "plan",
         "threshold",
+        "uncorrected",
     )
 
     def __init__(self, plan: OutputPlan, now: int) -> None:
         super().__init__(None, now)
         self.change_time = Tag(now, now)
+        self.bias = 0.0
+        self.uncorrected: float | None = None  # under `correct`: the number behind its value, before the bias
         self.replan(plan)
 
     def replan(self, plan: OutputPlan) -> None:
@@ -45,7 +49,7 @@ class Output(Tag):
         self.threshold = None if plan.limit is None else Threshold(plan)
         source, target = transformed_type(plan.transform, plan.tensor_type), plan.data_type
         # If the scale is the last step, it is one with the cast, which keeps whole numbers exact.
-        self._is_cast_last = bool(plan.formula or self.threshold or plan.labels)
+        self._is_cast_last = bool(plan.formula or plan.is_corrected or self.threshold or plan.labels)
         if self._is_cast_last:
             target = DataType.DOUBLE if plan.scale != 1 or plan.offset != 0 else source
         self._conversion = Conversion(source, target, plan.scale, plan.offset, plan.clamp)
@@ -72,6 +76,14 @@ class Output(Tag):
         values = self._conversion.array(values)
         if plan.formula:
             values = self._compute(values, names)
+        if plan.is_corrected:
+            number = float(values[0])
+            if remember:
+                self.uncorrected = number
+            if not math.isfinite(corrected := number + self.bias):
+                raise CastError("is not finite once its bias is added")
+            # With no bias, a limit is still compared at the tensor's own precision.
+            values = np.array([corrected]) if self.bias else values
         if self.threshold:
             values = self.threshold.compare(values, names, remember)
         if plan.labels:

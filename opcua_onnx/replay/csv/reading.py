@@ -44,6 +44,7 @@ class Signal:
     max_age: float | None = None
     optional: bool = False
     is_truth: bool = False
+    is_lab: bool = False  # a truth that is fed back
 
 
 @dataclass(frozen=True, slots=True)

@@ -15,9 +15,11 @@ from opcua_onnx.ua.type_model import MODELS_URI
 
 _MODEL_TAGS = ("Quality", "ErrorCode", "Error", "UpdateTime", "RunCount", "ErrorCount", "RunDuration", "Info.Digest")
 _SIGN_OF_ALARMS = "Commands.Acknowledge"
+_SIGN_OF_CORRECTIONS = "Correct.InputArguments"
 # None where a model lacks them, or the server is of an earlier release.
 _OPTIONAL_TAGS = (
     _SIGN_OF_ALARMS,
+    _SIGN_OF_CORRECTIONS,
     "Info.Version",
     "Warning",
     "Candidate.Version",
@@ -45,6 +47,7 @@ async def read_status(connection: Connection) -> ServerReport:
         raise PeerError("shows no models")
     for name, tags in models.items():
         tags["Candidate"] = await _candidate(connection, name) if tags["Candidate.Version"] else None
+        tags["Biases"] = await _biases(connection, name) if tags[_SIGN_OF_CORRECTIONS] else {}
     links = dict(await _members(connection, "Plcs", _LINK_TAGS))
     alarms = {
         name: await _members(connection, name, _ALARM_TAGS, ua.ObjectIds.HasCondition)
@@ -64,6 +67,14 @@ async def _candidate(connection: Connection, model: str) -> dict[str, Any]:
     results = await connection.read([*map(node, tags), *(node(f"Differences.{name}") for name in outputs)])
     values = (result.Value and result.Value.Value for result in results)
     return {tag: next(values) for tag in tags} | {"Differences": dict(zip(outputs, values, strict=True))}
+
+
+async def _biases(connection: Connection, model: str) -> dict[str, float | None]:
+    """A bias is Uncertain once it has been lost, and has no value while its model is not loaded."""
+    outputs = await connection.children(connection.node_id(NodeAddress(MODELS_URI, f"{model}.Corrections")))
+    paths = [f"{each.NodeId.Identifier}.Bias" for each in outputs]
+    results = await connection.read([connection.node_id(NodeAddress(MODELS_URI, path)) for path in paths])
+    return {each.BrowseName.Name: r.Value and r.Value.Value for each, r in zip(outputs, results, strict=True)}
 
 
 async def _members(

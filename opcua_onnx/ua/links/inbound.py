@@ -11,7 +11,7 @@ import numpy as np
 from opcua_onnx.config.schema import NodePart
 from opcua_onnx.config.wiring import readable
 from opcua_onnx.core.collect.sources import Source
-from opcua_onnx.core.quality import BAD_NO_COMMUNICATION, OK, ErrorCode, Status
+from opcua_onnx.core.quality import BAD_NO_COMMUNICATION, OK, UNCERTAIN, ErrorCode, Status
 from opcua_onnx.core.tensors.casts import CastError, cast
 from opcua_onnx.core.tensors.operand import DataType
 from opcua_onnx.engine.chain import take_value
@@ -198,6 +198,9 @@ def _command_value(tag: RemoteTag, readings: Readings) -> Any:
     """None, with the tag's fault set, if there is nothing usable."""
     assert tag.data_type
     if (reading := tag.reading(readings)) is None:
+        return None
+    if tag.data_type.is_float and reading[1] >= UNCERTAIN:  # a lab sample would pass its doubt on to Good results
+        tag.fault = "is Uncertain"
         return None
     kind, value, dimensions = reading[0]
     if dimensions is None and (convert := _exact_casts(tag.data_type).get(kind)):

@@ -47,6 +47,7 @@ class Outbound:
             if member in types
         }
         self._ours = {member: tag for member, tag in runner.tags.items() if member in self._status}
+        self._last = {member for member in self._status if member in _LAST or member.endswith(".Ack")}
         self._outputs: dict[RemoteTag, Tag] = {}
         self._in_plc: _Status = {}  # what the PLC has taken since the link last changed
         self._last_shown: tuple[Status | None, _Status] = None, {}  # what `_shown` last gave, and for which status
@@ -134,7 +135,7 @@ class Outbound:
         last: _Status = {}
         for member, value in (values | shown).items():
             if fresh or self._differs(member, value):
-                (last if member in _LAST else first)[member] = value
+                (last if member in self._last else first)[member] = value
         if self._is_overtaken(status, shown):
             return
         if (yield from self._write_status(first)) and not self._is_overtaken(status, shown):

@@ -15,6 +15,7 @@ from opcua_onnx.engine.runner import Runner
 from opcua_onnx.engine.swapping import Swapper
 from opcua_onnx.ua.models import methods, writes
 from opcua_onnx.ua.models.alarms import add_alarms
+from opcua_onnx.ua.models.corrections import add_corrections
 from opcua_onnx.ua.models.events import ModelEvents
 from opcua_onnx.ua.models.logs import LogNodes
 from opcua_onnx.ua.models.parameters import parameter_writer
@@ -47,6 +48,8 @@ class ModelNodes:
         self._undo = contextlib.ExitStack()
         if runner.alarms:
             self._undo.callback(add_alarms(runner, builder, types["OnnxModelType"]))
+        if runner.lab:
+            add_corrections(runner, builder, self._node, types["OnnxModelType"])
         for path, tag in runner.tags.items():
             builder.variable(f"{name}.{path}").tag = tag
         self._add_parameters()
