@@ -82,8 +82,9 @@ async def test_an_event_view_that_asks_for_the_fields_of_alarms_gets_the_base_fi
     ]
     await client.subscribe(event_item(Ids.Server, base + alarm, queue=2**32 - 1))
     assert client.created[0].FilterResult == ua.ExtensionObject()
+    unknown = ua.Variant(0, ua.VariantType.UInt32)
     (refresh,) = await client.call(
-        ua.CallMethodRequest(node(Ids.ConditionType), node(Ids.ConditionType_ConditionRefresh), [ua.Variant(1)])
+        ua.CallMethodRequest(node(Ids.ConditionType), node(Ids.ConditionType_ConditionRefresh), [unknown])
     )
     assert refresh.StatusCode.name == "BadSubscriptionIdInvalid"
 
