@@ -58,15 +58,21 @@ async def fetch(session, url):
     return f"{statistics.median(times) * 1000:.1f} ms, {size / 1000:.0f} kB"
 
 
+async def main_thread(page):
+    """A function that gives the CPU seconds of the page's main thread."""
+    devtools = await page.context.new_cdp_session(page)
+    await devtools.send("Performance.enable", {"timeDomain": "threadTicks"})
+
+    async def busy():
+        metrics = (await devtools.send("Performance.getMetrics"))["metrics"]
+        return next(metric["value"] for metric in metrics if metric["name"] == "TaskDuration")
+
+    return busy
+
+
 async def watch(url, process, screenshots):
     async with browser_page(viewport={"width": 1600, "height": 1000}) as page:
-        devtools = await page.context.new_cdp_session(page)
-        await devtools.send("Performance.enable", {"timeDomain": "threadTicks"})
-
-        async def busy():
-            metrics = (await devtools.send("Performance.getMetrics"))["metrics"]
-            return next(metric["value"] for metric in metrics if metric["name"] == "TaskDuration")
-
+        busy = await main_thread(page)
         start = time.perf_counter()
         await page.goto(url)
         await page.wait_for_selector(".card")
@@ -86,15 +92,16 @@ async def month(folder, screenshots):
     server = {"web": {"listen": (place := f"127.0.0.1:{free_port()}")}, "history": {"keep": "31d"}}
     path, _ = write_config(folder, {"M": graphs.pair(graphs.times(folder / "m.onnx"), outputs=outputs)}, server)
     async with serve_as_command(path) as process, browser_page(viewport={"width": 1600, "height": 1000}) as page:
-        times, used = [], []
+        times, used, busy = [], [], await main_thread(page)
         for _ in range(7):
             await page.goto(f"http://{place}/#model=M")
             await page.wait_for_function("() => document.querySelectorAll('[aria-busy=false]').length === 2")
-            before = cpu_seconds(process.pid)
+            before = cpu_seconds(process.pid), await busy()
             times.append(await page.evaluate(CLICK))
-            used.append(cpu_seconds(process.pid) - before)
+            used.append((cpu_seconds(process.pid) - before[0], await busy() - before[1]))
         print(f"a 30-day trend, from the click: median {statistics.median(times):.0f} ms, at most {max(times):.0f} ms")
-        print(f"the server's CPU time in that: median {statistics.median(used) * 1000:.0f} ms")
+        for who, seconds in zip(("the server", "the browser's main thread"), zip(*used, strict=True), strict=True):
+            print(f"CPU time of {who} in that: median {statistics.median(seconds) * 1000:.0f} ms")
         assert f"range={30 * DAY}" in page.url
         if screenshots:
             await page.screenshot(path=screenshots / "month.png")

@@ -60,7 +60,7 @@ async def trend(model: ModelActivity, path: str, since: int, until: int) -> Json
         "low": _numbers(end if each.low is None else each.low for each, end in zip(buckets, last, strict=True)),
         "high": _numbers(end if each.high is None else each.high for each, end in zip(buckets, last, strict=True)),
         "last": _numbers(last),
-        "states": "".join(_state(bucket, quality.get(bucket.start)) for bucket in buckets),
+        "states": "".join(_state(bucket, quality.get(bucket.start), path.startswith("Outputs.")) for bucket in buckets),
     }
 
 
@@ -70,13 +70,14 @@ def _series(model: ModelActivity) -> dict[str, Series]:
     return {path: each for path, each in live_series(model.runner).items() if path in model.trended}
 
 
-def _state(own: Bucket, quality: Bucket | None) -> str:
+def _state(own: Bucket, quality: Bucket | None, is_output: bool) -> str:
     """The Quality tag is itself Bad only while nothing is recorded. An Overdue output is Uncertain, with Quality 0."""
-    if quality and quality.bad and quality.low != QUALITY_BAD:
-        return "N"
-    if own.bad or (own.uncertain and not own.idle and quality and quality.low == QUALITY_BAD):
-        return "B"
-    return "U" if own.uncertain else "I" if own.idle else "G"
+    was_bad = quality is not None and quality.low == QUALITY_BAD
+    if own.bad:  # an output that was Bad while its model was not had not been configured yet
+        return "N" if quality and not was_bad and (quality.bad or is_output) else "B"
+    if own.uncertain:
+        return "B" if quality and was_bad and (not own.idle or quality.high == QUALITY_BAD) else "U"
+    return "I" if own.idle else "G"
 
 
 def _remembered(model: ModelActivity, path: str) -> Json:

@@ -81,13 +81,14 @@ async def test_a_browser_sees_the_values_move_and_the_failed_flow_meter_turn_a_m
         # All from one moment, since the meter mends itself after six seconds.
         seen = await page.wait_for_function(
             """() => document.querySelector("[data-model=Efficiency] .reason")?.innerText.includes("sensor") &&
-                [".banner", "[data-model=Efficiency]", "[data-model=Efficiency] tr.Bad", ".events", ".links"]
+                ["#summary", "[data-model=Efficiency]", "[data-model=Efficiency] tr.Bad", ".events", ".links"]
                     .map((part) => document.querySelector(part).innerText)"""
         )
         banner, model, row, events, links = await seen.json_value()
         for words in ("not Good", "Efficiency: Flow has no value: its sensor reports a failure", "Check that input's"):
             assert words in banner
-        assert re.match(r"Efficiency\s+Bad\s+An input is unusable.*BadInput\s+Efficiency\s+no value", model, re.DOTALL)
+        card_text = r"Efficiency\s+Bad\s+An input is unusable.*BadInput · [\w ,]+\s+Efficiency\s+no value"
+        assert re.match(card_text, model, re.DOTALL)
         assert (row.split()[0], "BadSensorFailure" in events, "Pump" in links) == ("Flow", True, True)
 
         demo.kill()

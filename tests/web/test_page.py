@@ -17,6 +17,7 @@ from tests.support.browser import WAIT_MS
 from tests.support.plcs import QuickPlc, link
 from tests.support.rigs import HandClock
 from tests.support.secured import add_users, secure
+from tests.support.servers import serve_in_process
 from tests.support.waiting import until
 
 pytestmark = pytest.mark.asyncio(loop_scope="session")
@@ -230,6 +231,15 @@ async def test_idle_is_no_fault_and_a_warning_is_shown(screens, tmp_path, file):
         await screens.show(".problem p", ["Stands: the disk is nearly full"])
         await screens.show("[data-model=Stands] .notice", ["the disk is nearly full"])
         await screens.show(".card h2", ["Stands", "Runs"])
+
+
+async def test_a_model_that_is_not_loaded_is_named_before_other_faults(screens, tmp_path, file):
+    models = {"Waits": pump(str(file)), "Lost": pump(str(file))}
+    async with serve_in_process(tmp_path, models):
+        models["Lost"]["file"] = "missing.onnx"
+    async with screens.serving(tmp_path, models):
+        await screens.show(".problem > :first-child h3", ["The model could not be loaded", "Waiting for data"])
+        await screens.show("[data-model=Lost] .state", re.compile("missing.onnx.*ErrorCode 14, NotLoaded"))
 
 
 async def test_alarms_lead_the_summary_until_they_have_cleared_and_are_acknowledged(screens, tmp_path, file):

@@ -84,6 +84,9 @@ async def test_the_view_shows_what_an_output_was_and_when_and_why_it_was_bad(scr
         ):
             await point(screens, hour / 12)
             await screens.show(f"{FIGURE} .readout", re.compile(rf"^{words}[\d -]*\d\d:\d\d:00 to \d\d:\d\d:00$"))
+        high = screens.desktop.locator("[data-series='Outputs.High'][aria-busy=false]")
+        await high.locator(".u-over").hover(position={"x": 20, "y": 40})  # it is new since that day
+        assert "Not recorded" in await high.locator(".readout").text_content()
         red, blue, purple = (189, 33, 25), (61, 111, 143), (156, 26, 140)
         for page in screens:
             found = [[await has_colour(page, hour / 12, each) for each in (red, blue, purple)] for hour in (3, 5, 9)]

@@ -26,11 +26,11 @@ export class Chart {
     const options = {
       ...this.size(),
       ms: 1,
-      padding: [10, 14, 0, 0],
+      padding: [10, 18, 0, 0],
       legend: { show: false },
       cursor: { y: false, points: { show: false }, drag: { setScale: false, dist: 6 } },
       scales: { x: { range: () => this.range }, y: { range: () => this.ends() } },
-      axes: [{ ...axis, size: 26, space: 64, values: times }, { ...axis, size: steps ? 66 : 56, ...values }],
+      axes: [{ ...axis, size: 26, space: 64, values: times }, { ...axis, size: 64, ...values }],
       series: [{}, line, line],
       bands: [{ series: [1, 2], fill: () => colour("plot") }],
       hooks: {
