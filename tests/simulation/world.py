@@ -32,7 +32,7 @@ class World:
         self.failure, self.trace, self.counts = "", [], collections.Counter()
         self.document = {"models": {}}
         self.models = {}
-        self.keeps_versions = self.is_up = False
+        self.keeps_versions = self.is_up = self.is_calm = False
         self.swapper, self._lasting = None, {}
         for name in "ABC"[: self.random.choice((1, 1, 1, 2, 2, 3))]:
             self.models[name] = model = Model(name, self, FEATURES)
@@ -154,6 +154,7 @@ class World:
     def _await_recovery(self):
         self.loop.advance(min(2, max(self._lasting.values(), default=0) - self.loop.now))
         self._lasting = dict.fromkeys(self._lasting, 0)
+        self.is_calm = True
         self.note("the faults stop")
         waiting, calm_at = list(self.models.values()), self.loop.now
 

@@ -62,6 +62,8 @@ class OutputAlarm(Feature):
             self._break()
             self._value &= self.model.runner.publisher.status.code != INACTIVE
             return
+        if run is None:  # the same result has turned Uncertain
+            return
         said = number.value % 11 > 5.5 - self._hysteresis * self._value
         self._opposed_since = math.inf if said == self._value else min(self._opposed_since, now)
         if now - self._opposed_since > self._delays[said] - MARGIN:

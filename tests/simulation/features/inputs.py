@@ -95,7 +95,8 @@ class Senders(Feature):
 
     def _draw(self, name):
         flaw = math.nan if self.world.lasts("broken", self.model.name, name) else self._spoilt.pop(name, GOOD)
-        numbers = [float(self.random.getrandbits(16)) for _ in range(self.model.lengths.get(name, 1))]
+        odd = self.world.is_calm  # a multiple of 8 is a fault to a formula
+        numbers = [float(self.random.getrandbits(16) | odd) for _ in range(self.model.lengths.get(name, 1))]
         if math.isnan(flaw):
             numbers[0], flaw = flaw, GOOD
         return tuple(numbers) if name in self.model.lengths else numbers[0], flaw
