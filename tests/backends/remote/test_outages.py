@@ -110,7 +110,7 @@ async def test_a_cache_that_cannot_be_used_is_ignored_with_a_warning_and_replace
         path.write_text(damaged)
         config = load_config(write_config(tmp_path, {"M": stand_in.model()})[0])
         assert (load_models(config), config.report.faults) == ({}, [])
-        assert "M.json is ignored" in config.report.warnings[0].cause
+        assert any("M.json is ignored" in warning.cause for warning in config.report.warnings)
 
     stand_in.start()
     await serve({"M": stand_in.model()})
