@@ -21,6 +21,7 @@ from opcua_onnx.storage import log_format
 from opcua_onnx.system.atomic import make_folder
 
 UNFINISHED = ".part"
+DAMAGED = ".damaged"
 MAX_QUEUED_VALUES = 8_000_000  # waiting for a slow disk; a single row may be larger
 MAX_QUEUED_ROWS = 20_000
 MAX_OPEN_LOGS = 16  # only the newest takes rows; the others are being completed
@@ -107,6 +108,9 @@ def _complete_together(paths: list[Path]) -> None:
         if path in headers:
             path.rename(path.with_suffix(""))
             log.warning("completed the unfinished log %s", path.with_suffix(""))
+        elif _size(path):  # a power cut can leave nothing but zeros
+            kept = path.replace(path.with_suffix(DAMAGED))
+            log.warning("the unfinished log %s has no header, and is kept as %s", path, kept.name)
         else:
             path.unlink()  # not even the header had been written
 

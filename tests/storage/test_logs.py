@@ -159,6 +159,7 @@ async def test_names_and_texts_that_begin_like_a_formula_stay_text(serve, tmp_pa
 
 def test_a_kill_between_the_files_of_a_log_leaves_them_with_the_same_rows(tmp_path):
     left = {"1_x": "h\n1\n2\n3\n", "1_y": "h\n1\n2\n3", "2_x": "h\n1\n", "2_y": "h\n", "3_x": "h\n1\n", "3_y": ""}
+    left["4_x"] = "\0" * 9
     for name, text in left.items():
         (tmp_path / f"{name}.csv.part").write_bytes(text.encode())
     log_files.LogFolder(tmp_path, 1000).recover()
@@ -168,6 +169,7 @@ def test_a_kill_between_the_files_of_a_log_leaves_them_with_the_same_rows(tmp_pa
         "2_x.csv": "h\n",
         "2_y.csv": "h\n",
         "3_x.csv": "h\n1\n",
+        "4_x.csv.damaged": "\0" * 9,
     }
 
 
