@@ -40,6 +40,9 @@ def remember(model: Model, control: Control, unsaved: bool = False) -> Memory:
 
 def recall(model: Model, control: Control, memory: Memory, doubt: Status = OK) -> None:
     """Before the model's first collect. Its signals must be the same. `doubt` lasts as long as any of this does."""
+    active = model.plan.active if model.plan else None
+    if active and not (active.keep or memory.was_active):  # the ticks until it is active would leave a hidden gap
+        return
     restored = _knows_row_times(model) and model.inputs.restore(memory.windows, doubt)
     if memory.state and memory.version == model.version:
         model.inputs.state.restore(memory.state, doubt)

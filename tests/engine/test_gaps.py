@@ -13,7 +13,7 @@ from opcua_onnx.system import clock_state
 from tests.support import graphs
 from tests.support.plcs import link
 from tests.support.rigs import HandClock
-from tests.support.servers import serve_in_process
+from tests.support.servers import serve_as_command, serve_in_process, write_config
 from tests.support.waiting import until
 
 DAY = 86_400
@@ -270,3 +270,44 @@ async def test_restored_rows_never_get_the_times_of_a_pause_that_was_left_out(pu
     pump.tick()
     await pump.served.call("M.Run")
     assert tuple(await pump.served.values("M.ErrorCode", "M.Outputs.W")) == expected
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        (None, {"when": "A > 0", "after": "3s"}),
+        ({"when": "A > 0", "keep": True}, {"when": "A > 1", "keep": True}),
+    ],
+)
+async def test_rows_that_another_run_condition_has_let_in_are_not_restored(pump, before, after):
+    await pump.start(active=before)
+    pump.tick(10)
+    await pump.stop()
+    await pump.start(active=after)
+    pump.tick(5)
+    assert await pump.run() == (1, None)
+
+
+async def test_a_window_outlasts_a_kill_of_the_real_command(serve, tmp_path):
+    inputs = [{"type": "timeSeries", "size": DAY, "dataPoints": [{"name": "A", "initial": 1}]}]
+    model = {
+        "file": graphs.identity(tmp_path / "m.onnx", "?"),
+        "inputs": inputs,
+        "outputs": [{"name": "X", "index": 0}],
+    }
+    models = {"M": model | {"collect": {"every": "100ms"}, "maxGap": "5m"}}
+    path, _ = write_config(tmp_path, models)
+    files = window_files.WindowFiles(tmp_path / "data" / "windows" / "M")
+
+    def saved_rows():
+        with contextlib.suppress(window_files.DamagedError):  # it is being written
+            return (saved := files.read()) and saved.memory.windows[0].fill
+
+    async with serve_as_command(path):
+        await until(lambda: (saved_rows() or 0) > 10)
+    rows = saved_rows()
+    served = await serve(models)
+    window = served.app.plant.runners["M"].model.inputs.windows[0]
+    assert window.fill >= rows
+    await until(lambda: window.status.code.quality == 64)  # the time without a server counts as missed
+    assert await served.value("M.Warning") == ""

@@ -197,7 +197,10 @@ class Window:
     def restore(self, rows: Rows) -> None:
         """Take the place of an earlier window of the same datapoints. CastError if a row does not fit this one."""
         count = min(len(rows.repeated), self.size)
-        columns = [column[len(column) - count :] for column in rows.columns]
+        columns = [  # a constant is the present version's
+            np.full(count, p.value, column.dtype) if p.plan.constant else column[len(column) - count :]
+            for p, column in zip(self.points, rows.columns, strict=True)
+        ]
         converted = [
             self._plan.conversion(p.plan).array(column) for p, column in zip(self.points, columns, strict=True)
         ]
