@@ -10,13 +10,13 @@ from opcua_onnx.core.predict import parameters
 from opcua_onnx.core.tensors.operand import Operand
 from opcua_onnx.loading.models import Loaded
 
-RESTART = "Clients rely on that, so it takes a restart."
+RESTART = "Clients rely on that. Change the model's entry and run `opcua-onnx reload`, or restart the server."
 
 
 def require_same_names(old: schema.Model, new: schema.Model) -> None:
     """Links and other models are wired to these names, even while a remote model has no nodes for them."""
     if bool(old.file) != bool(new.file):
-        raise UnusableError("the model would change between `file` and `remote`", "That takes a restart.")
+        raise UnusableError("the model would change between `file` and `remote`", "Run `opcua-onnx reload`.")
     if bool(old.baseline) != bool(new.baseline):
         raise UnusableError(f"Health would be {'removed' if old.baseline else 'added'} with the `baseline`", RESTART)
     if added := [name for name in new.parameters if name not in old.parameters]:

@@ -80,6 +80,17 @@ def rollback_warning(history: History) -> str:
     return text
 
 
+def require_last_classes(history: History, loaded: Loaded, reader: Reader) -> None:
+    """As `require_same_classes`, against the version that was last served from this dataDir."""
+    if history.versions and (last := history.versions[-1]).model != loaded.version.model:
+        classes = None
+        with contextlib.suppress(UnusableError):  # a lost copy must not keep a good file from being served
+            file = reader.model(history.files(last).model)
+            classes = settings_of(last, loaded.settings), file.class_numbers | file.classes
+        if classes:
+            require_same_classes(*classes, loaded)
+
+
 class _Start:
     """No history changes until every model has loaded, so that a start that fails leaves all as it was."""
 
@@ -136,13 +147,7 @@ class _Start:
         if history.passed_over and history.holds_back(_fingerprint(config, name, reader)):
             loaded = self._load_last(config, name, history, reader)
         elif loaded := self._load_configured(config, name, history, reader):
-            if history.versions and (last := history.versions[-1]).model != loaded.version.model:
-                classes = None
-                with contextlib.suppress(UnusableError):  # a lost copy must not keep a good file from being served
-                    file = reader.model(history.files(last).model)
-                    classes = settings_of(last, settings), file.class_numbers | file.classes
-                if classes:
-                    require_same_classes(*classes, loaded)
+            require_last_classes(history, loaded, reader)
             if history.passed_over:
                 log.warning("%s: the configured version has changed, which ends the rollback", name)
         if loaded:

@@ -14,7 +14,7 @@ from opcua_onnx.loading.changes import require_same_classes
 from opcua_onnx.loading.models import Loaded, recall_remote
 from opcua_onnx.loading.probe import probe
 from opcua_onnx.loading.stand_in import tensors_of
-from opcua_onnx.loading.startup import Trouble, rollback_warning
+from opcua_onnx.loading.startup import Trouble, require_last_classes, rollback_warning
 from opcua_onnx.loading.stored import Stored, open_stored
 from opcua_onnx.loading.versions.history import History
 from opcua_onnx.loading.versions.version import Reader, Version, configured_files
@@ -59,7 +59,10 @@ class Preparation:
             if not runner:
                 await off_loop(lambda: self._swapper.store.lock(name))
             if not settings.file:  # as at a start, an inference server that is down holds nothing up
-                return Prepared(await off_loop(lambda: recall_remote(config, name, config.report)))
+                loaded = await off_loop(lambda: recall_remote(config, name, config.report))
+                if loaded and runner and runner.loaded and not change.version:
+                    _require_same_files(runner.loaded.version, loaded.version)
+                return Prepared(loaded)
             if runner and not any(change):
                 return Prepared(runner.loaded, self._swapper.trouble(name))
             return await self._load(name, settings, runner, change)
@@ -108,8 +111,12 @@ class Preparation:
         stored = Stored(settings, history.files(version), source.model, config.server.max_tensor_bytes)
         if loaded := await self._try(stored, version):
             if served:
-                classes = {name: tensor.classes for name, tensor in served.backend.info.outputs.items()}
+                classes = {
+                    name: each.classes or each.class_numbers for name, each in served.backend.info.outputs.items()
+                }
                 require_same_classes(served.settings, classes, loaded)
+            else:
+                await off_loop(lambda: require_last_classes(history, loaded, reader))
             self._new_versions[name] = loaded
         return Prepared(loaded)
 
@@ -137,6 +144,13 @@ class Preparation:
             and _runtime(runner.settings) == runtime
             for runner in self._runners.values()
         )
+
+
+def _require_same_files(served: Version, found: Version) -> None:
+    """A remote model has no stored copies, and its server may not yet have the weights that go with new files."""
+    if changed := [found.paths[name] for name, digest in found.files.items() if served.files.get(name) != digest]:
+        remedy = "Call Reload once the inference server has the model for that, or put the old file back."
+        raise UnusableError(f"{', '.join(changed)} changed without a Reload", remedy)
 
 
 def _record(history: History, loaded: Loaded) -> None:

@@ -145,7 +145,7 @@ class Variable(Node):
         for changed in self._watchers:
             changed()
 
-    def hand_over(self, successor: "Variable") -> None:
+    def hand_over(self, successor: Self) -> None:
         """Its subscribers become the successor's."""
         self.successor = successor
         for changed in list(self._watchers):
