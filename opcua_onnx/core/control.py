@@ -29,6 +29,7 @@ class Control:
         self._has_ticked = self._fetching_tick = False
         self._collects_since_run = 0
         self.next_tick = -math.inf  # when the first collect is due, if it continues another model's time axis
+        self.missed_runs: int | None = None  # at most, if its runs continue those of a model that it has replaced
 
     def why_not(self, command: str) -> str:
         """Why this model does not take a command; empty if it does."""

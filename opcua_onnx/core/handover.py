@@ -20,6 +20,7 @@ class Handover:
         self._memory = remember(model, control) if same_signals and model.plan else None
         self._was_idle = bool(control.activity and control.activity.is_idle)
         self._client_written = {name for name in model.inputs.datapoints if not control.sources.of(f"Inputs.{name}")}
+        self._was_running = model.inputs.full and model.publisher.status.code.quality > 0 and not model.pending
         self.rows_to_log = model.logger.pending
 
     def give(self, model: Model, control: Control, linked: set[str]) -> None:
@@ -35,6 +36,7 @@ class Handover:
         if control.flat and self._control.flat:
             control.flat.continue_from(self._control.flat)
         self._give_memory(model, control)
+        control.missed_runs = self._missed_runs(model)
 
     def resume_commands(self, control: Control) -> None:
         """Once the sources are attached. A request that stands is answered, as when a link comes up."""
@@ -46,6 +48,22 @@ class Handover:
             if not control.why_not(name) and not control.sources.of(f"Commands.{name}")
         }
         control.resume_commands(found, CHANGED)
+
+    def _missed_runs(self, model: Model) -> int | None:
+        """What the change costs a model that collects after each run. None if there is no telling."""
+        old, new = self._model.policy, model.policy
+        if (
+            not (self._same_signals and self._was_running and model.plan)
+            or (old.run_every, old.collects_per_run) != (new.run_every, new.collects_per_run)
+            or old.compute_delay
+            or new.compute_delay
+            or any(window.fill < window.size for window in model.inputs.windows)
+            or not model.inputs.samples().code.quality
+        ):
+            return None
+        if model.inputs.windows or model.saved_state():  # then the collects keep their pace
+            return int(bool(new.run_every))
+        return int(bool(new.run_every or new.collect_every or (new.collects_per_run or 0) > 1))
 
     def _give_memory(self, model: Model, control: Control) -> None:
         if not self._memory or not model.plan or (self._was_idle and self._active != _condition(model)):

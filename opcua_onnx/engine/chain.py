@@ -11,6 +11,7 @@ from opcua_onnx.config.rules import datapoints
 from opcua_onnx.config.wiring import split_source
 from opcua_onnx.core.collect.datapoint import Datapoint
 from opcua_onnx.core.collect.sources import Source
+from opcua_onnx.core.handover import CHANGED
 from opcua_onnx.core.listeners import Undo
 from opcua_onnx.core.quality import BAD, OK, ErrorCode, Status
 from opcua_onnx.core.run import Run
@@ -141,7 +142,7 @@ class _Follower:
             reason = f"{upstream.name}: {status.reason}" if lost else ""
             model.set_outage(f"the model {upstream.name}", reason, since=upstream.model.doubted_since)
             if run is None and not status.code.quality and not idles:
-                self._withdraw(f"{upstream.name} is {status.code.label}: {status.reason}")
+                self._withdraw(f"{upstream.name} is {status.code.label}: {status.reason}", self._missed(upstream))
         if upstream.name != self._after or run is None:
             if self._awaited:
                 self._awaited.discard(upstream)
@@ -168,10 +169,24 @@ class _Follower:
                 return Status(ErrorCode.UNCERTAIN_INPUT, f"{branch.name} lags, so the sources are of different runs")
         return OK
 
-    def _withdraw(self, reason: str) -> None:
+    def _missed(self, upstream: Runner) -> int | None:
+        """How many rows it costs that this source has withdrawn its result. None if there is no telling."""
+        if not self._after:  # its rows keep a time of their own, and none is lost yet
+            return 0
+        if upstream.name != self._after:
+            return None
+        status = upstream.publisher.status
+        if status == CHANGED:  # its successor is heard in the same step
+            return 0
+        is_successor = upstream not in self.known and status.code is ErrorCode.NO_DATA
+        return upstream.control.missed_runs if is_successor else None
+
+    def _withdraw(self, reason: str, missed: int | None) -> None:
         """The upstream result is gone without a run, so a collect may never come to show it."""
         model, status = self.runner.model, Status(ErrorCode.BAD_INPUT, reason)
-        if not self._after:  # its rows keep a time of their own, and none is lost yet
+        if missed is not None:
+            if missed:
+                model.inputs.count_as_missed(missed)
             model.inputs.lapse(reason)
             model.expire()
             return
