@@ -266,9 +266,14 @@ class RecentActivity:
         self.started = clock.monotonic()
         self.models: dict[str, ModelActivity] = {}
         self._detach = plant.attach(self._attach)
-        self.links = [LinkActivity(link, clock) for link in links]
+        self._views, self._links = links, {link: LinkActivity(link, clock) for link in links}
         self._ticks = 0
         self._ticker = Ticker(1, self._sample, clock, self.started + 1)
+
+    @property
+    def links(self) -> list[LinkActivity]:
+        self._follow_links()
+        return list(self._links.values())
 
     def stop(self) -> None:
         self._ticker.cancel()
@@ -279,6 +284,10 @@ class RecentActivity:
         self.models[name] = ModelActivity(runner)
         return lambda: self.models.pop(name).close()
 
+    def _follow_links(self) -> None:
+        """A ReloadConfiguration changes the list that this was given."""
+        self._links = {link: self._links.get(link) or LinkActivity(link, self.clock) for link in self._views}
+
     def events(self, count: int) -> Iterator[Entry]:
         """The newest of all models and links."""
         journals = [each.journal for each in self.links] + [each.journal for each in self.models.values()]
@@ -287,6 +296,7 @@ class RecentActivity:
 
     def _sample(self, missed: int) -> None:
         self._ticks += 1
+        self._follow_links()
         for model in self.models.values():
             model.sample(missed)
             if self._ticks % 60 == 0:  # nobody may ask for months
