@@ -13,7 +13,7 @@ TABLE = {
     r"Server/(GetMonitoredItems|ResendData)": "observer",  # part of subscribing
     r"Models/M/(Inputs/[AB]|Commands/(Request|Trigger|CollectRequest|ResetRequest))": "operator",
     r"Models/M/(Collect|Run|Reset|Predict)": "operator",
-    r"Models/M/(Reload|Rollback|SampleCount)": "engineer",
+    r"Models/(ReloadConfiguration|M/(Reload|Rollback|SampleCount))": "engineer",
     r"Models/M/Logs/[^/]+/(Open|Close|Read|Write|GetPosition|SetPosition)": "engineer",
 }
 DENIED = "BadUserAccessDenied"

@@ -1,5 +1,6 @@
 """ReloadConfiguration of models that use the other features."""
 
+import itertools
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -81,7 +82,8 @@ async def test_alarms_parameters_and_history_go_on(serve, tmp_path):
 
     async def qualities():
         stored = await served.node("M.Quality").read_raw_history(datetime(2000, 1, 1, tzinfo=UTC), numvalues=100)
-        return [each.Value.Value for each in stored if each.Value.Value is not None][-3:] == [192, 0, 192]
+        values = (each.Value.Value for each in stored if each.Value.Value is not None)
+        return [value for value, _ in itertools.groupby(values)][-3:] == [192, 0, 192]
 
     await until(qualities)
     await reload(served, models={"M": {"parameters": {"Gain": 2}}})
