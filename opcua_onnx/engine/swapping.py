@@ -25,7 +25,7 @@ from opcua_onnx.loading.models import Loaded, load_remote
 from opcua_onnx.loading.planning import try_out
 from opcua_onnx.loading.probe import HarmfulError, probe
 from opcua_onnx.loading.stand_in import tensors_of
-from opcua_onnx.loading.startup import Trouble, load_for_serving, rollback_warning
+from opcua_onnx.loading.startup import Trouble, load_for_serving, require_last_classes, rollback_warning
 from opcua_onnx.loading.stored import Stored, open_stored
 from opcua_onnx.loading.versions.history import KEPT, History
 from opcua_onnx.loading.versions.store import Store
@@ -184,6 +184,8 @@ class Swapper:
             await off_loop(lambda: history.store(version, source, reader))
             stored = Stored(settings, history.files(version), source.model, self.config.server.max_tensor_bytes)
             loaded = await self._load(runner, version, stored, reader)
+            if self.trouble(runner.name).not_loaded:  # so nothing that is served knows the classes
+                await off_loop(lambda: require_last_classes(history, loaded, reader))
             if loaded.seconds > settings.timeout:
                 await off_loop(lambda: require_speed(loaded))
             history.tensors = tensors_of(loaded)

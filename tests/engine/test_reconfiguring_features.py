@@ -135,18 +135,31 @@ async def test_a_fallback_stands_and_a_model_that_is_not_loaded_is_mended(tmp_pa
         assert await served.values("Lost.Outputs.X", "Lost.Quality") == [3, 192]
 
 
+def classifier(tmp_path, *classes):
+    options = {"coefficients": [1.0, 0, 0, 1], "intercepts": [0.0, 0], "classlabels_ints": classes}
+    node = helper.make_node("LinearClassifier", ["x"], ["y", "scores"], domain="ai.onnx.ml", **options)
+    file = save(tmp_path / f"{classes[0]}.onnx", [node], [1, 2], (TensorProto.INT64, [1]))
+    return graphs.pair(file, outputs=[{"name": "Class", "labels": ["ok", "worn"]}])
+
+
 @pytest.mark.parametrize("was_removed", [False, True])
 async def test_labels_never_pass_to_other_classes(serve, doubler, tmp_path, caplog, was_removed):
-    def classifier(*classes):
-        options = {"coefficients": [1.0, 0, 0, 1], "intercepts": [0.0, 0], "classlabels_ints": classes}
-        node = helper.make_node("LinearClassifier", ["x"], ["y", "scores"], domain="ai.onnx.ml", **options)
-        file = save(tmp_path / f"{classes[0]}.onnx", [node], [1, 2], (TensorProto.INT64, [1]))
-        return graphs.pair(file, outputs=[{"name": "Class", "labels": ["ok", "worn"]}])
-
-    served = await serve({"M": classifier(1, 2), "Stays": doubler()})
+    served = await serve({"M": classifier(tmp_path, 1, 2), "Stays": doubler()})
     if was_removed:
         await reload(served, models={"M": None})
-    assert "the classes have changed from [1, 2] to [2, 3]" in await refused(served, caplog, M=classifier(2, 3))
+    assert "from [1, 2] to [2, 3]" in await refused(served, caplog, M=classifier(tmp_path, 2, 3))
+
+
+async def test_classes_that_a_start_has_refused_are_refused_afterwards_too(tmp_path, caplog):
+    async with serve_in_process(tmp_path, {"M": classifier(tmp_path, 1, 2)}):
+        other = classifier(tmp_path, 2, 3)
+    async with serve_in_process(tmp_path, {"M": other}) as served:
+        assert await served.call("M.Reload") == ("BadConfigurationError", [])
+        assert "from [1, 2] to [2, 3]" in await refused(served, caplog, M=other | {"timeout": "5s"})
+        assert await served.value("M.ErrorCode") == ErrorCode.NOT_LOADED
+        await reload(served, models={"M": {"outputs": [{"name": "Class", "labels": ["worn", "broken"]}]}})
+        await served.cycle("M", A=1.0, B=0.0)
+        assert await served.values("M.Outputs.Class", "M.Quality") == ["worn", 192]
 
 
 async def test_a_kept_window_has_the_constant_of_the_new_version(serve, tmp_path):
