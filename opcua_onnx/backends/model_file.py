@@ -99,12 +99,16 @@ def read_in_child(path: Path, original: Path) -> ModelFile:
 
 
 def _tensors(graph: Any) -> Iterator[Any]:
+    """Of a graph or a function, whose attributes may have defaults. Each of them can name a file."""
     yield from getattr(graph, "initializer", ())
-    for node in graph.node:
-        for attribute in node.attribute:
-            yield from (attribute.t, *attribute.tensors)
-            for subgraph in (*([attribute.g] if attribute.HasField("g") else []), *attribute.graphs):
-                yield from _tensors(subgraph)
+    sparse = list(getattr(graph, "sparse_initializer", ()))
+    for attribute in (*getattr(graph, "attribute_proto", ()), *(a for node in graph.node for a in node.attribute)):
+        yield from (attribute.t, *attribute.tensors)
+        sparse += [attribute.sparse_tensor] if attribute.HasField("sparse_tensor") else attribute.sparse_tensors
+        for subgraph in (*([attribute.g] if attribute.HasField("g") else []), *attribute.graphs):
+            yield from _tensors(subgraph)
+    for each in sparse:
+        yield from (each.values, each.indices)
 
 
 def _external_data(path: Path, original: Path, model: Any) -> dict[str, str]:
@@ -115,7 +119,7 @@ def _external_data(path: Path, original: Path, model: Any) -> dict[str, str]:
         entries = {entry.key: entry.value for entry in tensor.external_data}
         location = Path(entries.get("location", ""))
         file, subject = path.parent / location, f"{original} keeps the tensor `{tensor.name}` in {location}"
-        if location.is_absolute() or ".." in location.parts:
+        if location.anchor or ".." in location.parts:  # on Windows, C:a and \a are not absolute
             raise UnusableError(f"{subject}, outside its own folder", "Have it saved again, with its data beside it.")
         if not file.is_file():
             raise UnusableError(

@@ -12,6 +12,7 @@ import pytest
 from asyncua import ua
 from click.testing import CliRunner
 
+from opcua_onnx.backends.model_file import read_model_file
 from opcua_onnx.cli import main
 from opcua_onnx.config.faults import UnusableError
 from opcua_onnx.engine.deploying import receiving
@@ -53,6 +54,25 @@ async def test_broken_uploads_are_refused_with_their_cause(serve, tmp_path, doub
         await until_clean(tmp_path)
     await served.cycle("M", A=1.0, B=1.0)
     assert await served.values("M.Info.Version", "M.Outputs.X", "M.Candidate.Version") == [version, 2, ""]
+
+
+@pytest.mark.parametrize(
+    "place",
+    [
+        lambda model: model.graph.sparse_initializer.add().values,
+        lambda model: model.graph.sparse_initializer.add().indices,
+        lambda model: model.graph.node[0].attribute.add().sparse_tensor.values,
+        lambda model: model.functions.add().attribute_proto.add().t,
+    ],
+)
+def test_no_kind_of_tensor_may_name_a_file_outside_the_folder(tmp_path, place):
+    model = onnx.load(graphs.times(path := tmp_path / "m.onnx"))
+    tensor = place(model)
+    tensor.data_location = tensor.EXTERNAL
+    tensor.external_data.add(key="location", value="../w.bin")
+    path.write_bytes(model.SerializeToString())
+    with pytest.raises(UnusableError, match="outside its own folder"):
+        read_model_file(path)
 
 
 @pytest.mark.parametrize(
