@@ -12,6 +12,7 @@ from click.testing import CliRunner
 from opcua_onnx.cli import main
 from tests.support import graphs
 from tests.support.plcs import link
+from tests.support.rigs import HandClock
 from tests.support.servers import free_port, write_config
 from tests.support.waiting import until
 
@@ -173,3 +174,14 @@ async def test_health_follows_the_outputs_into_the_plc_and_a_new_baseline_comes_
     assert await served.call("M.Rollback") == ("Good", [])
     await served.call("M.Run")
     assert await served.value("M.Health.Suspect") == "Flow"
+
+
+async def test_health_turns_uncertain_with_the_outputs_when_a_sensor_sticks(site, serve):
+    site.command("learn", data := healthy())
+    site.model["inputs"] = [{"dataPoints": [{"name": "Speed", "maxFlat": "10m"}, *NAMES[1:]]}]
+    served = await serve({"M": site.model}, clock=(time := HandClock()).clock)
+    await served.cycle("M", **dict(zip(NAMES, data[0].tolist(), strict=True)))
+    assert await served.status("M.Health.Novelty") == "Good"
+    time.seconds += 601
+    await served.wait_for("M.Quality", 64)
+    assert await served.status("M.Health.Novelty") == await served.status("M.Outputs.Y") != "Good"

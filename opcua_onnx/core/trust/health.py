@@ -61,7 +61,7 @@ class Health:
 
     def _follow(self, run: Run | None) -> None:
         status = run.value_status if run else self._publisher.status
-        if status.code.quality:
+        if run and status.code.quality:  # `judge` has set them. With no run, the one on show has come into doubt
             return
         status_code, now = status.code.status_code, self._clock.wall()
         for tag in self._all:
