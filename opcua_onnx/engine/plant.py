@@ -166,6 +166,8 @@ class Plant:
     def _start(self, runner: Runner) -> None:
         if runner.settings.remote:
             runner.until_stopped.callback(Watch(runner, self.config).stop)
+        if not runner.served_alarms and (left := self.retained.open(runner.name, "alarms")).entries:
+            left.save({})  # or their states would come back with them, however much later
         self._saver.start(runner, lambda: signals_of(self.config, runner.name))
         runner.start(self.deadlines)
 

@@ -130,3 +130,12 @@ async def test_a_candidate_goes_on_from_the_live_boolean_with_the_same_delays(se
         False,
     ]
     await served.call("M.Candidate.Discard")
+
+
+async def test_alarms_that_were_all_taken_out_do_not_come_back_active(tmp_path):
+    async with serve_in_process(tmp_path, {"M": worn(tmp_path)}) as served:
+        assert await worn_after(served, 11)
+    async with serve_in_process(tmp_path, {"M": worn(tmp_path) | {"outputs": [{"name": "Worn", "above": 10}]}}):
+        pass
+    async with serve_in_process(tmp_path, {"M": worn(tmp_path)}) as served:
+        assert await served.values(*TAGS) == [False, False]
