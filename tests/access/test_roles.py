@@ -82,6 +82,8 @@ async def try_methods(client, role, methods, parents):
             assert least_role(path), f"{path} has no row in the table"
             assert (mine[path], status != DENIED) == (may(role, path),) * 2, f"{path} gave an {role} {status}"
             assert status not in ("BadNotExecutable", "BadMethodInvalid", "BadInternalError"), path
+        elif path.endswith(("ConditionType/Enable", "ConditionType/Disable", "Type/AddComment", "Type/Acknowledge")):
+            assert (mine[path], status) == (False, "BadNodeIdInvalid"), path
         else:
             assert not mine[path] and status in (DENIED, "BadNotExecutable"), path
 

@@ -14,6 +14,7 @@ from opcua_onnx.ua.stack.encoding import binary
 from opcua_onnx.ua.stack.encoding.binary import EMPTY, NodeId, Reader, Variant
 from opcua_onnx.ua.stack.errors import ServiceError
 from opcua_onnx.ua.stack.services.request import Request
+from opcua_onnx.ua.stack.space.conditions import CONDITION_METHODS, Condition
 from opcua_onnx.ua.stack.space.handlers import Caller
 from opcua_onnx.ua.stack.space.nodes import HAS_COMPONENT, Method
 
@@ -119,6 +120,8 @@ class _Calls:
         owner, method = nodes.get(object_id), nodes.get(method_id)
         if owner is None:
             raise ServiceError(StatusCodes.BadNodeIdUnknown, "the object does not exist")
+        if method_id in CONDITION_METHODS and not isinstance(owner, Condition):  # Part 9, 5.7.3
+            raise ServiceError(StatusCodes.BadNodeIdInvalid, f"{owner!r} is not an alarm")
         if isinstance(method, Method):
             if method.owner is owner:
                 return method

@@ -12,6 +12,16 @@ from opcua_onnx.ua.stack.space.events import CONDITION_ID, Event, EventSource, F
 from opcua_onnx.ua.stack.space.nodes import AGGREGATING, HAS_NOTIFIER, Node, Variable
 
 HAS_CONDITION = binary.node_id(ObjectIds.HasCondition)
+# These act on one condition, and so cannot be called on a type.
+CONDITION_METHODS = frozenset(
+    binary.node_id(number)
+    for number in (
+        ObjectIds.ConditionType_Enable,
+        ObjectIds.ConditionType_Disable,
+        ObjectIds.ConditionType_AddComment,
+        ObjectIds.AcknowledgeableConditionType_Acknowledge,
+    )
+)
 
 
 @dataclass(slots=True, eq=False, repr=False, kw_only=True)

@@ -209,3 +209,10 @@ async def test_it_takes_an_operator_whose_name_is_kept(serve, tmp_path):
         assert await observer.value(f"{WORN}.Unacknowledged")
         assert [(await operator.call(f"{WORN}.{name}", *rest))[0] for name, *rest in calls] == ["Good"] * 4
         assert await observer.value(f"{WORN}.ClientUserId") == "operator"
+
+
+async def test_an_alarms_methods_cannot_be_called_on_its_type(serve, watch, tmp_path):
+    client = await watch(await serve({"M": worn(tmp_path)}))
+    for kind in (IDS.ConditionType, IDS.AcknowledgeableConditionType, IDS.OffNormalAlarmType):
+        assert await client.acknowledge(event_id=b"1", path=kind) == "BadNodeIdInvalid"
+        assert await client.call("Disable", path=kind) == "BadNodeIdInvalid"
