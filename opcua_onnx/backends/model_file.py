@@ -40,8 +40,8 @@ class ModelFile:
     steady: bool
 
 
-def _empty_model() -> Any:
-    """A ModelProto, from its generated module alone. `import onnx` takes a second, nearly all of it in ml_dtypes."""
+def _model_proto() -> Any:
+    """The class, from its generated module alone. `import onnx` takes a second, nearly all of it in ml_dtypes."""
     with _importing:
         if _MESSAGES not in sys.modules:
             package = importlib.util.find_spec("onnx")
@@ -49,7 +49,7 @@ def _empty_model() -> Any:
             if spec and spec.loader:
                 spec.loader.exec_module(module := importlib.util.module_from_spec(spec))
                 sys.modules.setdefault(_MESSAGES, module)  # a later `import onnx` takes it over
-    return importlib.import_module(_MESSAGES).ModelProto()
+    return importlib.import_module(_MESSAGES).ModelProto
 
 
 def read_model_file(path: Path, original: Path | None = None) -> ModelFile:
@@ -61,11 +61,11 @@ def read_model_file(path: Path, original: Path | None = None) -> ModelFile:
     except OSError as error:
         remedy = "Check the path. In a configuration it is relative to that file."
         raise UnusableError(f"cannot read the model {original}: {error.strerror}", remedy) from None
-    model = _empty_model()
+    proto = _model_proto()
     try:
-        model.ParseFromString(data)
+        model = proto.FromString(data)
     except DecodeError:
-        model.Clear()
+        model = proto()
     if not model.graph.output or not model.opset_import:
         if data.startswith(b"version https://git-lfs"):
             raise UnusableError(f"{original} is a Git LFS pointer, not a model", "Fetch the model with `git lfs pull`.")
