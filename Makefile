@@ -19,11 +19,11 @@ lint: $(VENV)/.dev
 	$(BIN)/lint-imports
 
 # Other people's implementations, to test against. The tests that need one skip without it, except in CI.
-peers: tests/peers/node_modules/.installed .venv-mlserver/.installed
+peers: tests/peers/node_modules/.installed .venv-mlserver/.installed .venv-kserve/.installed
 
-.venv-mlserver/.installed: tests/peers/mlserver-requirements.txt
-	$(PYTHON) -m venv .venv-mlserver
-	.venv-mlserver/bin/python -m pip install --quiet -r $<
+.venv-%/.installed: tests/peers/%-requirements.txt
+	$(PYTHON) -m venv .venv-$*
+	.venv-$*/bin/python -m pip install --quiet -r $<
 	touch $@
 
 %/node_modules/.installed: %/package.json

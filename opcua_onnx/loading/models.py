@@ -140,10 +140,15 @@ def ask_remote(config: Config, name: str, report: Report) -> Loaded | None:
     try:
         model = client.model_metadata()
         if not model.inputs or not model.outputs:
-            remedy = "Declare `inputs` and `outputs` on the inference server: for MLServer, in model-settings.json."
+            remedy = "List them as {name, dataType, shape} under `remote.inputs` and `remote.outputs`; or declare them "
+            remedy += "on the inference server: for MLServer, in model-settings.json."
             report.fault(
                 settings.place("remote"), f"the metadata of {client.url} lacks its tensors", remedy, FaultKind.MISMATCH
             )
+            return None
+        if sides := client.contradicted(model):
+            cause = f"{client.url} declares its own {sides[0]}, which differ from these"
+            report.fault(settings.place("remote"), cause, f"Remove `remote.{sides[0]}`.", FaultKind.MISMATCH)
             return None
         backend = RemoteBackend(client, client.server_metadata(), model, max_bytes)
         version = _remote_version(config, settings, backend, report)
@@ -161,8 +166,10 @@ def recall_remote(config: Config, name: str, report: Report) -> Loaded | None:
         if not (entry := read_entry(path)):
             return None
         backend = RemoteBackend(client, entry.server, entry.model, max_bytes)
-        if entry.url == client.url and (
-            plan := make_plan(settings, RecordedTrial(entry, backend.info), max_bytes, Report(config.path))
+        if (
+            entry.url == client.url
+            and not client.contradicted(entry.model)
+            and (plan := make_plan(settings, RecordedTrial(entry, backend.info), max_bytes, Report(config.path)))
         ):
             version = _remote_version(config, settings, backend, report)
             return Loaded(backend, plan, 0, settings, version) if version else None
@@ -180,7 +187,7 @@ def _remote_version(config: Config, settings: schema.Model, backend: Backend, re
     """Its server's metadata stands for the model file. Its side files are not stored, since it has no Rollback."""
     paths = configured_side_files(settings, config.path.parent)
     try:
-        return Version.of(settings, backend.info.digest, {name: Reader().sha256(path) for name, path in paths.items()})
+        return Version.of(settings, backend.info.digest, Reader().side_digests(paths))
     except UnusableError as error:
         report.fault(settings.place(), error.cause, error.remedy, FaultKind.MODEL_FILE)
         return None

@@ -181,6 +181,8 @@ def _trial(
         cause = f"{backend.info.file} did not get through a trial run on {fed}: {refusal}"
         remedy = "Give dynamic axes and constants the values that the model was made for."
         remedy += " Where a datapoint can be neither 0 nor 1, give it an `initial`."
+        if settings.remote and (settings.remote.inputs or settings.remote.outputs):
+            remedy = f"See that `remote.inputs` and `remote.outputs` are as the server has them. {remedy}"
         report.fault(settings.place("inputs"), cause, remedy, FaultKind.MISMATCH)
         return None
     return {name: Operand(data_type, results[name].shape) for name, data_type in types.items()}

@@ -1,6 +1,6 @@
 """Real inference servers on loopback, each from its own virtual environment, serving ONNX files.
 
-The tests use MLServer or, with OPCUA_ONNX_INFERENCE_SERVER=triton, Triton.
+Unless a test names one, it uses MLServer or, with OPCUA_ONNX_INFERENCE_SERVER=triton, Triton.
 """
 
 import contextlib
@@ -35,9 +35,9 @@ def declared(values):
 
 
 class InferenceServer:
-    def __init__(self, folder):
-        self._venv = ROOT / f".venv-{KIND}"
-        need((self._venv / "bin" / "python").exists(), f"{KIND} in {self._venv.name}: run `make peers`")
+    def __init__(self, folder, kind=KIND):
+        self._kind, self._venv = kind, ROOT / f".venv-{kind}"
+        need((self._venv / "bin" / "python").exists(), f"{kind} in {self._venv.name}: run `make peers`")
         self._folder, self._port, self._process = folder, free_port(), None
         self.url = f"http://127.0.0.1:{self._port}"
         self._regions = f"opcua_onnx_test_{os.getpid()}_{self._port}_"
@@ -47,10 +47,11 @@ class InferenceServer:
 
     def start(self, files):
         """Serve these ONNX files, by name. Returns when all are ready."""
-        repository, log = self._folder / "repository", self._folder / f"{KIND}.log"
+        repository, log = self._folder / "repository", self._folder / f"{self._kind}.log"
         shutil.rmtree(repository, ignore_errors=True)
         repository.mkdir(parents=True)
-        command, environment = {"mlserver": self._mlserver, "triton": self._triton}[KIND](repository, files)
+        servers = {"mlserver": self._mlserver, "kserve": self._kserve, "triton": self._triton}
+        command, environment = servers[self._kind](repository, files)
         with log.open("w") as output:
             self._process = subprocess.Popen(
                 command,
@@ -95,6 +96,15 @@ class InferenceServer:
             (repository / name).mkdir()
             (repository / name / "model-settings.json").write_text(json.dumps(model))
         return [self._venv / "bin" / "mlserver", "start", repository], {"PYTHONPATH": str(PEERS)}
+
+    def _kserve(self, repository, files):
+        graphs = {name: onnx.load(file).graph for name, file in files.items()}
+        models = {
+            name: {"file": str(files[name]), "inputs": declared(graph.input), "outputs": declared(graph.output)}
+            for name, graph in graphs.items()
+        }
+        (listed := repository / "models.json").write_text(json.dumps(models))
+        return [self._venv / "bin" / "python", PEERS / "kserve_server.py", str(self._port), listed], {}
 
     def _triton(self, repository, files):
         (packages,) = self._venv.glob("lib/python3*/site-packages")

@@ -22,7 +22,7 @@ class RemoteBackend:
         self.client, self.server, self.model, self._max_bytes = client, server, model, max_bytes
         self._disabled = ""  # the reason, once there is one
         self._lost_listeners: list[Callable[[], None]] = []
-        self._binary = BINARY_EXTENSION in (server.extensions or ())
+        self._binary = BINARY_EXTENSION in (server.extensions or ()) if client.binary is None else client.binary
         facts = (f"{server.name} {server.version}".strip(), model.platform, "binary" if self._binary else "JSON")
         provider = f"{REMOTE} ({', '.join(printable(fact, 60) for fact in facts if fact)})"
         self.info = ModelInfo(client.url, model.digest, provider, *model.tensors)

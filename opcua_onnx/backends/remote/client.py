@@ -15,7 +15,7 @@ from urllib.parse import quote, urlsplit
 from opcua_onnx.backends.backend import Attempt, TensorInfo, limited
 from opcua_onnx.backends.remote import protocol
 from opcua_onnx.backends.remote.connections import Answer, Connection, Pool
-from opcua_onnx.backends.remote.protocol import MalformedError, ModelMetadata, ServerMetadata
+from opcua_onnx.backends.remote.protocol import MalformedError, ModelMetadata, ServerMetadata, TensorMetadata
 from opcua_onnx.config import schema
 from opcua_onnx.config.faults import FaultKind, Place, Report
 from opcua_onnx.config.loader import Config
@@ -41,7 +41,12 @@ class Client:
     def __init__(self, remote: schema.Remote, timeout: float, token: str, tls: ssl.SSLContext | None) -> None:
         parts = urlsplit(remote.url.url)
         self.timeout, self._patience = timeout, max(timeout, METADATA_SECONDS)
-        self._remote, self._token = remote, token
+        self._remote, self._token, self.binary = remote, token, remote.binary
+        self._configured = {
+            side: [TensorMetadata.of(each.name, each.data_type, each.shape) for each in tensors]
+            for side, tensors in (("inputs", remote.inputs), ("outputs", remote.outputs))
+            if tensors
+        }
         self._origin = f"{parts.scheme}://{parts.netloc}"
         self._root = quote(parts.path.rstrip("/"), safe="/%:@") + "/v2"
         self._path = f"{self._root}/models/{quote(remote.model)}"
@@ -70,6 +75,14 @@ class Client:
             raise self._refusal(ErrorCode.NO_CONNECTION, f"{self.url} is not ready (HTTP {answer.status})")
         return metadata
 
+    def contradicted(self, model: ModelMetadata) -> list[str]:
+        """Those of `remote.inputs` and `remote.outputs` that are given, and differ from this metadata."""
+        return [
+            side
+            for side, tensors in self._configured.items()
+            if model.model_copy(update={side: tensors}).tensors != model.tensors
+        ]
+
     def infer(
         self, known: ModelMetadata, feeds: Tensors, wanted: list[TensorInfo], binary: bool, limit: int, attempt: Attempt
     ) -> Tensors:
@@ -85,13 +98,19 @@ class Client:
                 return protocol.decode_response(request_id, answer.body, answer.headers[protocol.HEADER_LENGTH], wanted)
         absent = answer.status in _ABSENT or 300 <= answer.status < 400
         late = ErrorCode.TIMEOUT if answer.status in _LATE else ErrorCode.RUN_FAILED
-        raise self._refusal(ErrorCode.NO_CONNECTION if absent else late, self._explain(answer))
+        reason = self._explain(answer)
+        if answer.status == 400 and not binary and "FP16" in reason:
+            reason = f"FP16 needs `remote.binary: true`: {reason}"
+        raise self._refusal(ErrorCode.NO_CONNECTION if absent else late, reason)
 
     def _metadata(self, connection: Connection) -> ModelMetadata:
         answer = connection.get(self._path, self._headers, METADATA_BYTES)
         if answer.status != 200:
             raise self._refusal(ErrorCode.NO_CONNECTION, self._explain(answer))
-        return protocol.parse(ModelMetadata, answer.body)
+        model = protocol.parse(ModelMetadata, answer.body)
+        return model.model_copy(
+            update={side: own for side, own in self._configured.items() if not getattr(model, side)}
+        )
 
     @contextlib.contextmanager
     def _talking(self, attempt: Attempt, malformed: ErrorCode) -> Iterator[Connection]:
@@ -145,6 +164,10 @@ def make_client(config: Config, name: str, report: Report) -> Client | None:
     if parts.query or parts.fragment or re.search(r"/v2(/models/.*|/)?$", parts.path) or " " in parts.netloc:
         remedy = "Give what comes before /v2, such as http://host:8000."
         report.fault(remote.place("url"), "`url` is more than the server's address", remedy)
+    for tensors in (remote.inputs, remote.outputs):
+        first = {tensor.name: tensor for tensor in reversed(tensors)}
+        for tensor in (tensor for tensor in tensors if first[tensor.name] is not tensor):
+            report.fault(tensor.place("name"), f"the tensor `{tensor.name}` is listed twice", "Keep one of them.")
     token = _read_token(remote, report)
     tls = None
     if parts.scheme == "https":

@@ -58,6 +58,10 @@ class TensorMetadata(Message):
     datatype: str
     shape: Annotated[list[Annotated[int, Field(ge=-1, le=0xFFFF_FFFF)]], Field(max_length=16)]
 
+    @classmethod
+    def of(cls, name: str, kind: DataType, shape: tuple[int, ...]) -> "TensorMetadata":
+        return cls(name=name, datatype=_NAMES[kind.dtype], shape=list(shape))
+
     def info(self) -> TensorInfo:
         shape = tuple(None if axis < 0 else axis for axis in self.shape)
         return TensorInfo(self.name, _TYPES.get(self.datatype), shape, self.datatype)

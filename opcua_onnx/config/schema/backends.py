@@ -6,7 +6,7 @@ from typing import Annotated
 
 from pydantic import Field, PlainValidator
 
-from opcua_onnx.config.fields import AS_TEXT, Address, Name, Section, Setting, address
+from opcua_onnx.config.fields import AS_TEXT, Address, Name, Section, Setting, TypeName, address
 
 
 class Provider(Section):
@@ -19,6 +19,15 @@ class Provider(Section):
     options: Mapping[str, Setting] = Field(default_factory=dict)
 
 
+class RemoteTensor(Section):
+    """An input or output of a model whose inference server does not declare it."""
+
+    name: Name
+    data_type: TypeName
+    shape: Annotated[tuple[Annotated[int, Field(ge=-1, le=0xFFFF_FFFF)], ...], Field(max_length=16)]
+    """-1 stands for an axis of any size."""
+
+
 class Remote(Section):
     """A model that an inference server runs."""
 
@@ -29,3 +38,9 @@ class Remote(Section):
     """The environment variable that holds a bearer token."""
     ca_file: Path | None = None
     """The certificates to trust for https, in place of the system's."""
+    binary: bool | None = None
+    """Whether tensors travel as binary data, and not as JSON. Default: as the server declares."""
+    inputs: tuple[RemoteTensor, ...] = Field(default_factory=tuple)
+    """The model's input tensors, for a server that declares none."""
+    outputs: tuple[RemoteTensor, ...] = Field(default_factory=tuple)
+    """The model's output tensors, for a server that declares none."""

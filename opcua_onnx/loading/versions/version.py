@@ -16,6 +16,7 @@ from opcua_onnx.backends.model_file import ModelFile, read_in_child, read_model_
 from opcua_onnx.config import schema
 from opcua_onnx.config.faults import UnusableError
 from opcua_onnx.config.versioned import side_files, version_paths, version_settings
+from opcua_onnx.loading.formulas.files import MAX_NPZ_BYTES, require_size
 
 _MAX_FILE_BYTES = 2**31  # the most that protobuf holds; more goes into external data
 _QUICK_BYTES = 8_000_000  # protobuf holds the interpreter lock while it parses: some 5 ms for this much
@@ -115,6 +116,13 @@ class Reader:
                 raise UnusableError(f"cannot read {path}: {error.strerror}", "Check the rights to it.") from None
         return self._digests[path]
 
+    def side_digests(self, paths: Mapping[str, Path]) -> dict[str, str]:
+        """A file that formulas could not read is refused before it is hashed or stored."""
+        for name, path in paths.items():
+            if name.startswith("files.") and path.is_file():
+                require_size(path.stat().st_size, MAX_NPZ_BYTES, path)
+        return {name: self.sha256(path) for name, path in paths.items()}
+
     def model_key(self, path: Path) -> str:
         """The file's digest and, since retraining may leave that unchanged, one of its external data."""
         file = self.model(path)
@@ -131,7 +139,7 @@ class Reader:
     def version(self, settings: schema.Model, files: Files, origin: Origin = "configured") -> Version:
         """Raises UnusableError."""
         self.turn_to(settings)
-        side = {name: self.sha256(path) for name, path in files.side.items()}
+        side = self.side_digests(files.side)
         key, last = self.model_key(files.model), self._last
         if not last or last[0] is not settings or (last[1].model, last[1].files, last[1].origin) != (key, side, origin):
             last = self._last = settings, Version.of(settings, key, side, origin)
