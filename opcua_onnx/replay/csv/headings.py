@@ -1,8 +1,10 @@
 """Which column, or which tag of a long-form file, belongs to which datapoint."""
 
+import bisect
 import difflib
 import functools
 import re
+import sys
 import unicodedata
 from collections.abc import Collection, Sequence
 
@@ -14,6 +16,7 @@ _UNIT = re.compile(
     re.S,
 )
 _NUMBERED = re.compile(r"#([1-9]\d{0,8})")
+_PLAIN_ELEMENT = re.compile(r"(\w{0,200}[^\W_])\[([0-9]{1,9})\]")
 _ELEMENT = re.compile(r"(.*?)[\s_.]*(?:\[(\d{1,9})\]|\((\d{1,9})\)|(?<!\d)(\d{1,9}))", re.S)
 
 
@@ -77,15 +80,26 @@ class Index:
         self._count = len(headings)
         self._spellings: list[dict[str, list[int]]] = [{}, {}, {}]
         self.elements: dict[str, list[tuple[str, int, int]]] = {}  # the name as written, the number and the column
+        self._headings, self._put_off = headings, list[int]()
         for column, heading in enumerate(headings):
-            names = (heading, key(heading), key(without_unit(heading))) if heading else ()
-            for spelling, name in zip(self._spellings, names, strict=False):
-                spelling.setdefault(name, []).append(column)
-            if element := _element(heading):
+            if plain := _PLAIN_ELEMENT.fullmatch(heading):  # an image has a million, and few are ever looked up
+                self._put_off.append(column)
+            elif heading:
+                self._spell(column)
+            if element := (sys.intern(plain[1]), int(plain[2])) if plain else _element(heading):
                 self.elements.setdefault(key(element[0]), []).append((*element, column))
+
+    def _spell(self, column: int) -> None:
+        heading = self._headings[column]
+        for spelling, name in zip(self._spellings, (heading, key(heading), key(without_unit(heading))), strict=True):
+            bisect.insort(spelling.setdefault(name, []), column)
 
     def find(self, name: str) -> list[int]:
         """The closest matches: as written, then by number, then whatever the case and spacing, then without a unit."""
+        if "]" in key(name):
+            for column in self._put_off:
+                self._spell(column)
+            self._put_off.clear()
         written, respelt, bare = self._spellings
         numbered = [position(name) - 1] if 0 < position(name) <= self._count else []
         return written.get(name) or numbered or respelt.get(key(name)) or bare.get(key(name), [])

@@ -1,5 +1,6 @@
 """Finds the table in a file from its first lines: the separator, the header, the time columns, the first row."""
 
+import bisect
 import itertools
 import re
 from collections import Counter
@@ -254,9 +255,10 @@ def find_times(layout: Layout, used: set[int], form: Form) -> TimeColumns | None
     # TwinCAT Scope and WinCC trends give each signal, or each group of one rate, a time column of its own.
     repeated = [column for column in free if header[column] == header[0] != "" and layout.kind(column)]
     for several in (sorted(c for c in both if _TIME_WORD.search(header[c])), repeated, named):
-        own = sorted({max((c for c in several if c < column), default=-1) for column in used} - {-1})
-        alike = len({layout.kind(column) for column in several}) == 1
-        if len(several) > 1 and alike and own and (len(own) > 1 or several[-1] - several[0] >= len(several)):
+        if len(several) < 2 or len({layout.kind(column) for column in several}) > 1:
+            continue
+        own = sorted({several[before - 1] for column in used if (before := bisect.bisect(several, column))})
+        if own and (len(own) > 1 or several[-1] - several[0] >= len(several)):
             return TimeColumns((own[0],), layout.kind(own[0]) == "number", twins=tuple(own[1:]), grouped=True)
     milliseconds = next((column for column in free if _MILLISECONDS.fullmatch(key(header[column]))), None)
     for apart in (TimeColumns(pair, milliseconds=milliseconds) for pair in itertools.permutations(named[:3], 2)):

@@ -92,10 +92,10 @@ class Table:
         self._find_start()
         if not self.is_log:
             taken = {column for span in spans.values() for column in span}
-            owners = {"", *(headings.key(headings.without_unit(self.names[column])) for column in taken)}
-            for column, name in enumerate(layout.header):
-                if column not in taken and graded_name(name) in owners:
-                    self.grades[column] = Grades(name)
+            graded = {column: graded_name(name) for column, name in enumerate(layout.header) if column not in taken}
+            named = taken if any(graded.values()) else ()  # an image has a million
+            owners = {"", *(headings.key(headings.without_unit(self.names[column])) for column in named)}
+            self.grades |= {column: Grades(layout.header[column]) for column in graded if graded[column] in owners}
         if self._where and not next(self._rows(""), None):
             found = {c: dict.fromkeys("".join(cells[c : c + 1]) for _, cells in layout.below) for c in self._where}
             listed = (headings.listing(list(found[c]), f"first values of {quote(layout.header[c])}") for c in found)
