@@ -14,8 +14,10 @@ from opcua_onnx.config.rules import datapoints
 from opcua_onnx.core.formulas.features import Features
 from opcua_onnx.core.plan import DatapointPlan, InputKind, InputPlan
 from opcua_onnx.core.tensors.casts import CastError, can_cast, parse
-from opcua_onnx.core.tensors.fitting import fit, is_batch, smallest, squeezed, transposed, undo_channels_first
+from opcua_onnx.core.tensors.fitting import fit, is_batch, smallest, transposed, undo_channels_first
 from opcua_onnx.core.tensors.operand import Array, DataType, Operand, Shape, show_shape
+from opcua_onnx.loading.advice.digits import warn_of_lost_digits
+from opcua_onnx.loading.advice.shapes import mixes_channels, remedy_for
 from opcua_onnx.loading.formulas.features import FeaturePlanner
 from opcua_onnx.loading.formulas.names import ModelNames
 
@@ -137,6 +139,7 @@ class InputPlanner:
                     memory=block.memory,
                 )
             )
+        warn_of_lost_digits(tuple(plans), self._points, self._report)
         return tuple(plans) if len(self._report.faults) == before else None
 
     def _tensor(self, block: schema.Input, named: set[str]) -> TensorInfo:
@@ -192,7 +195,8 @@ class InputPlanner:
         if block.reshape is not None:
             if math.prod(block.reshape) != formed.size:
                 cause = f"{show_shape(shape)} cannot be reshaped to {show_shape(block.reshape)}"
-                raise MismatchError(block.place("reshape"), cause, f"Give a shape of {formed.size} elements.")
+                cause += f", which does not have its {formed.size} elements"
+                raise MismatchError(block.place("reshape"), cause, remedy_for(block, formed.shape, tensor.shape))
             shape, place = tuple(block.reshape), block.place("reshape")
         # A layout can move a leading 1 inward, so a shape that went through one is no longer the user's own.
         moved = block.layout is schema.Layout.CHANNELS_FIRST and len(shape) != 4
@@ -204,14 +208,17 @@ class InputPlanner:
         fitted = fit(shape, tensor.shape, spelled_out)
         if fitted is None:
             cause = f"this forms {show_shape(shape)}, but the input `{tensor.name}` of {self._info.file} is {tensor}"
-            raise MismatchError(place, cause, _remedy(block, formed, tensor))
+            raise MismatchError(place, cause, remedy_for(block, formed.shape, tensor.shape))
         if block.state_from:
             if block.state_from not in self._info.outputs:
                 cause = f"{self._info.file} has no output `{block.state_from}`"
                 raise MismatchError(block.place("from"), cause, suggest(block.state_from, self._info.outputs))
             require_form(self._info.outputs[block.state_from], self._info, block.place("from"))
         windowed = block.type in (InputKind.ARRAY, InputKind.TIME_SERIES) and len(formed.shape) == 2
-        if windowed and block.layout is None and formed.shape[0] == formed.shape[1] > 1:
+        if windowed and mixes_channels(block, formed.shape):
+            cause = f"`reshape` mixes the {formed.shape[1]} signals of `{tensor.name}` in the channels of the model"
+            self._report.warn(place, cause, remedy_for(block, formed.shape, tensor.shape))
+        elif windowed and block.layout is None and formed.shape[0] == formed.shape[1] > 1:
             cause = f"the input `{tensor.name}` is square ({show_shape(shape)}), so a transposition would go unnoticed"
             remedy = "Add `layout: channelsLast` if the model wants time first, else `layout: channelsFirst`."
             self._report.warn(place, cause, remedy)
@@ -253,44 +260,6 @@ def _formed_shape(block: schema.Input, tensor: TensorInfo) -> Shape:
         last = max(position for position, axis in enumerate(tensor.shape) if not isinstance(axis, int))
         return *shape[:last], max(len(block.value) // math.prod(shape), 1), *shape[last + 1 :]
     return undo_channels_first(shape) if block.layout is schema.Layout.CHANNELS_FIRST else shape
-
-
-def _remedy(block: schema.Input, formed: Operand, tensor: TensorInfo) -> str:
-    """The line that would make it fit."""
-    assert tensor.shape is not None
-    wanted = smallest(tensor.shape)
-    if block.reshape is None and block.data_points:
-        if block.layout is schema.Layout.CHANNELS_FIRST and fit(formed.shape, tensor.shape):
-            return "Write `layout: channelsLast`."
-        if block.layout is not schema.Layout.CHANNELS_FIRST and fit(transposed(formed.shape), tensor.shape):
-            return "Add `layout: channelsFirst`."
-    free = [position for position, axis in enumerate(tensor.shape) if not isinstance(axis, int) and not is_batch(axis)]
-    if free and formed.size % math.prod(wanted) == 0:
-        wanted = tuple(
-            formed.size // math.prod(wanted) if position == free[-1] else n for position, n in enumerate(wanted)
-        )
-    if not block.data_points:
-        return f"Write `shape: {show_shape(wanted)}`."
-    if formed.size == math.prod(wanted):
-        return f"Add `reshape: {show_shape(wanted)}`, if the model wants the same elements in the same order."
-    sizes = squeezed(wanted) or (1,)
-    if block.features:
-        has = f"{formed.size} feature{'s' * (formed.size > 1)}" if len(formed.shape) == 1 else f"{formed.size} numbers"
-        return f"The model takes {math.prod(wanted)} numbers, and here are {has}. Give those of training, in its order."
-    if block.type is InputKind.TENSOR:
-        return f"Write `shape: {show_shape(wanted)}`."
-    several = ""
-    if tensor.shape and is_batch(tensor.shape[0]) and formed.size % math.prod(wanted) == 0:
-        batch = show_shape((formed.size // math.prod(wanted), *wanted[1:]))
-        several = f" To feed a batch of several samples, add `reshape: {batch}`."
-    if block.type is InputKind.SCALAR:
-        if len(sizes) > 1:
-            return "Use `type: timeSeries`, `array` or `tensor`."
-        return f"Name {sizes[0]} datapoint{'s' * (sizes[0] > 1)}.{several}"
-    if not free and math.prod(sizes) % len(block.data_points) == 0:
-        size = math.prod(sizes) // len(block.data_points)
-        return f"Write `size: {size}`, or change the number of datapoints.{several}"
-    return "Change `size` or the number of datapoints: they form [size, datapoints]."
 
 
 def _plan_datapoint(point: schema.Datapoint, uses: list[tuple[schema.Input, Operand]]) -> DatapointPlan:

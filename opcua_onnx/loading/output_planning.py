@@ -178,6 +178,9 @@ class OutputPlanner:
         if len(output.labels) != count and self._result.size:
             what = "columns" if is_worst else "classes"
             cause = f"{self._subject} has {count} {what}, but there are {len(output.labels)} labels"
+            if count == 1 and output.transform is Transform.ARGMAX:  # the argmax of one number is always 0
+                instead = ". For a probability, add `formula: value > 0.5`" * self._result.data_type.is_float
+                raise MismatchError(place, cause, f"Remove `transform`, which needs a score for each class{instead}.")
             raise MismatchError(place, cause, "Give one label for each class, in the model's order.")
         return output.labels, classes
 

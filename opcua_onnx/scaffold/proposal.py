@@ -122,6 +122,8 @@ def _input(survey: Survey, plan: InputPlan, tensor: TensorInfo, taken: set[str])
                 ("channelsFirst", "channels, then time") if first else ("channelsLast", "time, then channels")
             )
             lines.append(f"layout: {layout}  {GUESS} the model's axes are {order}")
+    elif tensor.name in survey.tables:
+        lines.append(f"{GUESS} the number of datapoints is open, and the model ran with {count}")
     elif sized:
         lines.append(f"{GUESS} one step in each run")
     if fit(transposed(formed) if first else formed, tensor.shape, kind == "tensor") != plan.fed.shape:
@@ -152,6 +154,7 @@ def _form(survey: Survey, fed: Operand, tensor: TensorInfo) -> tuple[str, Shape,
     first = False
     if len(sizes) == 1:
         along_time = places[0] in free or (len(fed.shape) == 3 and places[0] == (2 if convolved else 1))
+        along_time &= not (tensor.name in survey.tables and sizes[0] <= _MOST_TAGS)
         if not along_time and (sizes[0] <= _MOST_TAGS or _listed(survey, "feature|column", sizes[0])):
             return "scalar", sizes, False
         if not along_time:

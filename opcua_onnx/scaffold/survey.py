@@ -5,7 +5,7 @@ import itertools
 import re
 import time
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from opcua_onnx.backends import providers
@@ -23,7 +23,7 @@ from opcua_onnx.scaffold.graph_hints import Hints, read_hints
 
 SEARCH_SECONDS = 20
 _MAX_TRIED_BYTES = 16 * 2**20
-_USUAL_SIZES = (32, 64, 128, 224, 256, 512, 1024, 2048, 4096, 1, 3000, 16000)
+_USUAL_SIZES = (32, 64, 128, 224, 256, 512, 1024, 2048, 4096, 3000, 16000)
 _RATE = re.compile(r"^(sr|fs)$|rate", re.IGNORECASE)
 _STATE = re.compile(r"state|hidden|cell|cache|mem|carry|past|present|^(h|c|hx|cx|hn|cn)(?![a-z])", re.IGNORECASE)
 _DIRECTION = re.compile(r"init(ial)?|prev(ious)?|past|present|next|new|(in|out)(put)?|(?<=^[hc])[0nx]$|[\W_]")
@@ -40,6 +40,7 @@ class Survey:
     results: dict[str, Operand] = field(default_factory=dict)
     states: dict[str, str] = field(default_factory=dict)  # each state input, and its output
     unused: set[str] = field(default_factory=set)  # inputs that must be fed, but decide nothing
+    tables: set[str] = field(default_factory=set)  # inputs whose open second axis takes one size only
     failure: str = ""  # why no trial run got through
 
 
@@ -70,6 +71,7 @@ def survey_model(path: Path) -> Survey:
             survey.plans, survey.failure = plans, ""
             survey.results = {name: Operand(kind, results[name].shape) for name, kind in types.items()}
             survey.states = _pair_states(survey)
+            survey.tables = {plan.name for plan in plans if _is_table(survey, plan, list(types))}
             break
     return survey
 
@@ -79,6 +81,18 @@ def free_axes(tensor: TensorInfo) -> list[int]:
     declared = (None, None) if tensor.shape is None else tensor.shape
     free = [place for place, axis in enumerate(declared) if not isinstance(axis, int) and not is_batch(axis)]
     return free if any(map(is_batch, declared)) else [place for place in free if place]
+
+
+def _is_table(survey: Survey, plan: InputPlan, fetched: list[str]) -> bool:
+    """scikit-learn may export [?, ?] for a fixed number of features. A waveform would run at twice its length too."""
+    if len(survey.plans) > 1 or free_axes(survey.backend.info.inputs[plan.name]) != [1] or len(plan.fed.shape) != 2:
+        return False
+    wider = Operand(plan.fed.data_type, (plan.fed.shape[0], 2 * plan.fed.shape[1]))
+    try:
+        try_out(survey.backend, (replace(plan, formed=wider, fed=wider),), fetched, 0)
+    except RefusedError:
+        return True
+    return False
 
 
 def _is_unused(name: str, hints: Hints) -> bool:
@@ -121,7 +135,9 @@ def _candidates(survey: Survey) -> Iterator[tuple[InputPlan, ...]]:
         stateful = any(hints.continues.values()) or any(_STATE.search(tensor.name) for tensor in tensors)
         likeliest = 1 if stateful and len(tensors) > 1 else 32
     usual = itertools.product((1, 0), (likeliest, *_USUAL_SIZES))
-    others = itertools.product((1,), (*sorted(size for size in hints.sizes if 0 < size <= 65536), *range(2, 2049)))
+    # A size of 1 broadcasts against weights of any size, so it runs where it is wrong. The graph's own go first.
+    own = itertools.product((1,), sorted(size for size in hints.sizes if 1 < size <= 65536))
+    others = itertools.chain(own, ((1, 1), (0, 1)), itertools.product((1,), range(2, 2049)))
     tried: set[object] = set()
     for setting, size in itertools.chain(usual, others if dynamic else ()):
         fed = [

@@ -79,7 +79,7 @@ def test_a_file_that_cannot_be_loaded(tmp_path, damage, words):
         ("batch, 2", WINDOW, ["`reshape: [5, 2]`"], {"reshape": [5, 2]}),
         ("N", TWO, ["`reshape: [2]`"], {"reshape": [2]}),
         ("1, 3", TWO, ["Name 3 datapoints"], {"dataPoints": ["A", "B", "C"]}),
-        ("10", WINDOW | {"reshape": [11]}, ["10 elements"], {"reshape": [10]}),
+        ("10", WINDOW | {"reshape": [11]}, ["10 elements", "`reshape: [10]`"], {"reshape": [10]}),
         ("2", TWO | {"dataType": "DOUBLE"}, ["Write FLOAT"], {"dataType": "float32"}),
     ],
 )

@@ -18,10 +18,10 @@ class Scaler:
     def __init__(self, first: Array | Formula, second: Array | Formula, to: tuple[float, float] | None) -> None:
         """Mean and std, or min and max. Arrays come from `spread_over`. CastError if their spread is negative."""
         self.to, self._parts = to, (first, second)
-        self._fixed = None if isinstance(first, Formula) or isinstance(second, Formula) else self._terms(first, second)
+        self.fixed = None if isinstance(first, Formula) or isinstance(second, Formula) else self._terms(first, second)
 
     def apply(self, table: Array, values: Values) -> Array:
-        origin, spread = self._fixed or self._terms(
+        origin, spread = self.fixed or self._terms(
             *(
                 spread_over(part.evaluate(values), table.shape) if isinstance(part, Formula) else part
                 for part in self._parts

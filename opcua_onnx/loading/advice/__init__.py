@@ -1,0 +1,1 @@
+"""What `check` tells a user whose inputs do not fit the model, or fit it in a doubtful way."""
