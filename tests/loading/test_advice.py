@@ -218,7 +218,7 @@ def test_only_an_offset_that_cancels_digits_gets_the_warning(tmp_path, point, wa
 
 
 def test_a_binary_forest_gives_its_labels(tmp_path):
-    """As scikit-learn exports it: weights for one class only. ONNX Runtime 1.26 takes them for margins."""
+    """As scikit-learn exports it: weights for one class only. ONNX Runtime 1.26 and 1.27 take them for margins."""
     leaves = "classlabels_int64s = [0, 1], class_treeids = [0, 0], class_nodeids = [1, 2], class_ids = [0, 0]"
     outputs = "int64[?] label, float[?, 2] scores"
     file = tree(tmp_path / "m.onnx", "TreeEnsembleClassifier", outputs, f"{leaves}, class_weights = [0.25, 0.75]")
