@@ -17,7 +17,7 @@ from opcua_onnx.core.outputs.delays import Delays
 from opcua_onnx.core.outputs.output import NO_NAMES
 from opcua_onnx.core.plan import Plan, Policy
 from opcua_onnx.core.publisher import Publisher
-from opcua_onnx.core.quality import OK, ErrorCode, RefusedError, Status, worse
+from opcua_onnx.core.quality import OK, ErrorCode, RefusedError, Status, is_standstill, worse
 from opcua_onnx.core.run import Failure, Request, Run, Span
 from opcua_onnx.core.tag import Clock
 from opcua_onnx.core.tensors.operand import Tensors
@@ -344,10 +344,12 @@ class Model:
         self.publisher.ready.update(self.inputs.full and not self._holds, self.clock.wall())
         if not self._holds:
             self.interrupt(Status(ErrorCode.NO_DATA, self.inputs.lack()))
-        elif known is OK or self._blocker().code is not self.publisher.status.code:
-            self.interrupt(self._blocker())
+            return
+        blocker, shown = self._blocker(), self.publisher.status
+        if known is OK or blocker.code is not shown.code or (is_standstill(blocker) and not is_standstill(shown)):
+            self.interrupt(blocker)
         else:
-            self.publisher.explain(self._blocker())
+            self.publisher.explain(blocker)
 
     def set_outage(self, source: str, reason: str, feeds: bool = True, since: float = math.inf) -> None:
         """Something that the model depends on is unreachable or, with no reason, is back.
@@ -487,7 +489,7 @@ class Model:
         if request and request.run_id and request.collects and self.inputs.has_state:
             is_idle = status.code is ErrorCode.INACTIVE and not request.snapshot  # so there was no sample to skip
             self.inputs.state.skip(0 if is_idle else request.collects)
-        if self.delays and status.code is ErrorCode.INACTIVE:
+        if self.delays and is_standstill(status):
             self.delays.idle()
         self._shown = None
         try:

@@ -64,7 +64,18 @@ class Status(NamedTuple):
     reason: str
 
 
+class RunningUp(Status):
+    """Inactive until `after` has passed. A restart or an outage brings this too, though the machine never stood."""
+
+    __slots__ = ()
+
+
 OK = Status(ErrorCode.NONE, "")
+
+
+def is_standstill(status: Status) -> bool:
+    """Whether the machine is seen to stand. Only that, or a result, clears an output's alarm."""
+    return status.code is ErrorCode.INACTIVE and not isinstance(status, RunningUp)
 
 
 def worse(first: Status, second: Status) -> Status:

@@ -134,7 +134,7 @@ class _Follower:
             upstream.name in self.sources or upstream.name == self._after
         ):
             keeps = bool(upstream.settings.active and upstream.settings.active.keep)
-            idles = activity.follow(upstream.name, status.code is ErrorCode.INACTIVE, keeps)
+            idles = activity.follow(upstream.name, status, keeps)
         if upstream.name in self.sources:
             self._copy_outputs(upstream)
             lost = status.code is ErrorCode.NO_CONNECTION

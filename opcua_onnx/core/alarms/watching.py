@@ -6,7 +6,7 @@ from opcua_onnx.core.alarms.alarm import Alarm
 from opcua_onnx.core.collect.sources import Command
 from opcua_onnx.core.model import Model
 from opcua_onnx.core.outputs.delays import USABLE
-from opcua_onnx.core.quality import GOOD, ErrorCode
+from opcua_onnx.core.quality import GOOD, ErrorCode, is_standstill
 from opcua_onnx.core.run import Run
 from opcua_onnx.core.tag import Tag
 
@@ -52,7 +52,7 @@ class AlarmWatch:
             if output and status_code in USABLE:
                 alarm.follow(bool(output.value), status_code)
             else:
-                alarm.follow(False if publisher.status.code is ErrorCode.INACTIVE else None, status_code)
+                alarm.follow(False if is_standstill(publisher.status) else None, status_code)
 
     def follow_status(self) -> None:
         """Time under NoData does not count towards `after`, nor does it start the count again."""

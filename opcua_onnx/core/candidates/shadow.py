@@ -18,7 +18,7 @@ from opcua_onnx.core.outputs import Output, evaluate
 from opcua_onnx.core.outputs.delays import Delays
 from opcua_onnx.core.plan import InputPlan, Plan, Policy
 from opcua_onnx.core.publisher import Publisher
-from opcua_onnx.core.quality import BAD, OK, ErrorCode, RefusedError, Status, worse
+from opcua_onnx.core.quality import BAD, OK, ErrorCode, RefusedError, Status, is_standstill, worse
 from opcua_onnx.core.run import Run
 from opcua_onnx.core.tag import Clock, Tag
 from opcua_onnx.core.tensors.casts import CastError
@@ -116,7 +116,7 @@ class Shadow:
         status = Status(status.code, f"as for the live model, {status.reason}")
         for job in filter(None, (self._executing, self._waiting)):
             job.since, job.is_before_break = worse(job.since, status), job.is_before_break or status.code in _BREAKS
-        if status.code is ErrorCode.INACTIVE:
+        if is_standstill(status):
             self._delays.idle()
         if status.code in _BREAKS:
             self._forget()

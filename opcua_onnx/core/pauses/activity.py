@@ -8,7 +8,7 @@ from opcua_onnx.core.formulas.numerics import local_seconds
 from opcua_onnx.core.formulas.scope import LOCAL_TIME
 from opcua_onnx.core.model import Model
 from opcua_onnx.core.plan import ActivePlan
-from opcua_onnx.core.quality import OK, ErrorCode, Status, worse
+from opcua_onnx.core.quality import OK, ErrorCode, RunningUp, Status, worse
 from opcua_onnx.core.tensors.casts import CastError
 
 _HOLD = "active"
@@ -36,14 +36,18 @@ class Activity:
         plan = self._model.plan
         return bool(self._idle_sources or (plan and plan.active and not self.has_started))
 
-    def follow(self, source: str, is_idle: bool, keeps: bool) -> bool:
-        """Hear whether a model that it follows is Inactive. Says whether that one is, or was until now."""
+    def follow(self, source: str, heard: Status, keeps: bool) -> bool:
+        """Hear the status of a model that it follows. Says whether that one is Inactive, or was until now."""
         was_idle, model = source in self._idle_sources, self._model
-        if is_idle != was_idle:
-            self._idle_sources ^= {source}
+        is_idle = heard.code is ErrorCode.INACTIVE
+        if is_idle or was_idle:
             status = Status(ErrorCode.INACTIVE, f"{source} is Inactive") if is_idle else OK
+            if isinstance(heard, RunningUp):
+                status = RunningUp(ErrorCode.INACTIVE, f"{status.reason} while it runs up")
+            if is_idle != was_idle:
+                self._idle_sources ^= {source}
             model.hold(f"{_HOLD} {source}", status)
-            if is_idle and not (model.plan.active.keep if model.plan and model.plan.active else keeps):
+            if not was_idle and not (model.plan.active.keep if model.plan and model.plan.active else keeps):
                 model.reset(status)
         return is_idle or was_idle
 
@@ -70,7 +74,7 @@ class Activity:
         if self.has_started:
             idle = OK
         elif holds:
-            idle = Status(ErrorCode.INACTIVE, f"`{plan.when.text}` has not yet held for {plan.after:g} s")
+            idle = RunningUp(ErrorCode.INACTIVE, f"`{plan.when.text}` has not yet held for {plan.after:g} s")
         else:
             idle = Status(ErrorCode.INACTIVE, f"`{plan.when.text}` does not hold")
         model.hold(_HOLD, idle)

@@ -2,6 +2,7 @@
 
 import math
 
+from opcua_onnx.core.quality import is_standstill
 from tests.simulation.feature import Feature, fault
 from tests.simulation.features.parameters import Parameters
 from tests.simulation.model import duration
@@ -60,7 +61,7 @@ class OutputAlarm(Feature):
         number, high, now = self._outputs[0], self._outputs[-1], self.world.loop.clock.monotonic()
         if number.status_code not in (GOOD, UNCERTAIN_RESULT):
             self._break()
-            self._value &= self.model.runner.publisher.status.code != INACTIVE
+            self._value &= not is_standstill(self.model.runner.publisher.status)
             return
         if run is None:  # the same result has turned Uncertain
             return

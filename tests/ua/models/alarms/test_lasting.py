@@ -139,3 +139,22 @@ async def test_alarms_that_were_all_taken_out_do_not_come_back_active(tmp_path):
         pass
     async with serve_in_process(tmp_path, {"M": worn(tmp_path)}) as served:
         assert await served.values(*TAGS) == [False, False]
+
+
+async def test_the_run_up_after_a_restart_clears_no_alarm_but_a_stop_within_it_does(tmp_path):
+    async def collect(level):
+        await served.write({"M.Inputs.A": level})
+        await served.call("M.Collect")
+        return await served.values("M.ErrorCode", TAGS[0], "F.ErrorCode", "F.Alarms.Worn.Active")
+
+    inputs = [{"dataPoints": [{"name": "A", "source": "M.Outputs.Level"}]}]
+    follower = worn(tmp_path, inputs=inputs, collect={"afterRun": "M"}, run={"everyCollects": 1})
+    models = {"M": worn(tmp_path, active={"when": "A > 0"}), "F": follower}
+    models["M"]["outputs"].append({"name": "Level"})
+    async with serve_in_process(tmp_path, models) as served:
+        assert await worn_after(served, 11)
+        await served.wait_for("F.Alarms.Worn.Active", True)
+    models["M"]["active"]["after"] = "1h"
+    async with serve_in_process(tmp_path, models) as served:
+        assert await collect(11.0) == [13, True, 13, True]
+        assert await collect(0.0) == [13, False, 13, False]
