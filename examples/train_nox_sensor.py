@@ -2,6 +2,7 @@
 
 The data is the Gas Turbine CO and NOx Emission data set (UCI 551, CC BY 4.0) of Kaya, Tufekci and Uzun (2019),
 doi:10.3906/elk-1807-87. The model is chosen and fitted on 2011 to 2013; only the replays read 2014 and 2015.
+A last replay feeds some of the measured values back, as lab samples that correct the model.
 """
 
 import argparse
@@ -22,6 +23,7 @@ UNITS = {"AT": "degC", "AP": "mbar", "AH": "%", "AFDP": "mbar", "GTEP": "mbar"}
 UNITS |= {"TIT": "degC", "TAT": "degC", "TEY": "MWh", "CDP": "mbar"}
 TRAINING_YEARS, TEST_YEARS = (2011, 2012, 2013), (2014, 2015)
 WIDTHS, PENALTIES = (16, 64, 256), (1e-4, 1e-3, 1e-2, 1e-1)
+LAB_EVERY, LAB_DELAY = 24, 4  # rows: a sample a day, which takes four hours
 COMMAND = [sys.executable, "-m", "opcua_onnx"]
 
 GRAPH = """<ir_version: 9, opset_import: ["" : 17]>
@@ -75,7 +77,7 @@ def write(folder: Path, model: dict[str, np.ndarray], sensors: np.ndarray, endpo
     lines.append("      - dataPoints:  # outside what the model was trained on, its result is Uncertain")
     for (name, unit), column in zip(UNITS.items(), sensors.T, strict=True):
         lines.append(f'          - {{name: {name}, unit: "{unit}", range: [{column.min()}, {column.max()}]}}')
-    lines += ["    outputs:", "      - {name: NOx, unit: mg/m3}"]
+    lines += ["    outputs:", "      - {name: NOx, unit: mg/m3, correct: {gain: 0.3}}  # 0 until it gets lab samples"]
     (folder / "config.yaml").write_text("\n".join(lines) + "\n", "utf-8")
 
 
@@ -104,19 +106,37 @@ def serve(folder: Path, endpoint: str, sensors: np.ndarray, measured: float) -> 
     print(f"Served the last hour of 2013: NOx {nox:.2f} with Quality {quality}; measured {measured:.2f}")
 
 
-def replay(data: Path, folder: Path, year: int, plot: bool) -> dict:
-    command = [*COMMAND, "replay", data / f"gt_{year}.csv", "-c", folder / "config.yaml", "--truth", "NOx=NOX"]
-    command += ["--out", folder / f"nox_{year}.csv", "--json", *(["--plot", folder / f"nox_{year}.png"] * plot)]
-    result = subprocess.run(command, stdout=subprocess.PIPE, check=False)
+def run_replay(file: Path, folder: Path, out: str, *options: str | Path) -> dict:
+    command = [*COMMAND, "replay", file, "-c", folder / "config.yaml", "--truth", "NOx=NOX", "--out", folder / out]
+    result = subprocess.run([*command, "--json", *options], stdout=subprocess.PIPE, check=False)
     if result.returncode:
         sys.exit(result.returncode)
-    report = json.loads(result.stdout)
+    return json.loads(result.stdout)
+
+
+def replay(data: Path, folder: Path, year: int, plot: bool) -> dict:
+    drawing = ["--plot", folder / f"nox_{year}.png"] * plot
+    report = run_replay(data / f"gt_{year}.csv", folder, f"nox_{year}.csv", *drawing)
     score = report["truth"]["NOx"]
     print(
         f"Replayed {year}: MAE {score['mae']:.2f}, bias {score['bias']:+.2f} "
         f"over {score['rows']:,} rows, {report['uncertain']:,} of them Uncertain"
     )
     return score
+
+
+def replay_with_lab(data: Path, folder: Path) -> None:
+    """Both years in one go, so that the bias carries on into the second."""
+    rows = np.vstack([np.column_stack(read_year(data, year)) for year in TEST_YEARS]).tolist()
+    lines = [",".join([*UNITS, "NOX", "Lab"])]
+    lines += [",".join(map(str, [*row, "" if n % LAB_EVERY else row[-1]])) for n, row in enumerate(rows)]
+    (file := folder / "with_lab.csv").write_text("\n".join(lines) + "\n", "utf-8")
+    report = run_replay(file, folder, "nox_corrected.csv", "--lab", "NOx=Lab", "--lab-delay", str(LAB_DELAY))
+    score, lab = report["truth"]["NOx"], report["lab"]["NOx"]
+    print(
+        f"Corrected by {lab['accepted']} lab samples, one in {LAB_EVERY} rows and {LAB_DELAY} rows late: "
+        f"MAE {score['mae']:.2f}, bias {score['bias']:+.2f}. The paper's model had no such feedback."
+    )
 
 
 def main() -> None:
@@ -140,6 +160,7 @@ def main() -> None:
     scores = [replay(data, folder, year, arguments.plot) for year in TEST_YEARS]
     mae = sum(score["mae"] * score["rows"] for score in scores) / sum(score["rows"] for score in scores)
     print(f"2014 and 2015 together: MAE {mae:.2f} mg/m3. Kaya, Tufekci and Uzun (2019) report 7.91.")
+    replay_with_lab(data, folder)
 
 
 if __name__ == "__main__":

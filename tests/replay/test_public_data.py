@@ -60,6 +60,8 @@ def test_the_nox_example_trains_serves_and_gives_the_documented_error(tmp_path):
     output = subprocess.run(command, capture_output=True, text=True, check=True, env=one_thread).stdout
 
     assert "with Quality 192" in output
-    errors = re.findall(r"MAE (\d+\.\d\d)", output)
+    *errors, corrected = re.findall(r"MAE (\d+\.\d\d)", output)
+    assert float(corrected) < 5.5
+    assert corrected in (ROOT / "docs" / "corrections.md").read_text("utf-8")
     assert len(errors) == 4
     assert [error for error in errors if error not in (ROOT / "docs" / "replay.md").read_text("utf-8")] == []

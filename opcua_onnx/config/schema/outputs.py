@@ -54,6 +54,8 @@ class Output(Signal):
     """The probability of this class of a ZipMap, wherever the model puts it. In place of `index`."""
     formula: Annotated[FormulaText | None, VERSIONED] = None
     """Applied after scale and offset. In it, `value` is the result so far, and a datapoint is its newest sample."""
+    correct: Correct | None = None
+    """Adds a bias that follows lab samples, after the formula and before `above` or `below`."""
     above: Annotated[Limit | None, VERSIONED] = None
     """Makes the output a Boolean: whether the value is above this number or formula."""
     below: Annotated[Limit | None, VERSIONED] = None
@@ -69,8 +71,3 @@ class Output(Signal):
     @property
     def limit(self) -> float | str | None:
         return self.below if self.above is None else self.above
-
-    @property
-    def correct(self) -> Correct | None:
-        """No configuration can set it yet."""
-        return None

@@ -4,6 +4,7 @@ from tests.simulation.features.activity import Active
 from tests.simulation.features.ages import DatapointAge, ResultAge
 from tests.simulation.features.alarms import ModelAlarm, OutputAlarm
 from tests.simulation.features.chains import Follower
+from tests.simulation.features.corrections import Corrections
 from tests.simulation.features.flat import MaxFlat
 from tests.simulation.features.formulas import Formulas
 from tests.simulation.features.gaps import MaxGap
@@ -28,6 +29,7 @@ FEATURES = [
     Handshake,
     State,
     Parameters,
+    Corrections,
     MaxGap,
     Active,
     PlcReads,
