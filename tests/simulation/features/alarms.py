@@ -4,6 +4,7 @@ import math
 
 from opcua_onnx.core.quality import is_standstill
 from tests.simulation.feature import Feature, fault
+from tests.simulation.features.corrections import Corrections
 from tests.simulation.features.parameters import Parameters
 from tests.simulation.model import duration
 from tests.simulation.oracle import GOOD, UNCERTAIN_RESULT
@@ -16,7 +17,8 @@ class OutputAlarm(Feature):
     share = 0.15
 
     def fits(self):
-        return not self.model.feature(Parameters)  # which has a Boolean of its own
+        """One has a Boolean of its own, and under the other Y no longer tells the tensor's value."""
+        return not self.model.feature((Parameters, Corrections))
 
     def configure(self):
         output = {"name": "High", "tensor": "y", "formula": "value % 11", "above": 5.5, "alarm": {}}
