@@ -14,7 +14,7 @@ from opcua_onnx.config import schema
 from opcua_onnx.config.alarms import alarms_of, delays_of
 from opcua_onnx.config.faults import FaultKind, Report
 from opcua_onnx.config.rules import datapoints
-from opcua_onnx.core.plan import InputPlan, OutputPlan, Plan, Policy
+from opcua_onnx.core.plan import CorrectionPlan, InputPlan, OutputPlan, Plan, Policy
 from opcua_onnx.core.quality import ErrorCode, RefusedError
 from opcua_onnx.core.tensors.casts import CastError, parse
 from opcua_onnx.core.tensors.fitting import alike, smallest
@@ -45,6 +45,11 @@ def make_policy(settings: schema.Model) -> Policy:
         collects_per_run=run.every_collects,
         max_gap=settings.max_gap,
         parameters=tuple((name, parameter.value) for name, parameter in settings.parameters.items()),
+        corrections=tuple(
+            CorrectionPlan(output.name, output.correct.gain, output.correct.limit, output.correct.max_delay)
+            for output in settings.outputs
+            if output.correct
+        ),
         has_baseline=settings.baseline is not None,
         delays=delays_of(settings),
         alarms=alarms_of(settings),
