@@ -155,7 +155,7 @@ def bind(signals: Sequence[Signal], headings: Sequence[str], what: str) -> dict[
 
 def _option(signal: Signal, column: str) -> str:
     pair = f"{signal.name}={column}".replace("'", "'\\''")
-    return f"{'--truth' if signal.is_truth else '--map'} '{pair}'"
+    return f"{'--lab' if signal.is_lab else '--truth' if signal.is_truth else '--map'} '{pair}'"
 
 
 def _elements(signal: Signal, known: Index, headings: Sequence[str], what: str) -> list[int]:
