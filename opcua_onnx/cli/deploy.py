@@ -47,7 +47,7 @@ def deploy(
     mode: str | None,
     path: Path,
 ) -> None:
-    """Upload a model to a running server, have it checked, and serve it.
+    """Upload a model to a running server, and serve it.
 
     Each FILE is its external data, one of its `files`, or its baseline. A ZIP of them all will do too.
     Exits with 0 if all was done, and with 2 if not.

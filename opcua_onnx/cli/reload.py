@@ -16,7 +16,7 @@ from opcua_onnx.ua.client.reloading import reload_configuration
 @config_option
 @click.pass_context
 def reload(context: click.Context, endpoint: str | None, user: str | None, mode: str | None, path: Path) -> None:
-    """Have a running server apply the changes in its configuration file. ENDPOINT defaults to the configured one.
+    """Have a running server apply its changed configuration. ENDPOINT defaults to the configured one.
 
     Exits with 0 if all of them apply, and with 2 if none does.
     """

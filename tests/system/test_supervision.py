@@ -35,7 +35,9 @@ async def test_systemd_hears_ready_alive_and_stopping_and_the_log_is_json(tmp_pa
                 pass
             assert (notice, await server.wait()) == (b"STOPPING=1", 0)
     lines = [json.loads(line) for line in (tmp_path / "server.log").read_text().splitlines()]
-    assert [(line["level"], line["message"][:8]) for line in lines] == [("INFO", "serving "), ("INFO", "stopping")]
+    assert [(line["level"], line["message"][:8]) for line in lines] == [
+        ("INFO", start) for start in ("M: serve", "serving ", "stopping")
+    ]
 
 
 async def test_a_jump_of_the_wall_clock_moves_the_stamps_and_no_timer(serve, tmp_path):

@@ -148,3 +148,11 @@ async def test_a_candidate_that_hangs_or_crashes_harms_nothing_and_is_not_promot
     assert await served.values("M.Outputs.X", "M.ErrorCount", "M.Warning") == [8, 0, ""]
     assert await served.call("M.Candidate.Discard") == GOOD
     await until(lambda: all(child._process.poll() is not None for child in children))
+
+
+async def test_a_candidate_is_compared_with_the_results_before_their_bias(serve, tmp_path, doubler, no_children):
+    served = await serve({"M": doubler(deploy=True, outputs=[{"name": "X", "index": 0, "correct": {"gain": 1}}])})
+    assert await served.write({"M.Corrections.X.Bias": 100.0}) == ["Good"]
+    assert await stage(served, graphs.times(tmp_path / "new.onnx", 3)) == STAGED
+    assert await both_run(served, A=1.0, B=1.0) == [102, 3]
+    assert await served.value("M.Candidate.Differences.X") == 1
