@@ -21,7 +21,7 @@ from tests.support.waiting import until
 
 
 async def test_systemd_hears_ready_alive_and_stopping_and_the_log_is_json(tmp_path):
-    path, url = write_config(tmp_path, {"M": graphs.pair(graphs.times(tmp_path / "m.onnx"))})
+    path, url = write_config(tmp_path, {"M": graphs.pair(graphs.times(tmp_path / "m.onnx"), maxAge="1h")})
     name, loop = f"opcua-onnx-test-{os.getpid()}", asyncio.get_running_loop()
     with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as systemd:
         systemd.bind(f"\0{name}")
@@ -129,7 +129,7 @@ async def test_a_signal_ends_a_start_that_is_stuck_in_a_trial_run(tmp_path):
     )
     path, _ = write_config(tmp_path, {"M": graphs.pair(file, inputs=inputs, timeout="1h")})
     async with running([*COMMAND, "serve", "-c", path], log := tmp_path / "server.log", "") as server:
-        await until(lambda: any(tmp_path.glob("data/versions/M/" + "?" * 64)), timeout=90)
+        await until(lambda: any(tmp_path.glob("data/versions/.files/" + "?" * 64)), timeout=90)
         await asyncio.sleep(0.3)  # nothing shows from outside that the trial has begun
         server.terminate()
         assert await asyncio.wait_for(server.wait(), 30) == 0
