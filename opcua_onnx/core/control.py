@@ -31,6 +31,11 @@ class Control:
         self.next_tick = -math.inf  # when the first collect is due, if it continues another model's time axis
         self.missed_runs: int | None = None  # at most, if its runs continue those of a model that it has replaced
 
+    @property
+    def owes_row(self) -> bool:
+        """A collect after a source's run waits for a PLC. With no timer, no successor would know that it is missing."""
+        return self._fetching_tick and not self._policy.collect_every
+
     def why_not(self, command: str) -> str:
         """Why this model does not take a command; empty if it does."""
         policy = self._policy

@@ -17,7 +17,7 @@ class Handover:
     def __init__(self, model: Model, control: Control, same_signals: bool) -> None:
         self._model, self._control, self._same_signals = model, control, same_signals
         self._inputs, self._active = model.inputs, _condition(model)
-        self._memory = remember(model, control) if same_signals and model.plan else None
+        self._memory = remember(model, control) if same_signals and model.plan and not control.owes_row else None
         self._was_idle = bool(control.activity and control.activity.is_idle)
         self._client_written = {name for name in model.inputs.datapoints if not control.sources.of(f"Inputs.{name}")}
         self._was_running = model.inputs.full and model.publisher.status.code.quality > 0 and not model.pending

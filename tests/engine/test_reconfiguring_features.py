@@ -66,6 +66,19 @@ async def test_a_follower_of_a_linked_source_counts_what_the_change_may_have_cos
     assert (await until(lambda: runs))[0].status.code.quality == quality
 
 
+async def test_a_row_that_is_still_being_read_leaves_no_hidden_gap(serve, plc, doubler, tmp_path, monkeypatch):
+    linked = windowed(tmp_path, collect={"afterRun": "M"}, run={"everyCollects": 1})
+    served = await serve({"M": doubler(), "F": linked}, plcs={"P": link(plc, ["F.Inputs.A"])})
+    await served.wait_for("F.Inputs.A", 1.5)
+    await served.wait_for("F.ErrorCode", ErrorCode.NO_DATA)
+    await served.cycle("M", A=1.0, B=1.0)
+    await served.wait_for("F.Tensors.Input1.Fill", 1)
+    monkeypatch.setattr(type(served.app.plant.runners["F"].control.sources), "fetch", lambda *_: None)
+    await served.cycle("M", A=2.0)
+    await reload(served, models={"F": {"timeout": "5s"}})
+    assert await served.value("F.Tensors.Input1.Fill") == 0
+
+
 async def test_alarms_parameters_and_history_go_on(serve, tmp_path):
     model = worn(tmp_path) | {"parameters": {"Gain": 1}}
     model["outputs"] = [*model["outputs"], {"name": "Gained", "index": 0, "formula": "value * Gain"}]
