@@ -1,6 +1,5 @@
 """`learn`: from healthy data to a baseline, in memory that does not grow with the data."""
 
-import dataclasses
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -46,8 +45,7 @@ class _Table:
 
 def learn(job: Job, config: Config, progress: Progress) -> dict[str, Any]:
     """Writes the baseline, and gives the report. After a FaultError, no file has changed."""
-    models = {name: model.model_copy(update={"baseline": None}) for name, model in config.models.items()}
-    session = Session(job, dataclasses.replace(config, models=models), progress, fast=False)
+    session = Session(job, config, progress, learns=True)
     plan, columns = session.plan, Columns(session.plan.inputs)
     count = len(columns.names)
     if not 0 < count <= MAX_INPUTS:

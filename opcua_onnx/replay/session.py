@@ -14,6 +14,7 @@ from opcua_onnx.core.plan import Plan
 from opcua_onnx.core.tensors.operand import DataType
 from opcua_onnx.loading.models import Loaded, load_file, load_models, load_remote
 from opcua_onnx.loading.startup import warn_if_not_served
+from opcua_onnx.loading.versions.version import Reader, Version
 from opcua_onnx.replay import results
 from opcua_onnx.replay.csv.headings import find
 from opcua_onnx.replay.csv.reading import Form, Notes, Progress, Sample, Signal
@@ -45,10 +46,13 @@ class Job:
 class Session:
     """One model, with any that it is compared with, and the recording that feeds it."""
 
-    def __init__(self, job: Job, config: Config, progress: Progress, fast: bool = True) -> None:
-        """Unless `fast`, every row goes through the model's buffers and leaves a Run. Raises FaultError."""
-        notes = Notes()
-        name, settings, models = _load(job, config, notes)
+    def __init__(self, job: Job, config: Config, progress: Progress, learns: bool = False) -> None:
+        """If it `learns`, no baseline is read, and every row leaves a Run. Raises FaultError."""
+        notes, configured, fast = Notes(), config, not learns
+        if learns:
+            bare = {name: model.model_copy(update={"baseline": None}) for name, model in config.models.items()}
+            config = dataclasses.replace(config, models=bare)
+        name, settings, models = _load(job, config, configured, notes)
         plan = models[0].plan
         truths = _truths(job.truths, plan)
         form = dataclasses.replace(job.form, columns=_pairs("--map", job.maps, list(plan.datapoints), "DATAPOINT"))
@@ -96,7 +100,7 @@ def _require_times(name: str, settings: schema.Model, recording: Recording) -> N
         raise file.fault(None, cause, "Give the model `collect.every`, or replay data with a row for each collect.")
 
 
-def _load(job: Job, config: Config, notes: Notes) -> tuple[str, schema.Model, list[Loaded]]:
+def _load(job: Job, config: Config, configured: Config, notes: Notes) -> tuple[str, schema.Model, list[Loaded]]:
     names = [*config.models, *config.invalid]
     name = job.model or (names[0] if len(names) == 1 else "")
     if not names or name in config.invalid:
@@ -114,13 +118,22 @@ def _load(job: Job, config: Config, notes: Notes) -> tuple[str, schema.Model, li
     loaded = load_models(alone, remote=load_remote).get(name)
     report.raise_faults()
     assert loaded
-    warn_if_not_served(config, name, loaded, report)
+    warn_if_not_served(config, name, _as_configured(loaded, configured, name), report)
     if not loaded.plan.datapoints:
         raise misuse("--model", f"{name} has no datapoints", "Only a model that takes data can be replayed.")
     models = [loaded, *([_load_other(job.compare, settings, loaded.plan, alone)] if job.compare else [])]
     for warning in report.warnings:
         notes.add(warning.cause)
     return name, settings, models
+
+
+def _as_configured(loaded: Loaded, config: Config, name: str) -> Loaded:
+    """A baseline that was not loaded still belongs to the configured version."""
+    settings, version = config.models[name], loaded.version
+    if not settings.baseline or loaded.plan.baseline:
+        return loaded
+    files = version.files | {"baseline.file": Reader().any_digest(config.resolve(settings.baseline.file))}
+    return dataclasses.replace(loaded, version=Version.of(settings, version.model, files))
 
 
 def _unchained(settings: schema.Model) -> schema.Model:
@@ -140,7 +153,7 @@ def _with_datapoints(settings: schema.Model, changes: Callable[[str], dict[str, 
 def _load_other(path: Path, settings: schema.Model, plan: Plan, config: Config) -> Loaded:
     # The variables keep their types, as they would if this file were swapped in.
     settings = _with_datapoints(settings, lambda name: {"data_type": plan.datapoints[name].data_type})
-    settings = settings.model_copy(update={"file": path, "remote": None})
+    settings = settings.model_copy(update={"file": path, "remote": None, "baseline": None})
     report = Report(config.path)
     loaded = load_file(path, settings, config.server.max_tensor_bytes, report)
     if loaded is None:
@@ -153,7 +166,8 @@ def _load_other(path: Path, settings: schema.Model, plan: Plan, config: Config) 
     if changed := [name for name, kind in nodes(loaded.plan).items() if nodes(plan)[name] != kind]:
         cause = f"{path} would give {changed[0]} another type or length"
         raise misuse("--compare", cause, "Give it a model of its own in the configuration, and replay that.")
-    return loaded
+    # It is fed the same columns, so the baseline that was checked for the first model is its own too.
+    return dataclasses.replace(loaded, plan=dataclasses.replace(loaded.plan, baseline=plan.baseline))
 
 
 def _pairs(option: str, texts: Sequence[str], names: list[str], what: str) -> dict[str, str]:

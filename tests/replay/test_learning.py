@@ -185,3 +185,18 @@ async def test_health_turns_uncertain_with_the_outputs_when_a_sensor_sticks(site
     time.seconds += 601
     await served.wait_for("M.Quality", 64)
     assert await served.status("M.Health.Novelty") == await served.status("M.Outputs.Y") != "Good"
+
+
+def test_a_model_with_a_baseline_can_be_compared_with_another(site):
+    site.command("learn", data := healthy())
+    site.model["baseline"]["uncertain"] = True
+    site.command("replay", data[:3] + 500, "--compare", graphs.times(site.folder / "new.onnx", 2, "5"))
+    with (site.folder / "out.csv").open() as file:
+        assert [row["quality"] for row in csv.DictReader(file)] == ["192", "192", "64"]
+
+
+async def test_learn_warns_only_if_another_version_is_served(site, serve):
+    site.command("learn", healthy())
+    await serve({"M": site.model})
+    assert "was last served" not in site.command("learn", healthy(300))
+    assert "was last served" in site.command("learn", healthy(300))
