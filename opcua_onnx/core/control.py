@@ -26,15 +26,11 @@ class Control:
         self.flat = FlatSignals(model) if model.policy.has_max_flat else None
         self._is_plain = not (self.gaps or self.activity or self.flat)
         self._resumed: float | None = None  # when the newest row was due, if the buffers are an earlier model's
+        self.unanswered = 0  # collects that wait for a source
         self._has_ticked = self._fetching_tick = False
         self._collects_since_run = 0
         self.next_tick = -math.inf  # when the first collect is due, if it continues another model's time axis
         self.missed_runs: int | None = None  # at most, if its runs continue those of a model that it has replaced
-
-    @property
-    def owes_row(self) -> bool:
-        """A collect after a source's run waits for a PLC. With no timer, no successor would know that it is missing."""
-        return self._fetching_tick and not self._policy.collect_every
 
     def why_not(self, command: str) -> str:
         """Why this model does not take a command; empty if it does."""
@@ -48,7 +44,8 @@ class Control:
     def collect(self, fault: Status = OK, then: Callable[[bool], None] | None = None, windows: bool = True) -> None:
         """Collect, after reading any linked inputs afresh. `then` learns whether anything was stored."""
         if self.sources.fetches:
-            self.sources.fetch(lambda late: self._collect(worse(fault, late), then, windows))
+            self.unanswered += 1
+            self.sources.fetch(lambda late: self._answered(worse(fault, late), then, windows))
         else:
             self._collect(fault, then, windows)
 
@@ -134,6 +131,10 @@ class Control:
         if missed:
             self._model.miss_runs(missed)
         self._model.run(Request(timed=True))
+
+    def _answered(self, fault: Status, then: Callable[[bool], None] | None, windows: bool) -> None:
+        self.unanswered -= 1
+        self._collect(fault, then, windows)
 
     def _end_tick(self, stored: bool) -> None:
         self._fetching_tick = False

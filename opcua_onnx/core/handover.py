@@ -17,10 +17,11 @@ class Handover:
     def __init__(self, model: Model, control: Control, same_signals: bool) -> None:
         self._model, self._control, self._same_signals = model, control, same_signals
         self._inputs, self._active = model.inputs, _condition(model)
-        self._memory = remember(model, control) if same_signals and model.plan and not control.owes_row else None
+        self._memory = remember(model, control) if same_signals and model.plan else None
         self._was_idle = bool(control.activity and control.activity.is_idle)
         self._client_written = {name for name in model.inputs.datapoints if not control.sources.of(f"Inputs.{name}")}
         self._was_running = model.inputs.full and model.publisher.status.code.quality > 0 and not model.pending
+        self._lost = 0 if model.policy.collect_every else control.unanswered  # a timer counts its own ticks
         self.rows_to_log = model.logger.pending
 
     def give(self, model: Model, control: Control, linked: set[str]) -> None:
@@ -76,6 +77,8 @@ class Handover:
         if any(window.fill for window in model.inputs.windows) or model.saved_state():
             model.inputs.continue_from(self._inputs)
             control.continue_from(self._control)
+            if self._lost:
+                control.miss(self._lost)
             for point in points:
                 point.take_change()  # or `onChange` would store its last value twice
 

@@ -320,3 +320,18 @@ async def test_sigusr1_reads_the_configuration_again(tmp_path, doubler):
         process.send_signal(signal.SIGUSR1)
         await until(lambda: "has been read again. Added: New." in path.with_name("server.log").read_text())
         assert await client.value("New.Info.Version") == await client.value("M.Info.Version")
+
+
+async def test_a_collect_that_was_waiting_for_its_plc_counts_as_missed(serve, plc, doubler):
+    window = [{"type": "timeSeries", "size": 2, "dataPoints": ["A"]}]
+    served = await serve({"M": doubler(inputs=window)}, plcs={"P": link(plc, ["M.Inputs.A"])})
+    await served.wait_for("Plcs.P.Connected", True)
+    await served.call("M.Collect")
+    plc.freeze()
+    served.app.plant.runners["M"].control.collect()
+    edit(served.config_path, lambda document: document["models"]["M"].update(maxAge="1h"))
+    assert (await served.call("Models.ReloadConfiguration"))[0] == "Good"
+    plc.thaw()
+    await served.call("M.Collect")
+    await served.call("M.Run")
+    assert await served.values("M.Diagnostics.MissedCollectCount", "M.Quality") == [1, 64]

@@ -168,17 +168,20 @@ async def test_a_window_counts_the_runs_that_its_source_skipped(serve, doubler, 
 async def test_a_cut_costs_a_timers_window_only_the_rows_that_it_spans(serve, plc, doubler, collects_in_the_cut, code):
     time, window = HandClock(), [{"type": "timeSeries", "size": 2, "dataPoints": ["A"]}]
     plcs = {"P": link(plc, ["M.Inputs.A"])}
-    served = await serve({"M": doubler(inputs=window, **TIMED)}, plcs=plcs, clock=time.clock)
+    served = await serve(
+        {"M": doubler(inputs=window, **TIMED | {"collect": {"every": "10s"}})}, plcs=plcs, clock=time.clock
+    )
     await served.wait_for("Plcs.P.Connected", True)
     for _ in range(2):
-        await tick(served, time, "M")
+        await tick(served, time, "M", 10 / PERIOD)
     await plc.stop()
+    time.seconds += 2
     await served.wait_for("M.ErrorCode", 4)
     for _ in range(collects_in_the_cut):
-        await tick(served, time, "M")
+        await tick(served, time, "M", 10 / PERIOD)
     await plc.start()
     await served.wait_for("Plcs.P.Connected", True)
-    await tick(served, time, "M")
+    await tick(served, time, "M", 10 / PERIOD)
     assert await served.value("M.ErrorCode") == code
 
 

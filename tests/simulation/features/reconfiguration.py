@@ -50,7 +50,8 @@ class Reconfiguration(Feature):
         world.reconfigurer.reload(results.append)
         if not world.loop.advance(10, until=lambda: results) or not isinstance(results[0], Outcome):
             world.fail(f"the configuration was not applied: {results}")
-        elif changed and results[0].changed != [changed]:
+        # A deployment may have edited the entry of another model too.
+        elif changed and not {changed} <= set(results[0].changed) <= {changed, *(each.model.name for each in swaps)}:
             world.fail(f"{changed} was edited, and the report says: {results[0]}")
 
     def _follow(self, runner):
