@@ -172,8 +172,8 @@ async def test_a_cut_costs_a_timers_window_only_the_rows_that_it_spans(serve, pl
         {"M": doubler(inputs=window, **TIMED | {"collect": {"every": "10s"}})}, plcs=plcs, clock=time.clock
     )
     await served.wait_for("Plcs.P.Connected", True)
-    for _ in range(2):
-        await tick(served, time, "M", 10 / PERIOD)
+    for seconds in (1, 10):
+        await tick(served, time, "M", seconds / PERIOD)
     await plc.stop()
     time.seconds += 2
     await served.wait_for("M.ErrorCode", 4)
