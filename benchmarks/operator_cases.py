@@ -19,7 +19,7 @@ import numpy as np
 import onnx
 from onnx.backend.test.loader import load_model_tests
 
-from opcua_onnx.backends.local import ort  # with its telemetry off
+from opcua_onnx.backends.session import ort  # with its telemetry off
 from opcua_onnx.config.loader import load_config
 from opcua_onnx.core.tensors.operand import DataType
 from opcua_onnx.loading.models import load_models

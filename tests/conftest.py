@@ -1,4 +1,5 @@
 import contextlib
+import gc
 import os
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
@@ -15,6 +16,13 @@ settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+
+
+def pytest_collection_finish():
+    """Each server leaves its nodes as garbage. The collector need not look for that among all the imports."""
+    gc.collect()
+    gc.freeze()
+    gc.set_threshold(20_000, 5, 5)
 
 
 def pytest_asyncio_loop_factories(config, item):

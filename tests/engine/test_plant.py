@@ -35,7 +35,7 @@ def live_objects():
 async def test_a_model_that_comes_and_goes_a_thousand_times_leaves_nothing_behind(
     serve, plc, doubler, tmp_path, caplog
 ):
-    caplog.set_level(logging.ERROR)  # pytest keeps each record
+    caplog.set_level(logging.ERROR, "opcua_onnx")  # pytest keeps each record
     follows = [{"dataPoints": [{"name": "B", "source": "Stays.Outputs.X"}, {"name": "A", "maxAge": "1h"}]}]
     models = {
         "Stays": doubler(collect={"every": "1s"}, run={"everyCollects": 1}),

@@ -76,7 +76,8 @@ async def test_a_row_that_is_still_being_read_leaves_no_hidden_gap(serve, plc, d
     monkeypatch.setattr(type(served.app.plant.runners["F"].control.sources), "fetch", lambda *_: None)
     await served.cycle("M", A=2.0)
     await reload(served, models={"F": {"timeout": "5s"}})
-    assert await served.values("F.Tensors.Input1.Fill", "F.Diagnostics.MissedCollectCount") == [2, 1]
+    model = served.app.plant.runners["F"].model
+    assert (model.inputs.windows[0].fill, model.publisher.missed_count.value) == (2, 1)
 
 
 async def test_alarms_parameters_and_history_go_on(serve, tmp_path):

@@ -2,6 +2,7 @@
 
 from opcua_onnx.core.quality import ErrorCode
 from tests.engine.test_version_settings import configure
+from tests.support.waiting import until
 
 
 async def test_an_added_model_is_loaded_and_reloaded_by_its_own_settings(stand_in, serve):
@@ -27,7 +28,7 @@ async def test_a_reload_takes_new_settings_which_then_outlast_an_outage(stand_in
     assert (await served.call("M.Reload"))[0] == "Good"
     stand_in.stop()
     assert (await served.cycle("M", A=1.0, B=2.0))[0] == "BadNoCommunication"
-    await served.wait_for("M.ErrorCode", ErrorCode.NO_CONNECTION)
+    await until(lambda: served.app.plant.runners["M"].model.obstacle.code is ErrorCode.NO_CONNECTION)
     stand_in.start()
     await served.wait_for("M.ErrorCode", 1)
     await served.cycle("M", A=1.0, B=2.0)

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+from collections.abc import Callable
 from typing import Any
 
 from asyncua import ua
@@ -82,10 +83,20 @@ def _definitions() -> _Collector:
     return collector
 
 
+@functools.cache
+def _makers() -> list[Callable[[], Node]]:
+    """Each gives a new copy of one node, several times as fast as `dataclasses.replace`."""
+    makers: list[Callable[[], Node]] = []
+    for node in _definitions().nodes:
+        given = [field.name for field in dataclasses.fields(node) if field.init and field.name != "references"]
+        makers.append(functools.partial(type(node), **{name: getattr(node, name) for name in given}))
+    return makers
+
+
 def load_standard_nodes(space: AddressSpace) -> None:
     definitions, now = _definitions(), space.clock.wall()
-    for definition in definitions.nodes:
-        node = dataclasses.replace(definition, references={})
+    for make in _makers():
+        node = make()
         if isinstance(node, Variable):
             node.tag = Tag(node.tag.value, now)
         space.add(node)
