@@ -19,7 +19,7 @@ class Corrections(Feature):
     def configure(self):
         self.model.settings["outputs"][0]["correct"] = {"gain": 1, "limit": LIMIT, "maxDelay": f"{MAX_DELAY}s"}
         self._kept = {}  # by version: the last bias that was answered as accepted, and those made since
-        self._is_lost = False
+        self._is_lost = self._will_be_lost = False
 
     def start(self):
         self._tag, self._results = self.model.runner.tags["Corrections.Y.Bias"], []
@@ -27,7 +27,10 @@ class Corrections(Feature):
             self.world.fail(f"{self.model.name} starts with a bias of {self._tag.value}, not {self._own[0]}")
         self._kept[self.model.version] = [self._tag.value]
 
+    replaced = start
+
     def restart(self):
+        self._is_lost, self._will_be_lost = self._is_lost or self._will_be_lost, False
         if self._is_lost:
             self._file.parent.mkdir(parents=True, exist_ok=True)
             self._file.write_text("{")
@@ -68,7 +71,7 @@ class Corrections(Feature):
         if not self.model.feature(Swaps):  # a Reload would end the doubt
             self.world.loop.advance(0.1)
             self._file = retained_file(self.model.runner.logs.path.parents[1], self.model.name, "biases")
-            self._is_lost = True
+            self._will_be_lost = True
             restart(self.world)
 
     def act(self):

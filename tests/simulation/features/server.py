@@ -45,8 +45,14 @@ class Swaps(Feature):
     def start(self):
         self.model.runner.tags["Info.LoadedAt"].watch(self._switched)
         self._deployment.start()
+        self._applied_scale = self.model.on_disk.scale
 
-    replaced = start
+    def replaced(self):
+        """A ReloadConfiguration loads the files again if a version setting has changed, as before a Stage."""
+        if self.model.on_disk.scale != self._applied_scale:
+            self._history, self._rejected = self._with_disk(), None
+            self.model.version = self._history[-1]
+        self.start()
 
     def restart(self):
         if self.model.on_disk != self._rejected:
@@ -57,6 +63,7 @@ class Swaps(Feature):
     def reload(self):
         if not self.coming:
             self._retrain()
+            self._applied_scale = self.model.on_disk.scale
             self._swap(False, self._with_disk())
 
     @fault
@@ -80,6 +87,7 @@ class Swaps(Feature):
                     self.world.fail(f"a Promote of {self.model.name} was refused: {error}")
                 self.world.count("promotions refused" if error else "promotions made")
 
+            self._applied_scale = self.model.on_disk.scale
             self.coming, self._rejected = [*self._history, staged], self.model.on_disk
             self._deployment.candidate.promote(done)
         else:
