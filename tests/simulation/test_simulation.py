@@ -49,7 +49,7 @@ def a_result_outlasts_its_sender(patch):
 def a_follower_outlasts_its_source(patch):
     expire = Datapoint.expire
     patch(Datapoint, "expire", lambda point, *times: expire(point, *times) * (not point.plan.source))
-    patch(chain._Follower, "_withdraw", lambda follower, reason: None)
+    patch(chain._Follower, "_withdraw", lambda *_: None)
 
 
 def a_state_hides_what_it_skips(patch):
