@@ -23,7 +23,7 @@ def restart(world):
     if world.random.random() < 0.5:  # a kill: the PLC is told nothing
         world.begin("cut", "reset")
     world.stop()
-    world.loop.advance(world.random.random())
+    world.loop.advance(max(0.05, world.random.random()))  # no thread of the old process outlives it
     for model in world.models.values():
         for hook in model.hooks("restart"):
             hook()
