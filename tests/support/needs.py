@@ -17,7 +17,9 @@ def need(present, what):
 
 def corpus():
     folder = Path(os.environ.get("OPCUA_ONNX_CORPUS", ROOT.parent / "shared" / "corpus"))
-    need(folder.is_dir(), "the public models and data: set OPCUA_ONNX_CORPUS")
+    if not folder.is_dir():  # CI cannot install it, so only a folder that was named must be there
+        stop = pytest.fail if "OPCUA_ONNX_CORPUS" in os.environ else pytest.skip
+        stop("needs the public models and data: set OPCUA_ONNX_CORPUS to their folder")
     return folder
 
 
