@@ -1,4 +1,4 @@
-"""What some tests need from outside the project. Without it they skip, except in CI, where they fail."""
+"""What some tests need from outside the project. Without it they skip, but in CI a missing peer fails them."""
 
 import os
 import shutil
