@@ -163,7 +163,7 @@ class Model:
     @property
     def obstacle(self) -> Status:
         """Why a collect stored nothing."""
-        return self._blocker() if self._holds else Status(ErrorCode.NO_DATA, self.inputs.lack())
+        return self._blocker() if self._holds else self._no_data()
 
     def collect(self, windows: bool = True, fault: Status = OK) -> bool:
         """Copy the datapoints into the buffers. False, with nothing stored, while one has never had a value."""
@@ -304,7 +304,7 @@ class Model:
     def _start_over(self, status: Status) -> None:
         """The buffers have been emptied."""
         self.publisher.ready.update(False, self.clock.wall())
-        self.interrupt(status if self.pending else Status(ErrorCode.NO_DATA, self.inputs.lack()))
+        self.interrupt(status if self.pending else self._no_data())
 
     def saved_state(self) -> SavedState | None:
         """The collects that no run has yet brought into it count as skipped."""
@@ -343,7 +343,7 @@ class Model:
             del self._holds[key]
         self.publisher.ready.update(self.inputs.full and not self._holds, self.clock.wall())
         if not self._holds:
-            self.interrupt(Status(ErrorCode.NO_DATA, self.inputs.lack()))
+            self.interrupt(self._no_data())
             return
         blocker, shown = self._blocker(), self.publisher.status
         if known is OK or blocker.code is not shown.code or (is_standstill(blocker) and not is_standstill(shown)):
@@ -380,7 +380,10 @@ class Model:
     def explain_wait(self) -> None:
         """Keep Error true to what the first run is waiting for."""
         if self.publisher.status.code is ErrorCode.NO_DATA:
-            self.publisher.explain(Status(ErrorCode.NO_DATA, self.inputs.lack()))
+            self.publisher.explain(self._no_data())
+
+    def _no_data(self) -> Status:
+        return Status(ErrorCode.NO_DATA, self.inputs.lack())
 
     def _blocker(self) -> Status:
         """What keeps any run from giving values now."""
