@@ -1,7 +1,5 @@
 """An absurd configuration is refused for its size, by a process that may not take more than 500 MB."""
 
-import json
-import subprocess
 import sys
 
 import pytest
@@ -9,6 +7,7 @@ import pytest
 from opcua_onnx.config import limits
 from opcua_onnx.config.faults import FaultError
 from opcua_onnx.config.loader import load_config
+from tests.support.capped import causes_in
 
 CAPPED = """
 import json, pathlib, resource, sys
@@ -70,11 +69,7 @@ def test_each_absurd_file_is_refused_for_its_size_under_a_memory_cap(tmp_path):
     configurations, tables = absurd_files()
     for name, text in (tables | {f"{name}.yaml": text for name, (text, _) in configurations.items()}).items():
         (tmp_path / name).write_text(text)
-    result = subprocess.run([sys.executable, "-c", CAPPED, tmp_path], capture_output=True, text=True, check=False)
-    for path in tmp_path.iterdir():
-        path.unlink()
-    assert result.returncode == 0, result.stderr
-    causes = json.loads(result.stdout)
+    causes = causes_in(tmp_path, CAPPED)
     for name, (_, said) in configurations.items():
         assert [said in cause for cause in causes[name]] == [True], (name, causes[name])
 

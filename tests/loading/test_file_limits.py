@@ -1,14 +1,13 @@
 """One of a model's `files` that is past a limit is refused for its size, by a process that may take 500 MB."""
 
 import io
-import json
-import subprocess
 import sys
 import zipfile
 
 import numpy as np
 import pytest
 
+from tests.support.capped import causes_in
 from tests.support.exports import check, model
 from tests.support.graphs import identity
 
@@ -65,11 +64,7 @@ def test_each_absurd_file_is_refused_for_its_size_under_a_memory_cap(tmp_path):
     files = absurd_files()
     for name, (content, _) in files.items():
         (tmp_path / name).write_bytes(content)
-    result = subprocess.run([sys.executable, "-c", CAPPED, tmp_path], capture_output=True, text=True, check=False)
-    for path in tmp_path.iterdir():
-        path.unlink()
-    assert result.returncode == 0, result.stderr
-    causes = json.loads(result.stdout)
+    causes = causes_in(tmp_path, CAPPED)
     for name, (_, said) in files.items():
         assert said in causes[name], name
 
