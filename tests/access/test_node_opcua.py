@@ -8,6 +8,7 @@ import os
 
 from asyncua import ua
 
+from opcua_onnx.ua.stack.services.identity import identify
 from tests.access.test_roles import browse_all
 from tests.support.needs import node_script
 from tests.support.secured import PASSWORD, POLICIES, login, party
@@ -20,6 +21,7 @@ class Relay:
 
     def __init__(self, url):
         self._port, self._clients, self._servers = int(url.rpartition(":")[2]), [], []
+        self._cut = set()
         self.plugged = asyncio.Event()
         self.plugged.set()
 
@@ -36,7 +38,9 @@ class Relay:
     def pull(self):
         self.plugged.clear()
         for writer in self._clients:
-            writer.transport.abort()
+            if not writer.is_closing():
+                writer.write_eof()  # after a reset, node-opcua 2.157 sends no more Publish requests to any server
+        self._cut.update(self._clients + self._servers)
 
     async def _connect(self, from_client, to_client):
         await self.plugged.wait()
@@ -48,12 +52,13 @@ class Relay:
     async def _copy(self, reader, writer):
         with contextlib.suppress(OSError):
             while data := await reader.read(65536):
-                writer.write(data)
+                if writer not in self._cut and not writer.is_closing():
+                    writer.write(data)
             if writer in self._clients:
                 writer.close()
 
 
-async def test_node_opcua_logs_in_browses_subscribes_and_recovers(locked, tmp_path):
+async def test_node_opcua_logs_in_browses_subscribes_and_recovers(locked, tmp_path, monkeypatch):
     command, log = node_script("secured_client.js"), tmp_path / "node.log"
     served = await locked(["Sign", "SignAndEncrypt"])
     (tmp_path / "certificate.pem").write_bytes(party("client").pem)
@@ -70,6 +75,12 @@ async def test_node_opcua_logs_in_browses_subscribes_and_recovers(locked, tmp_pa
         for value in values:
             assert await visitor.write({"M.Inputs.A": value}) == ["Good"]
             await asyncio.sleep(0.03)  # more than the shortest sampling interval
+
+    async def slow_login(*arguments):
+        """As on a busy machine: the client's Publish requests come before its session has moved."""
+        refused = served.app.server.counts["RejectedRequestsCount"]
+        await until(lambda: served.app.server.counts["RejectedRequestsCount"] >= refused + 5)
+        return await identify(*arguments)
 
     async with Relay(served.url) as relay, login(served.url) as visitor:
         home = os.environ | {"HOME": str(tmp_path), "XDG_CONFIG_HOME": str(tmp_path)}  # it makes a PKI folder there
@@ -88,6 +99,7 @@ async def test_node_opcua_logs_in_browses_subscribes_and_recovers(locked, tmp_pa
             assert heard() == [0, 1.5, "BadSensorFailure", 1.5]
             subscriptions = list(served.app.server.subscriptions)
 
+            monkeypatch.setattr("opcua_onnx.ua.stack.services.sessions.identify", slow_login)
             relay.pull()
             await write(10.0, 10.5, 20.0)
             relay.plugged.set()

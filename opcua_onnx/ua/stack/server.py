@@ -168,6 +168,9 @@ class Server(ServerState):
             if needs >= _SESSION:
                 session = self.sessions.get(request.token)
                 if session is None or session.channel is not channel:
+                    if session and name == "Publish":
+                        # node-opcua publishes while it still logs in again, and stops for good if told "no session".
+                        raise ServiceError(StatusCodes.BadSecureChannelIdInvalid)
                     raise ServiceError(StatusCodes.BadSessionIdInvalid, "this channel has no such session")
                 if needs == _USER and session.user is None:
                     raise ServiceError(StatusCodes.BadSessionNotActivated, "nobody has logged in")
