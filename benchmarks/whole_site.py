@@ -122,9 +122,10 @@ def reloading(folder: Path, count: int) -> None:
             time.sleep(1)
         print(f"\nReloadConfiguration that changes 1 of {count:,} (target: no other model misses a tick)")
         print(f"{'':10}{'s':>8}{'missed':>8}{'at rest':>8}")
-        for turn in range(1, 4):
+        write_network(folder / "retrained.onnx", [100, 16], [32, 4])
+        for key, value in (("timeout", "1s"), ("file", "retrained.onnx"), ("timeout", "2s"), ("file", "window.onnx")):
             document = json.loads(path.read_text())
-            document["models"]["m0"]["timeout"] = f"{turn}s"
+            document["models"]["m0"][key] = value
             path.write_text(json.dumps(document))
             before, start = total(wire, others, "Diagnostics.MissedCollectCount"), time.monotonic()
             answer = wire.send(wire.call("Models", "ReloadConfiguration"))
@@ -133,18 +134,22 @@ def reloading(folder: Path, count: int) -> None:
             after = total(wire, others, "Diagnostics.MissedCollectCount")
             time.sleep(seconds)
             at_rest = total(wire, others, "Diagnostics.MissedCollectCount") - after
-            print(f"  call {turn:<3}{seconds:8.1f}{after - before:8}{at_rest:8}", flush=True)
+            print(f"  {key:8}{seconds:8.1f}{after - before:8}{at_rest:8}", flush=True)
     shutil.rmtree(folder / "data")
 
 
-def compare(title: str, release: Path, folder: Path, case, *arguments) -> None:
-    columns = []
-    for checkout in (release, HERE):
-        columns.append(case(checkout, folder, *arguments))
+def compare(title: str, release: Path, folder: Path, rounds: int, case, *arguments) -> None:
+    """The two take turns, since a shared machine's speed drifts."""
+    results: dict[Path, list[Figures]] = {release: [], HERE: []}
+    for checkout in [*results] * rounds:
+        results[checkout].append(case(checkout, folder, *arguments))
         shutil.rmtree(folder / "data")
-    print(f"\n{title}\n{'':28}{'release':>10}{'now':>10}{'ratio':>8}")
-    for label, old in columns[0].items():
-        print(f"  {label:26}{old:10.1f}{columns[1][label]:10.1f}{columns[1][label] / old:8.2f}", flush=True)
+    print(f"\n{title}\n{f'medians of {rounds}':28}{'release':>10}{'now':>10}{'ratio':>8}  in each round")
+    for label in results[HERE][0]:
+        olds, news = ([figures[label] for figures in results[checkout]] for checkout in (release, HERE))
+        old, new = statistics.median(olds), statistics.median(news)
+        ratios = " ".join(f"{ours / theirs:.2f}" for theirs, ours in zip(olds, news, strict=True))
+        print(f"  {label:26}{old:10.1f}{new:10.1f}{new / old:8.2f}  {ratios}", flush=True)
 
 
 def main() -> None:
@@ -153,11 +158,11 @@ def main() -> None:
     parser.add_argument("--release", type=Path, required=True, help="a checkout of the commit to compare with")
     parser.add_argument("--models", type=int, default=1000)
     parser.add_argument("--cases", nargs="+", choices=cases, default=cases)
-    parser.add_argument("--quick", action="store_true", help="leave out `separate`, and take CPU time over 5 s")
+    parser.add_argument("--quick", action="store_true", help="no `separate`, one round, and CPU time over 5 s")
     options = parser.parse_args()
     if options.quick and options.cases is cases:
         cases.remove("separate")
-    seconds = SECONDS / 2 if options.quick else SECONDS
+    seconds, rounds = (SECONDS / 2, 1) if options.quick else (SECONDS, 3)
     release, count = options.release.resolve(), options.models
     if not (release / "opcua_onnx").is_dir():
         parser.error(f"{release} is not a checkout of opcua-onnx")
@@ -173,7 +178,7 @@ def main() -> None:
             shutil.rmtree(folder / "data")
         if "shared" in options.cases:
             write_network(folder / "large.onnx", [16], [3530, 3530, 4])
-            compare("40 models on one 50 MB file (targets: 500 MB, and 120 MB of disk)", release, folder, shared)
+            compare("40 models on one 50 MB file (targets: 500 MB, and 120 MB of disk)", release, folder, 1, shared)
         title = f"{count:,} models of 16 tags at 10 Hz, %s (targets: 0.5 of the start, 0.7 of the CPU)"
         for case, label, files in (
             ("many", "on one file", ["m0.onnx"] * count),
@@ -182,7 +187,7 @@ def main() -> None:
             if case in options.cases:
                 for file in set(files):
                     write_network(folder / file, [100, 16], [32, 4])
-                compare(title % label, release, folder, many, files, seconds)
+                compare(title % label, release, folder, rounds, many, files, seconds)
         if "reload" in options.cases:
             reloading(folder, count)
         if "isolated" in options.cases:

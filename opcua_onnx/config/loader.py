@@ -56,7 +56,8 @@ class Config:
 
     def __post_init__(self) -> None:
         for name in ("models", "plcs", "invalid"):
-            object.__setattr__(self, name, MappingProxyType(dict(getattr(self, name))))
+            if not isinstance(given := getattr(self, name), MappingProxyType):  # `replace` is called for each model
+                object.__setattr__(self, name, MappingProxyType(dict(given)))
 
     def with_only(self, name: str, settings: schema.Model) -> "Config":
         """For a model that is served under other settings than it had here, or was added later."""

@@ -24,8 +24,8 @@ FAST_RUNS_TO_RETURN = 3
 
 MAX_LEFT_BEHIND = 2  # threads of one worker, in inferences that would not stop. Each may keep a core and a model
 
-# CPU time, since a thread's wall time includes waiting for the interpreter lock. Windows counts CPU time in steps of
-# 15.6 ms, by which a slow model would often seem to take none.
+# CPU time, since wall time includes waiting for a core or the interpreter lock: a model sent to its thread for that
+# would make the next one wait. Windows counts CPU time in steps of 15.6 ms, in which a slow model could take none.
 _effort_ns = time.perf_counter_ns if sys.platform == "win32" else time.thread_time_ns
 
 _HELD_UP = Status(ErrorCode.TIMEOUT, "an earlier inference has not stopped: if that lasts, call Reset")
@@ -95,8 +95,9 @@ class InferenceWorker:
         """`done` is called on the loop, perhaps before this returns."""
         is_slow = isinstance(feeds, Preparation) and feeds.is_slow
         if backend.steady and not is_slow and self._fast_runs >= FAST_RUNS_TO_RETURN and not self.jobs:
+            start = _effort_ns()
             outcome, duration = self._infer(backend, feeds, fetched, None)
-            if duration >= FAST_NS:
+            if duration >= FAST_NS and _effort_ns() - start >= FAST_NS:
                 self._fast_runs = 0
             done(outcome, duration)
             return

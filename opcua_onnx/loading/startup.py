@@ -139,7 +139,7 @@ class _Start:
         if self._may_write:
             with ThreadPoolExecutor(_WRITERS) as pool:
                 list(pool.map(record, self._histories))
-            self._store.shared.sweep()
+            self._store.shared.sweep(pause=0)
 
     def _load_due(self, config: Config, name: str, history: History, reader: Reader) -> Loaded | None:
         """The version that is served if nothing is damaged."""

@@ -2,6 +2,7 @@
 
 import contextlib
 import errno
+import itertools
 import os
 import tempfile
 from collections.abc import Iterator
@@ -19,7 +20,7 @@ def _hand_to_folder_owner(path: Path) -> None:
 
 
 def make_folder(path: Path) -> None:
-    for folder in reversed([folder for folder in (path, *path.parents) if not folder.is_dir()]):
+    for folder in reversed(list(itertools.takewhile(lambda folder: not folder.is_dir(), (path, *path.parents)))):
         folder.mkdir(exist_ok=True)
         _hand_to_folder_owner(folder)
 

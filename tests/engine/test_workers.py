@@ -68,6 +68,15 @@ async def test_one_slow_run_leaves_the_loop_and_a_few_fast_ones_return(worker, b
     assert backend.threads == ["loop", *["worker"] * FAST_RUNS_TO_RETURN, "loop"]
 
 
+async def test_a_run_that_only_waited_for_the_processor_stays_on_the_loop(worker, backend, monkeypatch):
+    monkeypatch.setattr(workers, "_effort_ns", lambda: 0)
+    worker.expect(0)
+    backend.takes = 10 * FAST_NS
+    for _ in range(3):
+        await submit(worker, backend, {"x": 0})
+    assert backend.threads == ["loop"] * 3
+
+
 async def test_a_result_after_its_timeout_is_not_given_to_the_next_run(worker, backend):
     backend.gate.clear()
     worker._timeout = 0.01

@@ -12,6 +12,7 @@ import json
 import os
 import re
 import shutil
+import time
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
@@ -64,8 +65,11 @@ class SharedFiles:
         for old in sorted(kept.iterdir(), key=lambda path: path.stat().st_mtime_ns)[:-MAX_DAMAGED]:
             shutil.rmtree(old, ignore_errors=True)
 
-    def sweep(self) -> None:
-        """Delete what no model names, and a copy that a kill cut short. While a history is damaged, all is kept."""
+    def sweep(self, pause: float = 0.001) -> None:
+        """Delete what no model names, and a copy that a kill cut short. While a history is damaged, all is kept.
+
+        Without the `pause` after each model, this would share the interpreter equally with the models that run.
+        """
         if not self._folder.is_dir():
             return
         with contextlib.suppress(OSError, ValueError, TypeError), self.locked():
@@ -76,6 +80,7 @@ class SharedFiles:
                     named.update(KEY.findall((model / PINS).read_text("latin-1")))
                 with contextlib.suppress(FileNotFoundError, NotADirectoryError):
                     named.update(KEY.findall(str(dict(json.loads((model / HISTORY).read_bytes())).get("history"))))
+                time.sleep(pause)
             for copy in self._folder.iterdir():
                 if copy.stem not in named:
                     shutil.rmtree(copy, ignore_errors=True)
