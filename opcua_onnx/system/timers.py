@@ -5,6 +5,7 @@ import heapq
 import itertools
 import math
 import time
+import weakref
 from collections.abc import Callable
 from typing import Any, ClassVar
 
@@ -19,49 +20,56 @@ class Ticker:
     """Calls back once a period, with the number of ticks that were missed."""
 
     def __init__(self, period: float, tick: Callable[[int], None], clock: Clock, first: float) -> None:
-        key = asyncio.get_running_loop(), clock, period, round(first, 5)
-        if key not in _SharedTimer.not_begun:
-            _SharedTimer.not_begun[key] = _SharedTimer(key, period, clock, first)
-        self._timer = _SharedTimer.not_begun[key]
-        self._timer.ticks[self] = tick
+        key = asyncio.get_running_loop(), clock, period, round(first % period, 5) % period
+        timer = _SharedTimer.running.get(key)
+        if timer is None or timer.number_at(first) < timer.next:
+            timer = _SharedTimer(key, period, clock, first)
+            _SharedTimer.running.setdefault(key, timer)
+        self._timer, self.tick, self.first = timer, tick, timer.number_at(first)
+        timer.tickers[self] = None
 
     def cancel(self) -> None:
         self._timer.leave(self)
 
 
 class _SharedTimer:
-    """The one timer of all tickers that begin together with one period. A wake-up costs more than a small model."""
+    """The one timer of all tickers with one period and phase, whenever each began.
 
-    not_begun: ClassVar[dict[object, "_SharedTimer"]] = {}
+    A wake-up costs more than a small model, and only models that tick in one step share a PLC's requests.
+    """
+
+    running: ClassVar[weakref.WeakValueDictionary[object, "_SharedTimer"]] = weakref.WeakValueDictionary()
 
     def __init__(self, key: object, period: float, clock: Clock, first: float) -> None:
-        self.ticks: dict[Ticker, Callable[[int], None]] = {}
-        self._key, self._period, self._clock, self._deadline = key, period, clock, first
+        self.tickers: dict[Ticker, None] = {}
+        self.next = 0  # the number of the tick that is due next
+        self._key, self._period, self._clock, self._first = key, period, clock, first
         self._loop = asyncio.get_running_loop()
         self._handle = self._loop.call_later(first - clock.monotonic(), self._fire)
 
-    def leave(self, ticker: Ticker) -> None:
-        if self.ticks.pop(ticker, None) and not self.ticks:
-            self._handle.cancel()
-            self._close_entry()
+    def number_at(self, moment: float) -> int:
+        return round((moment - self._first) / self._period)
 
-    def _close_entry(self) -> None:
-        if self.not_begun.get(self._key) is self:
-            del self.not_begun[self._key]
+    def leave(self, ticker: Ticker) -> None:
+        self.tickers.pop(ticker, None)
+        if not self.tickers:
+            self._handle.cancel()
+            if self.running.get(self._key) is self:
+                del self.running[self._key]
 
     def _fire(self) -> None:
-        now = self._clock.monotonic()
-        if now < self._deadline - _EARLY:
-            self._handle = self._loop.call_later(self._deadline - now, self._fire)
+        late = self._clock.monotonic() - self._first - self.next * self._period
+        if late < -_EARLY:
+            self._handle = self._loop.call_later(-late, self._fire)
             return
-        self._close_entry()
-        missed = max(0, int((now - self._deadline) / self._period))
-        self._deadline += (missed + 1) * self._period
-        self._handle = self._loop.call_later(self._deadline - now, self._fire)
-        for ticker, tick in list(self.ticks.items()):
+        missed = max(0, int(late / self._period))
+        number = self.next + missed
+        self.next = number + 1
+        self._handle = self._loop.call_later((missed + 1) * self._period - late, self._fire)
+        for ticker in list(self.tickers):
             try:
-                if ticker in self.ticks:
-                    tick(missed)
+                if ticker in self.tickers and ticker.first <= number:
+                    ticker.tick(missed and min(missed, number - ticker.first))
             except Exception as error:
                 _report(error)
 

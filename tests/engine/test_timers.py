@@ -5,6 +5,7 @@ import asyncio
 from opcua_onnx.system.timers import Ticker
 from tests.support import graphs
 from tests.support.rigs import HandClock
+from tests.support.waiting import until
 
 WINDOW = [{"type": "timeSeries", "size": 2, "dataPoints": ["A"]}]
 PERIOD = 1 / 64  # exact in floats
@@ -20,6 +21,28 @@ async def test_a_ticker_keeps_to_its_grid_and_counts_what_it_missed():
         missed.append(await ticks.get())
     ticker.cancel()
     assert (missed, ticks.empty()) == ([0, 0, 2, 0], True)
+
+
+async def test_a_ticker_that_begins_later_ticks_in_one_step_with_those_of_its_phase():
+    time, steps, loop = HandClock(), [[]], asyncio.get_running_loop()
+
+    def ticker(name, periods):
+        def tick(missed):
+            if not steps[-1]:
+                loop.call_soon(steps.append, [])
+            steps[-1].append((name, missed))
+
+        return Ticker(PERIOD, tick, time.clock, periods * PERIOD)
+
+    tickers = [ticker("old", 1)]
+    for periods in (1.5, 2.5, 5.5, 6.5):
+        time.seconds, before = periods * PERIOD, len(steps)
+        await until(lambda before=before: len(steps) > before)
+        tickers += [ticker("new", 4)] if len(tickers) == 1 else []
+    for each in tickers:
+        each.cancel()
+    assert steps == [[("old", 0)], [("old", 0)], [("old", 2), ("new", 1)], [("old", 0), ("new", 0)], []]
+    assert tickers[0]._timer is tickers[1]._timer
 
 
 async def test_a_timer_collects_a_window_and_every_third_collect_runs(serve, tmp_path):
