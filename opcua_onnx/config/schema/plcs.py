@@ -69,7 +69,7 @@ class Plc(Entry):
     security: PlcSecurity
     timeout: Duration = 1
     poll: Period = 0.05
-    """How often commands, an `onChange` datapoint and the heartbeat are read."""
+    """How often commands, an `onChange` datapoint and a heartbeat that stands still are read."""
     heartbeat: Heartbeat | None = None
     read: Mapping[str, PlcAddress] = Field(default_factory=dict)
     """Our variables, by path, and the PLC's nodes that they follow."""

@@ -16,7 +16,7 @@ from asyncua.common.utils import Buffer
 from asyncua.ua import ua_binary
 from asyncua.ua.status_codes import StatusCodes
 
-from opcua_onnx.ua.client.peer import Target, explained
+from opcua_onnx.ua.client.peer import Explained, Target
 from opcua_onnx.ua.stack.encoding.binary import NO_EXTENSION_OBJECT, NULL_LENGTH, node_id, ticks
 from opcua_onnx.ua.stack.limits import Limits
 from opcua_onnx.ua.stack.transport.secure_connection import FastSecureConnection
@@ -91,7 +91,9 @@ class Channel(UASocketProtocol):  # type: ignore[misc]
         self._loop = asyncio.get_running_loop()
         self._unread = b""
         self._token, self._encoded_token = None, b""
-        self._waiting: dict[int, tuple[asyncio.Future[bytes], asyncio.TimerHandle]] = {}
+        self._waiting: dict[int, tuple[asyncio.Future[bytes], float]] = {}  # with the time by which it must come
+        self._timer: asyncio.TimerHandle | None = None  # one for all requests, since few of them ever need it
+        self._timer_at = math.inf
         self._failure: Exception = ConnectionError()
 
     async def exchange(self, service: bytes, parameters: bytes) -> bytes:
@@ -110,7 +112,9 @@ class Channel(UASocketProtocol):  # type: ignore[misc]
         self.revolve_security_token()
         self.transport.write(self._connection.encode_message(number, request))
         response: asyncio.Future[bytes] = self._loop.create_future()
-        self._waiting[number] = response, self._loop.call_later(self.timeout, self.reset, TimeoutError())
+        self._waiting[number] = response, (deadline := self._loop.time() + self.timeout)
+        if deadline < self._timer_at:
+            self._look_at(deadline)
         return await response
 
     async def settle(self) -> None:
@@ -132,7 +136,7 @@ class Channel(UASocketProtocol):  # type: ignore[misc]
         """For requests that cost the server an RSA operation."""
         usual, self.timeout = self.timeout, max(self.timeout, LOGIN_TIMEOUT)
         try:
-            with explained(self.timeout):
+            with Explained(self.timeout):
                 yield
         finally:
             self.timeout = usual
@@ -155,21 +159,33 @@ class Channel(UASocketProtocol):  # type: ignore[misc]
             self.reset(error)
         self._unread = data[start:]
 
+    def _look_at(self, deadline: float) -> None:
+        if self._timer:
+            self._timer.cancel()
+        self._timer_at = deadline
+        self._timer = self._loop.call_at(deadline, self._check_time) if deadline < math.inf else None
+
+    def _check_time(self) -> None:
+        first = min((deadline for _, deadline in self._waiting.values()), default=math.inf)
+        if first <= self._timer_at:
+            self.reset(TimeoutError())
+        else:
+            self._look_at(first)
+
     def _answer(self, number: int, body: bytes) -> None:
         if number not in self._waiting:
             self._call_callback(number, Buffer(body))
             return
-        response, timer = self._waiting.pop(number)
-        timer.cancel()
+        response, _ = self._waiting.pop(number)
         if not response.done():
             response.set_result(body)
 
     def _fail_all_pending(self, exc: Exception) -> None:
         super()._fail_all_pending(exc)
         self._failure = exc if self._waiting else self._failure
+        self._look_at(math.inf)
         while self._waiting:
-            response, timer = self._waiting.popitem()[1]
-            timer.cancel()
+            response, _ = self._waiting.popitem()[1]
             if not response.done():
                 response.set_exception(exc)
 
@@ -182,7 +198,7 @@ async def open_channel(target: Target, policy: Any) -> AsyncIterator[tuple[Any, 
     client.max_messagesize = LIMITS.message_size
     channel = client.uaclient.protocol = Channel(target.timeout, policy)
     try:
-        with explained(target.timeout):
+        with Explained(target.timeout):
             async with asyncio.timeout(target.timeout):
                 host, port, _ = target.endpoint
                 await asyncio.get_running_loop().create_connection(lambda: channel, host, port)

@@ -17,8 +17,17 @@ from opcua_onnx.core.quality import BAD
 from opcua_onnx.ua.client.batch_size import BatchSize, batches, fill_request
 from opcua_onnx.ua.client.channel import Channel, open_channel
 from opcua_onnx.ua.client.endpoints import choose_endpoint, security_policy
-from opcua_onnx.ua.client.operations import READ_PARAMETERS, Item, Reading, Readings, Response, encode_value, services
-from opcua_onnx.ua.client.peer import PeerError, ServiceFaultError, Target, explained
+from opcua_onnx.ua.client.operations import (
+    READ_PARAMETERS,
+    Item,
+    Reading,
+    Readings,
+    Response,
+    Texts,
+    encode_value,
+    services,
+)
+from opcua_onnx.ua.client.peer import Explained, PeerError, ServiceFaultError, Target
 from opcua_onnx.ua.client.sessions import Session, Sessions
 from opcua_onnx.ua.stack.audit import status_name
 from opcua_onnx.ua.stack.encoding import binary
@@ -66,6 +75,7 @@ class Connection:
 
     def __init__(self, client: Any, channel: Channel, session: Session, account: Account) -> None:
         self._client, self._channel, self._session, self._timeout = client, channel, session, channel.timeout
+        self._explained = Explained(channel.timeout)
         self._reads, self._writes = account.reads, account.writes
         self.namespaces: list[str] = []
         self.identity: Hashable = None  # the same at each of the server's addresses; None if it cannot be told
@@ -75,6 +85,8 @@ class Connection:
         self._items: dict[Hashable, Item] = {}
         self._aliases: dict[Any, bytes | None] = {}  # of each node that has been offered to RegisterNodes
         self._too_large: dict[Item, float] = {}
+        self._texts: Texts | None = None
+        self._namespace_value: Any = None  # as it was last read
 
     @property
     def max_read(self) -> int:
@@ -126,7 +138,7 @@ class Connection:
         self._aliases |= dict.fromkeys(nodes)
         for batch in batches(nodes, self._reads.usual):
             response = await self._ask(_REGISTER, encode_array([ua_binary.nodeid_to_binary(node) for node in batch]))
-            with explained(self._timeout):
+            with self._explained:
                 if response.status >= BAD or response.count() != len(batch):
                     break
                 aliases = [response.node_id() for _ in batch]
@@ -170,7 +182,9 @@ class Connection:
                     break  # fill a smaller one
             else:
                 results += [readings] * count
-        self._follow_namespaces(results.pop()[self._namespace_array][0][1])
+        if (value := results.pop()[self._namespace_array][0][1]) is None or value is not self._namespace_value:
+            self._follow_namespaces(value)
+            self._namespace_value = value
         return results
 
     async def write(self, values: Sequence[tuple[Item, Variant]]) -> list[int]:
@@ -180,7 +194,7 @@ class Connection:
             operations = encode_array([item.to_write + encode_value(variant) for item, variant in batch])
             response = await self._ask(_WRITE, operations, self._writes, len(batch))
             if response.status < BAD:
-                with explained(self._timeout):
+                with self._explained:
                     statuses += response.statuses(len(batch))
             elif response.status in _TOO_MUCH and len(batch) > 1:
                 self._writes.refused(len(batch), status_name(response.status))
@@ -202,7 +216,7 @@ class Connection:
             response = await self._insist(service, ua_binary.struct_to_binary(parameters))
             if response.status >= BAD:
                 raise ServiceFaultError(response.status)
-            with explained(self._timeout):
+            with self._explained:
                 (result,) = response.results(1, lambda reader: reader.structure(ua.BrowseResult))
             references += result.References or []
             if not result.ContinuationPoint:
@@ -222,7 +236,7 @@ class Connection:
             self._channel.timeout = self._timeout
         if response.status >= BAD:
             raise ServiceFaultError(response.status)
-        with explained(self._timeout):
+        with self._explained:
             (result,) = response.results(1, lambda reader: reader.structure(ua.CallMethodResult))
             reason = response.structure(ua.DiagnosticInfo).AdditionalInfo if response.count() else ""
         return result, reason or ""
@@ -243,10 +257,13 @@ class Connection:
         operations = READ_PARAMETERS + encode_array([item.to_read for item in batch])
         response = await self._insist(_READ, operations, self._reads, len(batch))
         if response.status < BAD:
-            with explained(self._timeout):
+            with self._explained:
                 answers = response.results(len(batch), decode)
-            readings.update(zip(batch, answers, strict=True))
-            self._drop_aliases([batch[at] for at, each in enumerate(answers) if each[1] and each[1] in _UNKNOWN_NODE])
+            self._texts = response.texts
+            for at, answer in enumerate(answers):
+                readings[batch[at]] = answer
+                if answer[1] and answer[1] in _UNKNOWN_NODE:
+                    self._drop_aliases([batch[at]])
         elif response.status in _TOO_MUCH and len(batch) > 1:
             self._reads.refused(len(batch), status_name(response.status))
             return False
@@ -274,9 +291,9 @@ class Connection:
     async def _ask(self, service: bytes, parameters: bytes, size: BatchSize | None = None, count: int = 1) -> Response:
         """A ServiceFault is a response like any other, unless it says that the session is lost."""
         start = time.monotonic()
-        with explained(self._timeout):
+        with self._explained:
             try:
-                response = Response(await self._channel.exchange(service, parameters))
+                response = Response(await self._channel.exchange(service, parameters), self._texts)
             except TimeoutError:
                 if size:
                     size.timed_out(count)
@@ -318,12 +335,12 @@ async def connect(
     With an `account`, a failure resets the connection at once, and the next connection takes over the session.
     """
     async with open_channel(target, NO_POLICY()) as (client, _):
-        with explained(target.timeout):
+        with Explained(target.timeout):
             endpoints = await client.get_endpoints()
     endpoint = choose_endpoint(target, endpoints)
     plain = endpoint.SecurityMode == NONE and target.user is None
     credentials = None if plain else get_credentials()
-    with explained(target.timeout):
+    with Explained(target.timeout):
         policy = NO_POLICY() if plain else security_policy(target, endpoint, credentials)
     comes_back, account = account is not None, account or Account(target)
     async with open_channel(target, policy) as (client, channel):

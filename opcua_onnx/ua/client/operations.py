@@ -16,6 +16,7 @@ from opcua_onnx.ua.stack.encoding.binary import NULL_LENGTH, Reader, Variant, ui
 
 # A value, its status, and its SourceTimestamp in nanoseconds since 1970 if it has one.
 Reading = tuple[Variant, int, int | None]
+Texts = tuple[bytes, Variant]  # an array of strings, encoded and not
 
 READ_PARAMETERS = struct.pack("<dI", 0, binary.SOURCE)  # MaxAge 0 asks for the present value
 
@@ -74,10 +75,12 @@ def encode_value(variant: Variant) -> bytes:
 class Response(Reader):
     """Reads a response, from behind its header. A structure stays encoded: its encoding's NodeId, and its bytes."""
 
-    __slots__ = ("status",)
+    __slots__ = ("status", "texts")
 
-    def __init__(self, data: bytes) -> None:
+    def __init__(self, data: bytes, texts: Texts | None = None) -> None:
+        """`texts` is the last array of them in the response before. Each Read ends with the same NamespaceArray."""
         super().__init__(data, LIMITS)
+        self.texts = texts
         self.node_id()
         start = self.position
         self.status: int = self.unpack(_RESULT)[0]
@@ -116,10 +119,13 @@ class Response(Reader):
             raise PeerError(f"gave {given} results for {count} operations")
 
     def _unusual_variant(self) -> Variant:
-        if self.data[self.position] == _TEXTS:  # the NamespaceArray, in each Read
-            self.position += 1
-            texts = [self.string() for _ in range(self.count())]
-            return binary.STRING, np.array(texts, object), (len(texts),)
+        if self.data[start := self.position] == _TEXTS:
+            if not self.texts or not self.data.startswith(self.texts[0], start):
+                self.position += 1
+                texts = np.array([self.string() for _ in range(self.count())], object)
+                self.texts = self.data[start : self.position], (binary.STRING, texts, texts.shape)
+            self.position = start + len(self.texts[0])
+            return self.texts[1]
         if self.data[self.position] != binary.EXTENSION_OBJECT:
             return super()._unusual_variant()
         self.position += 1

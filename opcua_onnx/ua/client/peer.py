@@ -1,7 +1,5 @@
 """Another OPC UA server: where it is, and why it cannot be used."""
 
-import contextlib
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from asyncua import ua
@@ -48,27 +46,33 @@ class ServiceFaultError(PeerError):
         self.status = status
 
 
-@contextlib.contextmanager
-def explained(timeout: float) -> Iterator[None]:
-    """Turn whatever goes wrong into a PeerError."""
-    try:
-        yield
-    except PeerError:
-        raise
-    except UntrustedError as error:
-        raise PeerError(f"is refused: {error}") from None
-    except TimeoutError:
-        raise PeerError(f"did not answer within {timeout:g} s") from None
-    except ua.UaStatusCodeError as error:
-        advice = _ADVICE.get(error.code)
-        raise PeerError(
-            f"answered {status_name(error.code)}" + (f"; {advice}" if advice else ""), bool(advice)
-        ) from None
-    except ConnectionRefusedError:
-        raise PeerError("refuses the connection") from None
-    except ConnectionError:
-        raise PeerError("closed the connection") from None
-    except OSError as error:
-        raise PeerError(f"cannot be reached: {error.strerror or error}") from None
-    except Exception as error:  # asyncua raises bare exceptions for an answer that it cannot decode or verify
-        raise PeerError(f"gave an invalid answer: {error!r:.200}") from None
+class Explained:
+    """Turns whatever goes wrong in a block into a PeerError."""
+
+    def __init__(self, timeout: float) -> None:
+        self._timeout = timeout
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if isinstance(error, Exception) and not isinstance(error, PeerError):
+            raise self._explain(error) from None
+
+    def _explain(self, error: Exception) -> PeerError:
+        match error:
+            case UntrustedError():
+                return PeerError(f"is refused: {error}")
+            case TimeoutError():
+                return PeerError(f"did not answer within {self._timeout:g} s")
+            case ua.UaStatusCodeError():
+                said, advice = f"answered {status_name(error.code)}", _ADVICE.get(error.code)
+                return PeerError(f"{said}; {advice}", refused=True) if advice else PeerError(said)
+            case ConnectionRefusedError():
+                return PeerError("refuses the connection")
+            case ConnectionError():
+                return PeerError("closed the connection")
+            case OSError():
+                return PeerError(f"cannot be reached: {error.strerror or error}")
+        # asyncua raises bare exceptions for an answer that it cannot decode or verify.
+        return PeerError(f"gave an invalid answer: {error!r:.200}")

@@ -77,7 +77,6 @@ class Inbound:
         runner = self.runner
         if not self.watched:
             self.release(served)
-            runner.model.explain_wait()
             return
         values = {tag: _command_value(tag, readings) for tag in self.commands}
         for tag, value in values.items():
@@ -90,7 +89,6 @@ class Inbound:
         waiting = len(self.waiters)
         runner.control.collect_if_changed()
         self._changed, self._asked = len(self.waiters) > waiting, False
-        runner.model.explain_wait()
         found: dict[str, Any] = {}
         for tag, value in values.items():
             name, waiting = tag.member.removeprefix("Commands."), len(self.waiters)

@@ -61,7 +61,8 @@ class Link:
         now = plant.clock.wall()
         self.connected, self.error, self.reconnect_count = Tag(False, now), Tag("", now), Tag(0, now)
         self.tables = Tables(name, settings.read, settings.write if writes else {}, self._claims)
-        self._heartbeat = Heartbeat(settings.heartbeat, plant.deadlines, self._go_down) if settings.heartbeat else None
+        beat = settings.heartbeat
+        self._heartbeat = Heartbeat(beat, settings.poll, plant.deadlines, self._go_down) if beat else None
         self._polling = Polling(self.tables, settings.poll, self._heartbeat, self._clock, self._served)
         self._delivery = Delivery(self.tables, settings, self._clock)
         self._was_up = self._stopping = self._told_of_stop = False

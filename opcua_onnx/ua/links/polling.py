@@ -41,8 +41,9 @@ class Polling:
         while not self.stopping:
             await wait(wanted, due - self._clock.monotonic())
             wanted.clear()
-            due = self._clock.monotonic() + self._interval()
+            start = self._clock.monotonic()
             await self.read(connection)
+            due = start + self._interval()
 
     async def read(self, connection: Connection) -> None:
         """Read for the collects that wait, and whatever is watched or has not been seen for long."""
@@ -84,9 +85,12 @@ class Polling:
         self._served([inbound.runner for inbound, waiting in served.items() if waiting])
         for inbound, waiting in served.items():
             inbound.take_commands(readings[inbound], waiting)
+            if groups[inbound] is not inbound.watched:
+                inbound.runner.model.explain_wait()
 
     def _interval(self) -> float:
         inbound = self._tables.inbound
-        if self._heartbeat or any(each.watched for each in inbound):
+        if any(each.watched for each in inbound):
             return self._poll
-        return max(self._poll, min([REFRESH_SECONDS, *(each.longest_gap for each in inbound)]) / 2)
+        for_inputs = max(self._poll, min([REFRESH_SECONDS, *(each.longest_gap for each in inbound)]) / 2)
+        return min(for_inputs, self._heartbeat.interval) if self._heartbeat else for_inputs
