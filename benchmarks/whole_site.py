@@ -1,6 +1,6 @@
 """A whole site, beside a checkout of an earlier release: shared files, 1,000 models, their start, and isolation.
 
-python -m benchmarks.whole_site --release PATH [--quick] [--models 1000] [--cases shared many separate isolated reload]
+python -m benchmarks.whole_site --release PATH [--quick] [--models 1000] [--cases shared many beside reload ...]
 """
 
 import argparse
@@ -18,11 +18,12 @@ from pathlib import Path
 from asyncua import ua
 
 from benchmarks.networks import OUTPUTS, RANDOM, TAGS, write_network
-from benchmarks.processes import cpu_percent, cpu_seconds, free_port, megabytes, started
+from benchmarks.processes import cpu_percent, cpu_seconds, free_port, megabytes, started, stolen_seconds
 from benchmarks.scale import SECONDS, TIMED, window_model
 from benchmarks.wire import FLOAT, Wire
 
 HERE = Path(__file__).parents[1]
+SLOWLY = {"every": "400ms"}
 
 Figures = dict[str, float]
 
@@ -84,6 +85,33 @@ def many(checkout: Path, folder: Path, files: list[str], seconds: float) -> Figu
         }
 
 
+def beside(release: Path, folder: Path, count: int, seconds: float) -> None:
+    """Both at once on one core, so that they meet the same machine. They tick slowly enough to fit there."""
+    models = {f"m{number}": window_model("../m0.onnx") | TIMED | {"collect": SLOWLY} for number in range(count)}
+    names, servers = list(models), []
+    with contextlib.ExitStack() as stack:
+        for checkout in (release, HERE):
+            own = Path(stack.enter_context(tempfile.TemporaryDirectory(dir=folder)))
+            wire, pid, _ = stack.enter_context(served(checkout, own, models))
+            for name in names:
+                write_inputs(wire, name)
+            servers.append((wire, pid))
+        while min(total(wire, names[-1:], "RunCount") for wire, _ in servers) < 3:
+            time.sleep(1)
+        for _, pid in servers:
+            os.sched_setaffinity(pid, {min(os.sched_getaffinity(0))})
+        print(f"\n{count:,} models every {SLOWLY['every']}, side by side (target: 0.7)")
+        print(f"{'':28}{'release':>10}{'now':>10}{'ratio':>8}")
+        for _ in range(3):
+            runs = [total(wire, names, "RunCount") for wire, _ in servers]
+            cpu = [cpu_seconds(pid) for _, pid in servers]
+            time.sleep(seconds)
+            cpu = [cpu_seconds(pid) - before for (_, pid), before in zip(servers, cpu, strict=True)]
+            runs = [total(wire, names, "RunCount") - before for (wire, _), before in zip(servers, runs, strict=True)]
+            old, new = (spent / made * 1e6 for spent, made in zip(cpu, runs, strict=True))
+            print(f"  {'CPU of a run, us':26}{old:10.1f}{new:10.1f}{new / old:8.2f}", flush=True)
+
+
 def isolated(folder: Path) -> None:
     model = {"file": "small.onnx", "inputs": [{"dataPoints": TAGS}], "outputs": OUTPUTS}
     with served(HERE, folder, {"plain": model, "isolated": model | {"isolate": True}}) as (wire, pid, _):
@@ -115,26 +143,27 @@ def reloading(folder: Path, count: int) -> None:
     write_network(folder / "window.onnx", [100, 16], [32, 4])
     models = {f"m{number}": window_model("window.onnx") | TIMED for number in range(count)}
     others, path = list(models)[1:], folder / "site.yaml"
-    with served(HERE, folder, models) as (wire, _, _):
+    with served(HERE, folder, models) as (wire, pid, _):
         for name in models:
             write_inputs(wire, name)
         while total(wire, others[-1:], "RunCount") < 10:
             time.sleep(1)
         print(f"\nReloadConfiguration that changes 1 of {count:,} (target: no other model misses a tick)")
-        print(f"{'':10}{'s':>8}{'missed':>8}{'at rest':>8}")
+        print(f"{'':10}{'s':>8}{'missed':>8}{'at rest':>8}{'load before, %':>16}{'stolen, ms':>12}")
         write_network(folder / "retrained.onnx", [100, 16], [32, 4])
         for key, value in (("timeout", "1s"), ("file", "retrained.onnx"), ("timeout", "2s"), ("file", "window.onnx")):
             document = json.loads(path.read_text())
             document["models"]["m0"][key] = value
             path.write_text(json.dumps(document))
+            load, stolen = cpu_percent(pid, 1), stolen_seconds()
             before, start = total(wire, others, "Diagnostics.MissedCollectCount"), time.monotonic()
             answer = wire.send(wire.call("Models", "ReloadConfiguration"))
-            seconds = time.monotonic() - start
+            seconds, stolen = time.monotonic() - start, stolen_seconds() - stolen
             assert b"Changed: m0." in answer
             after = total(wire, others, "Diagnostics.MissedCollectCount")
             time.sleep(seconds)
             at_rest = total(wire, others, "Diagnostics.MissedCollectCount") - after
-            print(f"  {key:8}{seconds:8.1f}{after - before:8}{at_rest:8}", flush=True)
+            print(f"  {key:8}{seconds:8.1f}{after - before:8}{at_rest:8}{load:16.0f}{stolen * 1e3:12.0f}", flush=True)
     shutil.rmtree(folder / "data")
 
 
@@ -153,7 +182,7 @@ def compare(title: str, release: Path, folder: Path, rounds: int, case, *argumen
 
 
 def main() -> None:
-    cases = ["shared", "many", "separate", "isolated", "reload"]
+    cases = ["shared", "many", "separate", "beside", "isolated", "reload"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--release", type=Path, required=True, help="a checkout of the commit to compare with")
     parser.add_argument("--models", type=int, default=1000)
@@ -188,6 +217,9 @@ def main() -> None:
                 for file in set(files):
                     write_network(folder / file, [100, 16], [32, 4])
                 compare(title % label, release, folder, rounds, many, files, seconds)
+        if "beside" in options.cases:
+            write_network(folder / "m0.onnx", [100, 16], [32, 4])
+            beside(release, folder, count, seconds)
         if "reload" in options.cases:
             reloading(folder, count)
         if "isolated" in options.cases:
