@@ -179,7 +179,8 @@ class Model:
                 self.publisher.ready.update(self.inputs.full and not self._holds, now)
             if self._delayed:
                 self._release_due()
-        self.explain_wait()
+        if self.publisher.status is not OK:
+            self.explain_wait()
         return stored
 
     def miss(self, ticks: int) -> None:
@@ -420,7 +421,7 @@ class Model:
 
     def _submit(self, request: Request) -> None:
         self._next.hand_to(request)
-        if usual := self.policy.collects_per_run:  # more collects than that: a delayed run was never made
+        if (usual := self.policy.collects_per_run) and request.collects > usual:  # a delayed run was never made
             request.skipped_collects = max(request.skipped_collects, request.collects - usual)
         try:
             request.snapshot = snapshot = self.inputs.snapshot()

@@ -46,7 +46,8 @@ class Span:
 
     def hand_to(self, request: Request) -> None:
         request.collects, request.skipped_collects = self.collects or 1, self.missed
-        request.skipped_runs = max(self.skipped_runs, request.skipped_runs)
+        if self.skipped_runs > request.skipped_runs:
+            request.skipped_runs = self.skipped_runs
         self.collects = self.missed = self.skipped_runs = 0
 
 

@@ -43,12 +43,16 @@ class Tag:
 
     def update(self, value: Any, now: int) -> None:
         """Give a scalar that is always Good its value, if that is a change."""
-        if value != self.value:
-            self.set(value, GOOD, now, now)
+        if value != self.value:  # not through `set`, whose calls would make a small model's run 5 % longer
+            self.value, self.status_code = value, GOOD
+            self.source_time = self.server_time = now
+            if self.watchers:
+                for watcher in self.watchers:
+                    watcher()
 
     def increment(self, now: int, step: int = 1) -> None:
         """Count on, wrapping as a UInt32 does."""
-        self.set((self.value + step) & 0xFFFF_FFFF, GOOD, now, now)
+        self.update((self.value + step) & 0xFFFF_FFFF, now)
 
 
 def same(first: Any, second: Any) -> bool:

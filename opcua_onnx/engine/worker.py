@@ -16,9 +16,10 @@ from opcua_onnx.backends.backend import Attempt, Backend
 from opcua_onnx.core.collect.feeding import Feeds, Preparation, tensors_of
 from opcua_onnx.core.quality import ErrorCode, RefusedError, Status
 from opcua_onnx.core.tensors.operand import Tensors
+from opcua_onnx.system.grouping import with_group
 
 # A hop to a thread and back costs several times what a small model does. So a steady model runs on the loop while
-# it takes less than this. One slower run sends it to the thread, and a few fast ones there bring it back.
+# it takes less than this. Two slower runs in a row send it to the thread, and a few fast ones there bring it back.
 FAST_NS = 500_000
 FAST_RUNS_TO_RETURN = 3
 
@@ -68,6 +69,7 @@ class InferenceWorker:
         self._name, self._timeout = name, timeout
         self._timed_out = Status(ErrorCode.TIMEOUT, f"the inference took longer than its timeout of {timeout:g} s")
         self._fast_runs = 0
+        self._seemed_slow = False  # its last run on the loop, by the wall clock
         self._timer: asyncio.TimerHandle | None = None
         self._thread: _Thread | None = None
         self._left_behind: list[_Thread] = []
@@ -95,11 +97,7 @@ class InferenceWorker:
         """`done` is called on the loop, perhaps before this returns."""
         is_slow = isinstance(feeds, Preparation) and feeds.is_slow
         if backend.steady and not is_slow and self._fast_runs >= FAST_RUNS_TO_RETURN and not self.jobs:
-            start = _effort_ns()
-            outcome, duration = self._infer(backend, feeds, fetched, None)
-            if duration >= FAST_NS and _effort_ns() - start >= FAST_NS:
-                self._fast_runs = 0
-            done(outcome, duration)
+            with_group(self._infer_on_loop, (backend, feeds, fetched), done)
             return
         if self._left_behind and (obstacle := self.obstacle):
             done(obstacle, 0)
@@ -158,6 +156,14 @@ class InferenceWorker:
             with contextlib.suppress(RuntimeError):  # the loop has closed
                 loop.call_soon_threadsafe(self._end, job, outcome, duration, _effort_ns() - start)
             del job, outcome  # or an idle thread would keep a replaced model in memory
+
+    def _infer_on_loop(self, backend: Backend, feeds: Feeds, fetched: list[str]) -> tuple[Tensors | Status, int]:
+        start = _effort_ns() if self._seemed_slow else None  # asking costs a system call
+        outcome, duration = self._infer(backend, feeds, fetched, None)
+        self._seemed_slow = duration >= FAST_NS
+        if start is not None and _effort_ns() - start >= FAST_NS:
+            self._fast_runs = 0
+        return outcome, duration
 
     def _infer(
         self, backend: Backend, feeds: Feeds, fetched: list[str], attempt: Attempt | None

@@ -10,6 +10,7 @@ from collections.abc import Callable
 from typing import Any, ClassVar
 
 from opcua_onnx.core.tag import Clock
+from opcua_onnx.system.grouping import in_groups
 
 SYSTEM_CLOCK = Clock(time.monotonic, time.time_ns)
 
@@ -66,12 +67,15 @@ class _SharedTimer:
         number = self.next + missed
         self.next = number + 1
         self._handle = self._loop.call_later((missed + 1) * self._period - late, self._fire)
-        for ticker in list(self.tickers):
+
+        def tick(ticker: Ticker) -> None:
             try:
                 if ticker in self.tickers and ticker.first <= number:
                     ticker.tick(missed and min(missed, number - ticker.first))
             except Exception as error:
                 _report(error)
+
+        in_groups(tick, list(self.tickers))
 
 
 class Deadlines:

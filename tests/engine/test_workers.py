@@ -61,11 +61,11 @@ async def test_only_a_steady_and_fast_model_runs_on_the_loop(worker, backend, st
     assert set(backend.threads) == {thread}
 
 
-async def test_one_slow_run_leaves_the_loop_and_a_few_fast_ones_return(worker, backend):
+async def test_two_slow_runs_in_a_row_leave_the_loop_and_a_few_fast_ones_return(worker, backend):
     worker.expect(0)
-    for backend.takes in [FAST_NS] + [1] * (FAST_RUNS_TO_RETURN + 1):
+    for backend.takes in [FAST_NS, 1, FAST_NS, FAST_NS] + [1] * (FAST_RUNS_TO_RETURN + 1):
         await submit(worker, backend, {"x": 0})
-    assert backend.threads == ["loop", *["worker"] * FAST_RUNS_TO_RETURN, "loop"]
+    assert backend.threads == [*["loop"] * 4, *["worker"] * FAST_RUNS_TO_RETURN, "loop"]
 
 
 async def test_a_run_that_only_waited_for_the_processor_stays_on_the_loop(worker, backend, monkeypatch):

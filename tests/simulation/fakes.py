@@ -29,6 +29,7 @@ from opcua_onnx.engine.reconfiguring.reconfigurer import read_apart
 from opcua_onnx.engine.worker import InferenceWorker
 from opcua_onnx.loading.probe import probe
 from opcua_onnx.system.child import Child
+from opcua_onnx.system.grouping import with_group
 from opcua_onnx.system.off_loop import off_loop
 from opcua_onnx.ua.links import link
 from tests.simulation import connection
@@ -94,7 +95,7 @@ class Worker:
         if seconds:
             self.jobs.append((self._loop.call_later(seconds, self._end, outcome), done))
         else:
-            done(outcome, 0)
+            with_group(lambda: (outcome, 0), (), done)
 
     def _end(self, outcome):
         self.jobs.pop()[1](outcome, 0)

@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 from opcua_onnx.core.tag import Clock
 from opcua_onnx.engine.runner import Runner
+from opcua_onnx.system.grouping import in_groups
 from opcua_onnx.ua.client.connection import Connection
 from opcua_onnx.ua.links.heartbeat import Heartbeat
 from opcua_onnx.ua.links.inbound import Inbound
@@ -83,8 +84,8 @@ class Polling:
             if inbound.is_lost:
                 inbound.regain()
         self._served([inbound.runner for inbound, waiting in served.items() if waiting])
-        for inbound, waiting in served.items():
-            inbound.take_commands(readings[inbound], waiting)
+        in_groups(lambda inbound: inbound.take_commands(readings[inbound], served[inbound]), list(served))
+        for inbound in served:
             if groups[inbound] is not inbound.watched:
                 inbound.runner.model.explain_wait()
 
