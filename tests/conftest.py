@@ -22,7 +22,7 @@ def pytest_collection_finish():
     """Each server leaves its nodes as garbage. The collector need not look for that among all the imports."""
     gc.collect()
     gc.freeze()
-    gc.set_threshold(20_000, 5, 5)
+    gc.set_threshold(500_000, 3, 3)  # a server is 60,000 objects, and should be gone before they are first looked at
 
 
 def pytest_asyncio_loop_factories(config, item):

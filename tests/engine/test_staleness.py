@@ -169,19 +169,19 @@ async def test_a_cut_costs_a_timers_window_only_the_rows_that_it_spans(serve, pl
     time, window = HandClock(), [{"type": "timeSeries", "size": 2, "dataPoints": ["A"]}]
     plcs = {"P": link(plc, ["M.Inputs.A"])}
     served = await serve(
-        {"M": doubler(inputs=window, **TIMED | {"collect": {"every": "10s"}})}, plcs=plcs, clock=time.clock
+        {"M": doubler(inputs=window, **TIMED | {"collect": {"every": "1s"}})}, plcs=plcs, clock=time.clock
     )
     await served.wait_for("Plcs.P.Connected", True)
-    for seconds in (1, 10):
+    for seconds in (0.1, 1):
         await tick(served, time, "M", seconds / PERIOD)
     await plc.stop()
-    time.seconds += 2
+    time.seconds += 0.2
     await served.wait_for("M.ErrorCode", 4)
     for _ in range(collects_in_the_cut):
-        await tick(served, time, "M", 10 / PERIOD)
+        await tick(served, time, "M", 1 / PERIOD)
     await plc.start()
     await served.wait_for("Plcs.P.Connected", True)
-    await tick(served, time, "M", 10 / PERIOD)
+    await tick(served, time, "M", 1 / PERIOD)
     assert await served.value("M.ErrorCode") == code
 
 
