@@ -70,6 +70,9 @@ class Chains:
         for follower in self._ordered:
             for name in heard[follower.runner.name]:
                 hearing.setdefault(name, []).append(follower)
+        for name in hearing | followers:
+            runners[name].inference.is_chained = True
+            keep(setattr, runners[name].inference, "is_chained", False)
         for name, listeners in hearing.items():
             upstream = runners[name]
             keep(upstream.publisher.on_publish.subscribe(functools.partial(self._pass_on, upstream, listeners)))

@@ -11,6 +11,7 @@ from opcua_onnx.core.quality import OK, ErrorCode, RefusedError, Status, worse
 from opcua_onnx.core.tensors.operand import Tensors
 from opcua_onnx.engine.worker import Done, InferenceWorker
 from opcua_onnx.loading.models import Loaded
+from opcua_onnx.system.grouping import outside_group
 
 MAX_QUEUED_PREDICTS = 64
 
@@ -29,6 +30,7 @@ class Inference:
         self.predictor: Predictor | None = None  # None for a model that has no Predict
         self._run_worker, self._predict_worker = InferenceWorker(name, timeout), InferenceWorker(name, timeout)
         self.workers = self._run_worker, self._predict_worker
+        self.is_chained = False  # whether it follows a model, or is followed
         self._on_defect = on_defect
         self._closed: Status | None = None
 
@@ -41,7 +43,11 @@ class Inference:
     def start(self, feeds: Feeds, done: Done) -> None:
         """The inference of a run."""
         assert self.loaded
-        self._run_worker.submit(self.loaded.backend, feeds, self._fetched, done)
+        if self.is_chained:  # in a group, a follower would collect before its source has published
+            with outside_group():
+                self._run_worker.submit(self.loaded.backend, feeds, self._fetched, done)
+        else:
+            self._run_worker.submit(self.loaded.backend, feeds, self._fetched, done)
 
     def abandon(self) -> None:
         """The run has ended otherwise."""

@@ -29,6 +29,7 @@ MAX_LEFT_BEHIND = 2  # threads of one worker, in inferences that would not stop.
 # would make the next one wait. Windows counts CPU time in steps of 15.6 ms, in which a slow model could take none.
 _effort_ns = time.perf_counter_ns if sys.platform == "win32" else time.thread_time_ns
 
+_DEFECT = Status(ErrorCode.RUN_FAILED, "the server met an internal error: see its log")
 _HELD_UP = Status(ErrorCode.TIMEOUT, "an earlier inference has not stopped: if that lasts, call Reset")
 _NO_MORE_THREADS = Status(
     ErrorCode.RUN_FAILED, f"{MAX_LEFT_BEHIND + 1} inferences of this model cannot be stopped: restart the server"
@@ -97,7 +98,7 @@ class InferenceWorker:
         """`done` is called on the loop, perhaps before this returns."""
         is_slow = isinstance(feeds, Preparation) and feeds.is_slow
         if backend.steady and not is_slow and self._fast_runs >= FAST_RUNS_TO_RETURN and not self.jobs:
-            with_group(self._infer_on_loop, (backend, feeds, fetched), done)
+            with_group(self._infer_on_loop, (backend, feeds, fetched), done, (_DEFECT, 0))
             return
         if self._left_behind and (obstacle := self.obstacle):
             done(obstacle, 0)

@@ -4,14 +4,17 @@ Eight collects, then eight inferences, then eight results take a tenth less time
 step's code and weights stay in the processor's nearest caches. In larger groups the models' own data pushes them out.
 """
 
+import asyncio
+import contextlib
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar
 
 GROUP_SIZE = 8
 
 _T = TypeVar("_T")
-_Held = tuple[Callable[..., Any], tuple[Any, ...], Callable[..., None]]
+_Values = tuple[Any, ...]
+_Held = tuple[Callable[..., _Values], _Values, Callable[..., None], _Values]
 
 
 class _Group(threading.local):
@@ -32,13 +35,46 @@ def in_groups(act: Callable[[_T], None], items: Sequence[_T]) -> None:
                 act(item)
         finally:
             _group.held = outer
-            for then, results in [(then, work(*arguments)) for work, arguments, then in held]:
-                then(*results)
+            _finish(held)
 
 
-def with_group(work: Callable[..., tuple[Any, ...]], arguments: tuple[Any, ...], then: Callable[..., None]) -> None:
-    """Pass the results of `work` to `then`: at once, or at the end of the present group. Neither may raise."""
+def with_group(work: Callable[..., _Values], arguments: _Values, then: Callable[..., None], failed: _Values) -> None:
+    """Pass the results of `work` to `then`: at once, or at the end of the present group.
+
+    There its caller cannot catch what `work` raises, so `then` gets `failed`.
+    """
     if (held := _group.held) is None:
         then(*work(*arguments))
     else:
-        held.append((work, arguments, then))
+        held.append((work, arguments, then, failed))
+
+
+@contextlib.contextmanager
+def outside_group() -> Iterator[None]:
+    """Within the block, nothing waits for the end of a group."""
+    outer, _group.held = _group.held, None
+    try:
+        yield
+    finally:
+        _group.held = outer
+
+
+def report(error: Exception) -> None:
+    """As the loop would for a callback of its own."""
+    asyncio.get_running_loop().call_exception_handler({"message": "a callback failed", "exception": error})
+
+
+def _finish(held: list[_Held]) -> None:
+    """No failure may drop the others' results: they would stay Busy, with their old values."""
+    results = []
+    for work, arguments, then, failed in held:
+        try:
+            results.append((then, work(*arguments)))
+        except Exception as error:
+            results.append((then, failed))
+            report(error)
+    for then, values in results:
+        try:
+            then(*values)
+        except Exception as error:
+            report(error)

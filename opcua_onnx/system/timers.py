@@ -10,7 +10,7 @@ from collections.abc import Callable
 from typing import Any, ClassVar
 
 from opcua_onnx.core.tag import Clock
-from opcua_onnx.system.grouping import in_groups
+from opcua_onnx.system.grouping import in_groups, report
 
 SYSTEM_CLOCK = Clock(time.monotonic, time.time_ns)
 
@@ -73,7 +73,7 @@ class _SharedTimer:
                 if ticker in self.tickers and ticker.first <= number:
                     ticker.tick(missed and min(missed, number - ticker.first))
             except Exception as error:
-                _report(error)
+                report(error)
 
         in_groups(tick, list(self.tickers))
 
@@ -118,7 +118,7 @@ class Deadlines:
                 if callback:
                     callback()
             except Exception as error:
-                _report(error)
+                report(error)
 
     def _wake_at(self, deadline: float) -> None:
         if self._handle:
@@ -161,8 +161,3 @@ class DeadlineTimer:
             if self._cancel:  # unless the callback has cancelled it
                 self._armed = math.inf
                 self._arm_at(max(self._deadline(), now))  # or one that stays in the past would fire without end
-
-
-def _report(error: Exception) -> None:
-    """As the loop would for a timer of its own."""
-    asyncio.get_running_loop().call_exception_handler({"message": "a timer's callback failed", "exception": error})

@@ -58,6 +58,20 @@ async def test_a_lost_plc_shows_all_along_the_chain(serve, plc, doubler):
     await served.wait_for("Second.Quality", 192)
 
 
+async def test_a_follower_that_is_due_with_its_source_gets_that_runs_result(serve, plc, doubler, monkeypatch):
+    monkeypatch.setattr("opcua_onnx.engine.worker.FAST_NS", 10**10)  # so that the machine's load decides nothing
+    follower = doubler(inputs=[{"dataPoints": [{"name": "A", "source": "Up.Outputs.X"}, "B"]}])
+    read = ["Up.Inputs.A", "Up.Inputs.B", "Up.Commands.Request", "Down.Inputs.B", "Down.Commands.Request"]
+    plcs = {"P": link(plc, read, ["Down.Outputs.X", "Down.Quality", "Down.Commands.Ack"])}
+    served = await serve({"Up": doubler(), "Down": follower}, plcs=plcs)
+    await served.wait_for("Down.Inputs.B", plc.get("B")[0])
+    for part in range(1, 4):
+        plc.set("A", float(part))
+        plc.set("Request", part)
+        await until(lambda part=part: plc.get("Ack") == [part])
+        assert plc.get("X", "Quality") == [4 * part, 192]
+
+
 def joining(doubler, after, a, b):
     sources = [{"name": "A", "source": a}, {"name": "B", "source": b}]
     return following(doubler, after) | {"inputs": [{"dataPoints": sources}]}

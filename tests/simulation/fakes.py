@@ -95,7 +95,7 @@ class Worker:
         if seconds:
             self.jobs.append((self._loop.call_later(seconds, self._end, outcome), done))
         else:
-            with_group(lambda: (outcome, 0), (), done)
+            with_group(lambda: (outcome, 0), (), done, ())
 
     def _end(self, outcome):
         self.jobs.pop()[1](outcome, 0)
