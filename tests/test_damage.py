@@ -1,7 +1,7 @@
 """Each kind of file under dataDir, and each file of a model, is in turn emptied, cut short and filled with zeros.
 
 To add a kind, have `site` make such a file, and give it a row in KINDS. A file that has no row fails a test.
-The history file and saved windows are damaged in their own packages' tests.
+The history file, saved windows, `retained/` and `crashes.log` are damaged in their own features' tests.
 """
 
 import contextlib
@@ -18,6 +18,7 @@ from opcua_onnx.config.loader import load_config
 from opcua_onnx.core.run import Request
 from tests.backends.remote.stand_in import StandIn
 from tests.support import graphs
+from tests.support.damages import DAMAGES
 from tests.support.secured import PASSWORD, login, party, put, secure
 from tests.support.servers import write_config
 from tests.support.waiting import until
@@ -25,11 +26,6 @@ from tests.support.waiting import until
 ROOT = party("root", ca=True)
 PINNED, ISSUED = party("client"), party("panel", ROOT)
 
-DAMAGES = {
-    "emptied": lambda data: b"",
-    "cut short": lambda data: data[: len(data) // 4],
-    "zeros": lambda data: bytes(len(data)),
-}
 # Each model's result and Quality, and who is let in.
 INTACT = {"Plain": (2, 192), "Large": (6, 192), "Back": (4, 192), "login": True, "pinned": True, "issued": True}
 NOBODY = {"login": False, "pinned": False, "issued": False}

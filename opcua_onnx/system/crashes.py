@@ -33,6 +33,7 @@ log = logging.getLogger(__name__)
 _T = TypeVar("_T")
 _blamed: set[str] = set()
 _file: tuple[Path, int] | None = None
+_is_damaged = False
 
 
 class Caller(Protocol):
@@ -53,9 +54,12 @@ def is_blamed(model: str, digest: str) -> bool:
 
 def warning(model: str, digest: str) -> str:
     """For a model that its configuration does not isolate."""
-    if not _file or not is_blamed(model, digest):
-        return ""
-    return f"it has crashed the server, and so runs isolated (see {_file[0]}): set `isolate: true`, or replace its file"
+    if _file and is_blamed(model, digest):
+        remedy = "set `isolate: true`, or replace its file"
+        return f"it has crashed the server, and so runs isolated (see {_file[0]}): {remedy}"
+    if _file and _is_damaged:
+        return f"{_file[0]} is damaged, so a model that has crashed may no longer be isolated: delete it, and restart"
+    return ""
 
 
 def watch(data_dir: Path) -> None:
@@ -99,9 +103,11 @@ def _model(label: str) -> str:
 
 
 def _recall(path: Path, descriptor: int) -> None:
+    global _is_damaged
     status = os.fstat(descriptor)
     os.lseek(descriptor, max(0, status.st_size - MAX_BYTES), os.SEEK_SET)
     text = os.read(descriptor, MAX_BYTES).decode("ascii", "replace").replace("\r", "")
+    _is_damaged = "\0" in text
     _, *parts = _HEADING.split(text)
     for cause, dump in zip(parts[::2], parts[1::2], strict=True):
         labels = culprits(dump)

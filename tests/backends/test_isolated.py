@@ -169,8 +169,9 @@ def frames(*models):
 def test_only_a_model_that_may_have_crashed_is_blamed_and_only_with_that_file(
     tmp_path, monkeypatch, caplog, dump, blamed
 ):
-    monkeypatch.setattr(crashes, "_blamed", set())
     record = tmp_path / crashes.FILE
+    for name, value in {"_blamed": set(), "_is_damaged": False, "_file": (record, -1)}.items():
+        monkeypatch.setattr(crashes, name, value)
     record.write_text("old\n" * crashes.MAX_BYTES + f"Fatal Python error: Segmentation fault\n\n{dump}")
 
     for _ in range(2):
@@ -180,6 +181,7 @@ def test_only_a_model_that_may_have_crashed_is_blamed_and_only_with_that_file(
         assert {model for model in "ABC" if crashes.is_blamed(model, "a" * 64)} == blamed
 
     assert not crashes.is_blamed("A", "b" * 64)
+    assert (f"{record} is damaged" in crashes.warning("C", "a" * 64)) == ("\0" in dump)
     assert (caplog.text.count("the server crashed"), record.stat().st_size < crashes.MAX_BYTES) == (1, True)
 
 

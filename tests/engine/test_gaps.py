@@ -11,6 +11,7 @@ from opcua_onnx.core.quality import GOOD
 from opcua_onnx.storage import window_files
 from opcua_onnx.system import clock_state
 from tests.support import graphs
+from tests.support.damages import DAMAGES
 from tests.support.plcs import link
 from tests.support.rigs import HandClock
 from tests.support.servers import serve_as_command, serve_in_process, write_config
@@ -182,9 +183,7 @@ async def test_what_is_restored_after_each_kind_of_change(pump, monkeypatch, cha
 
 
 @pytest.mark.parametrize("name", ["head", "0.rows"])
-@pytest.mark.parametrize(
-    "damage", [lambda data: b"", lambda data: data[: len(data) // 2], lambda data: bytes(len(data))]
-)
+@pytest.mark.parametrize("damage", DAMAGES.values(), ids=list(DAMAGES))
 async def test_a_damaged_file_is_kept_and_named_and_gives_no_row(pump, name, damage):
     await pump.start()
     pump.tick(10)

@@ -35,6 +35,7 @@ class Store:
         self._now = self._recent = self._settled = self._expired = 0
         self._write_fault = self._chore_fault = ""
         self._held_at = math.inf  # its size when the disk became nearly full
+        self._is_first_open = True
 
     def write(self, batch: Batch) -> None:
         self._now = batch.until // 1000
@@ -61,12 +62,11 @@ class Store:
         """Keep a damaged file under another name, so that a new one can begin."""
         ours = self._database is None or self._is_in_place()  # another server may have been quicker
         if ours and len(self._damaged_files()) < MAX_DAMAGED_FILES:
-            stamp = iso_time(self._now * 1000).replace("-", "").replace(":", "")
             if os.name == "nt":  # it cannot rename an open file; elsewhere, closing would write to it
                 self.close()
             for suffix in ("-wal", "-shm", ""):
                 with contextlib.suppress(OSError):
-                    Path(f"{self.path}{suffix}").rename(self.path.with_name(f"damaged-{stamp}.sqlite{suffix}"))
+                    Path(f"{self.path}{suffix}").rename(f"{self._damaged_name()}{suffix}")
         self.close()
 
     def finish(self) -> None:
@@ -106,6 +106,11 @@ class Store:
     def _open(self) -> sqlite3.Connection:
         if self._database and not self._is_in_place():
             self.close()
+        if self._is_first_open:  # later, an empty file may be our own attempt on a full disk
+            self._is_first_open = False
+            with contextlib.suppress(OSError):
+                if not self.path.stat().st_size:  # SQLite takes it for a new one, in silence
+                    self._damaged_name().touch()
         if self._database is None:
             self._database = open_to_write(self.path, self._max_bytes)
             self._opened = self.path.stat()
@@ -140,6 +145,10 @@ class Store:
         if is_damage(error):
             self.set_aside()
         return (error.strerror if isinstance(error, OSError) else None) or str(error)
+
+    def _damaged_name(self) -> Path:
+        stamp = iso_time(self._now * 1000).replace("-", "").replace(":", "")
+        return self.path.with_name(f"damaged-{stamp}.sqlite")
 
     def _damaged_files(self) -> list[Path]:
         try:

@@ -14,6 +14,7 @@ from tests.engine.test_features import floats
 from tests.engine.test_reconfiguring import edit
 from tests.support import graphs
 from tests.support.clients import visit
+from tests.support.damages import DAMAGES
 from tests.support.deploying import stage
 from tests.support.history import stored
 from tests.support.plcs import link
@@ -178,14 +179,15 @@ async def test_the_bias_survives_a_kill_and_with_history_so_do_the_results(tmp_p
         assert (await served.write({BIAS: 1.0}), await result(served)) == (["Good"], [11, 192])
 
 
-async def test_a_damaged_file_is_kept_and_named_and_no_version_reverts_in_silence(tmp_path, model):
+@pytest.mark.parametrize("damage", [*DAMAGES.values(), lambda data: data.replace(b"7.0", b"8.0")])
+async def test_a_damaged_file_is_kept_and_named_and_no_version_reverts_in_silence(tmp_path, model, damage):
     async with serve_in_process(tmp_path, {"M": model}) as served:
         await served.write({BIAS: 5.0})
         await reload(served, 0, offset=100)
         await served.write({BIAS: 7.0})
     model["outputs"][0]["offset"] = 100
     (file,) = tmp_path.rglob("biases.json")
-    file.write_text(damaged := file.read_text().replace("7.0", "8.0"))
+    file.write_bytes(damaged := damage(file.read_bytes()))
 
     async with serve_in_process(tmp_path, {"M": model}) as served:
         assert await result(served) == [110, 64]
@@ -193,7 +195,7 @@ async def test_a_damaged_file_is_kept_and_named_and_no_version_reverts_in_silenc
         assert await served.call("M.Predict", floats(1)) == ("Good", [101, False, 1, 64])
         assert (await correct(served, 112), await result(served)) == (1, [111, 64])
         await served.write({"M.Corrections.High.Bias": 0.0})
-    assert file.with_name("biases.json.damaged").read_text() == damaged
+    assert file.with_name("biases.json.damaged").read_bytes() == damaged
     async with serve_in_process(tmp_path, {"M": model}) as served:
         assert await result(served) == [111, 64]
         assert (await served.write({BIAS: 7.0}), await result(served)) == (["Good"], [117, 192])

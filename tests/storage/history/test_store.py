@@ -10,6 +10,7 @@ import pytest
 from opcua_onnx.core.history import Entry, HistoryError
 from opcua_onnx.storage.history import retention, store
 from opcua_onnx.storage.history.trends import trend
+from tests.support.damages import DAMAGES
 from tests.support.history import ERROR_CODE, Tape, X
 
 BAD, OUT_OF_SERVICE, UNCERTAIN = 0x808C_0000, 0x808D_0000, 0x4095_0000
@@ -64,9 +65,7 @@ def test_a_full_disk_gives_a_warning_and_a_bad_gap_and_loses_no_fault(path):
         assert fault in reader.journal("M", 0, tape.at(99), 9)
 
 
-@pytest.mark.parametrize(
-    "damage", [lambda data: b"x" * len(data), lambda data: data[:4096] + b"\xff" * len(data[4096:])]
-)
+@pytest.mark.parametrize("damage", [*DAMAGES.values(), lambda data: data[:4096] + b"\xff" * len(data[4096:])])
 def test_a_damaged_file_is_kept_and_a_new_one_begun(path, damage):
     first = Tape(path)
     first.write(1, (0, 1.0))
@@ -77,7 +76,7 @@ def test_a_damaged_file_is_kept_and_a_new_one_begun(path, damage):
     tape.write(12)
     (kept,) = path.parent.glob("damaged-*.sqlite")
     assert kept.read_bytes() == damaged and kept.name in tape.store.warning()
-    assert tape.read() == [(11, 2.0)]
+    assert tape.read() == [(11 if damaged else 10, 2.0)]  # an empty file fails no write
     kept.unlink()
     assert tape.store.warning() == ""
 

@@ -8,6 +8,7 @@ from opcua_onnx.engine.retained import alarms
 from tests.support import graphs
 from tests.support.alarms import WORN, alarm_item, worn
 from tests.support.clients import visit
+from tests.support.damages import DAMAGES
 from tests.support.deploying import stage
 from tests.support.servers import serve_as_command, serve_in_process, write_config
 from tests.support.waiting import until
@@ -62,15 +63,16 @@ async def test_a_models_own_alarm_and_a_disabled_one_outlast_a_restart(tmp_path)
         assert await served.value("M.Alarm.Unacknowledged") is False
 
 
-async def test_a_damaged_file_is_named_and_kept(serve, tmp_path):
+@pytest.mark.parametrize("damage", DAMAGES)
+async def test_a_damaged_file_is_named_and_kept(serve, tmp_path, damage):
     file = tmp_path / "data" / "retained" / "M" / "alarms.json"
     file.parent.mkdir(parents=True)
-    file.write_text("{ cut")
+    file.write_bytes(damaged := DAMAGES[damage](b'{"format": 1}'))
     served = await serve({"M": worn(tmp_path)})
     assert f"{file} is damaged" in await served.value("M.Warning")
     assert await worn_after(served, 11)
     await until(lambda: "Alarms.Worn" in file.read_text())
-    assert file.with_name("alarms.json.damaged").read_text() == "{ cut"
+    assert file.with_name("alarms.json.damaged").read_bytes() == damaged
     assert await served.value("M.Warning")
     await served.write({"M.Commands.Acknowledge": 1})
     assert await served.value("M.Warning") == ""
