@@ -85,9 +85,9 @@ def many(checkout: Path, folder: Path, files: list[str], seconds: float) -> Figu
         }
 
 
-def beside(release: Path, folder: Path, count: int, seconds: float) -> None:
+def beside(label: str, release: Path, folder: Path, files: list[str], seconds: float) -> None:
     """Both at once on one core, so that they meet the same machine. They tick slowly enough to fit there."""
-    models = {f"m{number}": window_model("../m0.onnx") | TIMED | {"collect": SLOWLY} for number in range(count)}
+    models = {f"m{at}": window_model(f"../{file}") | TIMED | {"collect": SLOWLY} for at, file in enumerate(files)}
     names, servers = list(models), []
     with contextlib.ExitStack() as stack:
         for checkout in (release, HERE):
@@ -100,7 +100,7 @@ def beside(release: Path, folder: Path, count: int, seconds: float) -> None:
             time.sleep(1)
         for _, pid in servers:
             os.sched_setaffinity(pid, {min(os.sched_getaffinity(0))})
-        print(f"\n{count:,} models every {SLOWLY['every']}, side by side (target: 0.7)")
+        print(f"\n{len(files):,} models every {SLOWLY['every']}, {label}, side by side (target: 0.7)")
         print(f"{'':28}{'release':>10}{'now':>10}{'ratio':>8}")
         for _ in range(3):
             runs = [total(wire, names, "RunCount") for wire, _ in servers]
@@ -213,13 +213,12 @@ def main() -> None:
             ("many", "on one file", ["m0.onnx"] * count),
             ("separate", "each on its own", [f"m{number}.onnx" for number in range(count)]),
         ):
+            for file in set(files):
+                write_network(folder / file, [100, 16], [32, 4])
             if case in options.cases:
-                for file in set(files):
-                    write_network(folder / file, [100, 16], [32, 4])
                 compare(title % label, release, folder, rounds, many, files, seconds)
-        if "beside" in options.cases:
-            write_network(folder / "m0.onnx", [100, 16], [32, 4])
-            beside(release, folder, count, seconds)
+            if "beside" in options.cases:
+                beside(label, release, folder, files, seconds)
         if "reload" in options.cases:
             reloading(folder, count)
         if "isolated" in options.cases:

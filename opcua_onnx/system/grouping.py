@@ -1,7 +1,7 @@
 """Lets models that are due together go through each step of a run side by side.
 
-Eight collects, then eight inferences, then eight results take a tenth less time than eight whole runs, since each
-step's code and weights stay in the processor's nearest caches. In larger groups the models' own data pushes them out.
+All their collects, then their inferences, then their results take a tenth less time than whole runs in turn, since
+each step's code stays in the processor's nearest caches. In larger groups the models' own data pushes it out.
 """
 
 import asyncio
@@ -10,7 +10,7 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar
 
-GROUP_SIZE = 8
+GROUP_SIZE = 16
 
 _T = TypeVar("_T")
 _Values = tuple[Any, ...]

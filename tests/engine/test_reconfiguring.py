@@ -313,13 +313,18 @@ async def test_a_chain_can_be_turned_round(serve, doubler):
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="it has no SIGUSR1")
-async def test_sigusr1_reads_the_configuration_again(tmp_path, doubler):
+async def test_sigusr1_reads_the_configuration_again_and_sighup_stops_the_server(tmp_path, doubler, request):
     path, url = write_config(tmp_path, {"M": doubler()})
-    async with serve_as_command(path) as process, visit(url) as client:
+    before = signal.signal(signal.SIGHUP, signal.SIG_DFL)  # under nohup, the server would inherit that it is ignored
+    request.addfinalizer(lambda: signal.signal(signal.SIGHUP, before))
+    async with serve_as_command(path) as process:
         edit(path, lambda document: document["models"].update(New=doubler()))
         process.send_signal(signal.SIGUSR1)
         await until(lambda: "has been read again. Added: New." in path.with_name("server.log").read_text())
-        assert await client.value("New.Info.Version") == await client.value("M.Info.Version")
+        async with visit(url) as client:
+            assert await client.value("New.Info.Version") == await client.value("M.Info.Version")
+        process.send_signal(signal.SIGHUP)
+        assert await process.wait() == 0
 
 
 async def test_a_collect_that_was_waiting_for_its_plc_counts_as_missed(serve, plc, doubler):
