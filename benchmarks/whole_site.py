@@ -213,6 +213,8 @@ def main() -> None:
             ("many", "on one file", ["m0.onnx"] * count),
             ("separate", "each on its own", [f"m{number}.onnx" for number in range(count)]),
         ):
+            if options.quick and case not in options.cases:
+                continue
             for file in set(files):
                 write_network(folder / file, [100, 16], [32, 4])
             if case in options.cases:

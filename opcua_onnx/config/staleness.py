@@ -1,4 +1,4 @@
-"""Warns of each way in which a client that has died would leave a result Good."""
+"""Warns of each way in which a configuration would leave an old result Good."""
 
 from collections.abc import Container
 
@@ -41,3 +41,17 @@ def check_staleness(name: str, model: schema.Model, linked: Container[str], repo
         return
     remedy = "Give the model a `maxAge`, longer than the longest pause between two runs."
     report.warn(model.place(), f"if {who}, the last result of {name} stays Good for ever", remedy)
+
+
+def check_own_request(name: str, model: schema.Model, linked: Container[str], report: Report) -> None:
+    """A follower's Request takes its sources' results as they are, and waits for no run of theirs."""
+
+    def is_requested(each: str) -> bool:
+        return any(f"{each}.Commands.{command}" in linked for command in ("Request", "Trigger"))
+
+    for point in datapoints(model).values() if is_requested(name) else ():
+        if point.source and is_requested(source := point.source.partition(".")[0]):
+            cause = f"if a PLC requests {source} and {name} at once, {name} may use the previous result of {source}"
+            remedy = f"Have the PLC request {name} only after the Ack or Done of {source}."
+            report.warn(point.place("source"), cause, remedy)
+            return

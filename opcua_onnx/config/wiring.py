@@ -14,7 +14,7 @@ from opcua_onnx.config.alarms import alarms_of, check_alarm_names
 from opcua_onnx.config.faults import FaultKind, Place, Report, suggest
 from opcua_onnx.config.loader import Config
 from opcua_onnx.config.rules import datapoints
-from opcua_onnx.config.staleness import check_staleness
+from opcua_onnx.config.staleness import check_own_request, check_staleness
 from opcua_onnx.core.tensors.operand import DataType
 
 # The tags of a model that a link can read or write, and their types. None is a time.
@@ -106,6 +106,7 @@ def check_wiring(config: Config) -> None:
     _check_shared_tags(config)
     for name, model in config.models.items():
         check_staleness(name, model, followed, config.report)
+        check_own_request(name, model, followed, config.report)
         check_alarm_names(model, config.report)
 
 

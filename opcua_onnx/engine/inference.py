@@ -30,7 +30,9 @@ class Inference:
         self.predictor: Predictor | None = None  # None for a model that has no Predict
         self._run_worker, self._predict_worker = InferenceWorker(name, timeout), InferenceWorker(name, timeout)
         self.workers = self._run_worker, self._predict_worker
-        self.is_chained = False  # whether it follows a model, or is followed
+        # Such runs join no group. A follower would collect before its source has published, and the delayed runs that
+        # missed ticks release together would replace each other.
+        self.is_chained = self.is_delayed = False
         self._on_defect = on_defect
         self._closed: Status | None = None
 
@@ -43,7 +45,7 @@ class Inference:
     def start(self, feeds: Feeds, done: Done) -> None:
         """The inference of a run."""
         assert self.loaded
-        if self.is_chained:  # in a group, a follower would collect before its source has published
+        if self.is_chained or self.is_delayed:
             with outside_group():
                 self._run_worker.submit(self.loaded.backend, feeds, self._fetched, done)
         else:

@@ -48,6 +48,7 @@ class Runner:
         self.inference = Inference(name, settings.timeout, on_defect)
         self.logs = LogFolder(data_dir / "logs" / name, settings.logger.max_bytes)
         self.model = Model(make_policy(settings), clock, self.inference, self.logs.open, on_defect)
+        self.inference.is_delayed = self.model.policy.compute_delay > 0
         self.publisher, self.warnings = self.model.publisher, self.model.warnings
         self.control = Control(self.model)
         self.history = ModelHistory(name)

@@ -72,6 +72,15 @@ async def test_a_follower_that_is_due_with_its_source_gets_that_runs_result(serv
         assert plc.get("X", "Quality") == [4 * part, 192]
 
 
+@pytest.mark.parametrize("requested", [["Down"], ["Up"], ["Up", "Down"]])
+async def test_check_warns_where_a_plc_can_request_a_follower_with_its_source(plc, doubler, tmp_path, requested):
+    models = {"Up": doubler(), "Down": following(doubler, "Up")}
+    plcs = {"P": link(plc, [f"{name}.Commands.Request" for name in requested])}
+    load_models(config := load_config(write_config(tmp_path, models, plcs=plcs)[0]))
+    warnings = config.report.warnings
+    assert sum("Down may use the previous result of Up" in each.cause for each in warnings) == len(requested) - 1
+
+
 def joining(doubler, after, a, b):
     sources = [{"name": "A", "source": a}, {"name": "B", "source": b}]
     return following(doubler, after) | {"inputs": [{"dataPoints": sources}]}

@@ -35,7 +35,6 @@ class Store:
         self._now = self._recent = self._settled = self._expired = 0
         self._write_fault = self._chore_fault = ""
         self._held_at = math.inf  # its size when the disk became nearly full
-        self._is_first_open = True
 
     def write(self, batch: Batch) -> None:
         self._now = batch.until // 1000
@@ -106,15 +105,19 @@ class Store:
     def _open(self) -> sqlite3.Connection:
         if self._database and not self._is_in_place():
             self.close()
-        if self._is_first_open:  # later, an empty file may be our own attempt on a full disk
-            self._is_first_open = False
-            with contextlib.suppress(OSError):
-                if not self.path.stat().st_size:  # SQLite takes it for a new one, in silence
-                    self._damaged_name().touch()
         if self._database is None:
-            self._database = open_to_write(self.path, self._max_bytes)
+            if self._is_empty() and len(self._damaged_files()) < MAX_DAMAGED_FILES:
+                self._damaged_name().touch()  # SQLite would take it for a new file, in silence
+            try:
+                self._database = open_to_write(self.path, self._max_bytes)
+            finally:
+                if not self._database and self._is_empty():  # the disk is full, which must not pass for damage later
+                    self.path.unlink()
             self._opened = self.path.stat()
         return self._database
+
+    def _is_empty(self) -> bool:
+        return self.path.is_file() and not self.path.stat().st_size
 
     def _is_in_place(self) -> bool:
         try:

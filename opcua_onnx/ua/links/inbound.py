@@ -16,6 +16,7 @@ from opcua_onnx.core.tensors.casts import CastError, cast
 from opcua_onnx.core.tensors.operand import DataType
 from opcua_onnx.engine.chain import take_value
 from opcua_onnx.engine.runner import Runner
+from opcua_onnx.system.grouping import outside_group
 from opcua_onnx.ua.client.operations import Readings
 from opcua_onnx.ua.links.remote_tag import RemoteTag
 from opcua_onnx.ua.type_model import DATA_TYPES
@@ -74,6 +75,13 @@ class Inbound:
 
     def take_commands(self, readings: Readings, served: int) -> None:
         """Call this once all the data is in place. The Read began after the first `served` collects were asked for."""
+        if not self.watched and served <= 1:
+            self.release(served)
+            return
+        with outside_group():  # each run must have ended before the model's next collect or command
+            self._take_in_turn(readings, served)
+
+    def _take_in_turn(self, readings: Readings, served: int) -> None:
         runner = self.runner
         if not self.watched:
             self.release(served)

@@ -91,6 +91,22 @@ def test_a_disk_that_damages_every_file_is_not_filled_with_them(path):
     assert "is not being recorded" in tape.store.warning()
 
 
+def test_a_first_start_on_a_full_disk_is_not_taken_for_damage(path, monkeypatch):
+    def leave_empty(path, _):
+        path.parent.mkdir(exist_ok=True)
+        path.touch()
+        raise sqlite3.OperationalError("database or disk is full")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(store, "open_to_write", leave_empty)
+        tape = Tape(path)
+        tape.write(1, (0, 1.0))
+        assert "disk is full" in tape.store.warning()
+    tape = Tape(path, 10)
+    tape.write(11, (10, 2.0))
+    assert (tape.read(), tape.store.warning()) == ([(10, 2.0)], "")
+
+
 def test_a_later_format_is_left_as_it_is(path):
     path.parent.mkdir()
     with contextlib.closing(sqlite3.connect(path)) as database:
