@@ -145,6 +145,21 @@ async def test_filled_rows_count_as_missed_and_a_longer_outage_empties_the_windo
     assert await pump.run() == (0, [4, 3, 2, 1, 0])
 
 
+@pytest.mark.parametrize(("shift", "code"), [(0.4, 1), (-0.4, 0)])
+async def test_restarts_within_one_gap_do_not_add_up_their_rounding(pump, shift, code):
+    await pump.start(tolerated=1)
+    pump.tick(10)
+    for _ in range(5):  # a gap of 7 s, or of 3 s
+        await pump.stop()
+        await pump.start(tolerated=1)
+        pump.wait(shift)  # the new timer has another phase
+        pump.tick(1, math.nan)
+    pump.tick()
+    result, ages = await pump.run()
+    assert result == code
+    assert code or ages == pytest.approx([4, 4, 4, 4, 0], abs=1e-5)
+
+
 @pytest.mark.parametrize(
     ("change", "code"),
     [

@@ -32,6 +32,7 @@ class Gaps:
         if self.missed is None:
             return
         self.missed += ticks
+        self.ticked += ticks * (self._period or 0)  # by the clock, each restart in a gap would add its own rounding
         self._model.miss(ticks)
         if self._period and round(self.missed * self._period, 6) > self._max_gap:
             self._empty()
@@ -46,7 +47,9 @@ class Gaps:
         model = self._model
         self.expire()
         status = worse(fault, model.inputs.samples()) if self._period else OK
-        self.ticked, was_idle, self._is_idle = model.clock.monotonic(), self._is_idle, False
+        was_idle, self._is_idle = self._is_idle, False
+        if status.code.quality or self.missed is None:
+            self.ticked = model.clock.monotonic()
         if status.code.quality:
             self._end_outage()
             had_none, self.missed = self.missed is None, 0

@@ -1,5 +1,7 @@
 """Who collects and who runs: a client, a timer, a change, or a count of collects."""
 
+import math
+
 from opcua_onnx.core.run import Request
 from opcua_onnx.engine import schedule
 from tests.simulation.feature import Feature, fault
@@ -25,13 +27,19 @@ class Collecting(Feature):
 
     def start(self):
         # The manual leaves open when the first tick is.
-        name = "Line" if self.model.linked else self.model.name
-        self._first = schedule._staggered(self.world.loop.now, self.model.collect_period, name)
-        self._tick = 0
+        self._first, self._tick = self._first_tick(self.world.loop.now), 0
 
     def replaced(self):
-        if self.model.runner.control.next_tick < 0:  # it has no rows, and so no pace to keep
+        due, period = self.model.runner.control.next_tick, self.model.collect_period
+        if due < 0:  # it has no rows, and so no pace to keep
             self.start()
+        else:  # the pace is kept, to the nearest instant at which its timer can tick
+            first = self._first_tick(max(self.world.loop.now, due - min(period, 0.1) / 2))
+            self._first += math.remainder(first - self._first, period)
+
+    def _first_tick(self, earliest):
+        name = "Line" if self.model.linked else self.model.name
+        return schedule._staggered(earliest, self.model.collect_period, name)
 
     def missed(self):
         if "every" not in self.model.collect:
