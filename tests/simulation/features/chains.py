@@ -1,7 +1,10 @@
 """A model that follows another's output."""
 
+import math
+
 from tests.simulation.feature import Feature
 from tests.simulation.features.timing import ComputeDelay
+from tests.simulation.model import SEND_EVERY
 from tests.simulation.oracle import GOOD, UNCERTAIN_RESULT, Sample
 
 _USABLE = GOOD, UNCERTAIN_RESULT
@@ -24,6 +27,8 @@ class Follower(Feature):
         if kind != "a source alone":
             model.settings["collect"] = {"afterRun": source.name} if kind == "afterRun" else {"onChange": "a"}
         model.collect_period = max(source.run_period, source.collect_period)
+        if "onChange" in model.collect:  # a result changes no sooner than the samples behind it
+            model.collect_period *= math.ceil(SEND_EVERY / model.collect_period)
 
     def start(self):
         self._runs, self._is_withdrawn = [], False
