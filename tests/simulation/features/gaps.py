@@ -4,6 +4,7 @@ import itertools
 
 from tests.simulation.feature import Feature
 from tests.simulation.features.state import State
+from tests.simulation.features.timing import Collecting
 from tests.simulation.model import duration
 
 
@@ -34,7 +35,8 @@ class MaxGap(Feature):
         if not (restarted and rows):
             return position
         self.world.count("restarts with a saved window")
-        return rows[-1].position + max(1, round((self.world.loop.now - rows[-1].time) / self.model.collect_period))
+        due = self.world.loop.now - self.model.feature(Collecting).lateness()
+        return rows[-1].position + max(1, round((due - rows[-1].time) / self.model.collect_period))
 
     def expect(self, expected):
         size = max(block.get("size", 1) for block in self.model.settings["inputs"] if block["type"] == "timeSeries")

@@ -41,6 +41,11 @@ class Collecting(Feature):
         name = "Line" if self.model.linked else self.model.name
         return schedule._staggered(earliest, self.model.collect_period, name)
 
+    def lateness(self):
+        """How long ago the present tick was due. The first one is never late, since the time axis begins with it."""
+        ticks, late = divmod(self.world.loop.now - self._first, self.model.collect_period)
+        return late if ticks > 0 else 0
+
     def missed(self):
         if "every" not in self.model.collect:
             return 0
