@@ -213,13 +213,14 @@ def main() -> None:
             ("many", "on one file", ["m0.onnx"] * count),
             ("separate", "each on its own", [f"m{number}.onnx" for number in range(count)]),
         ):
-            if options.quick and case not in options.cases:
+            is_beside = "beside" in options.cases and (case in ("many", *options.cases) or not options.quick)
+            if case not in options.cases and not is_beside:
                 continue
             for file in set(files):
                 write_network(folder / file, [100, 16], [32, 4])
             if case in options.cases:
                 compare(title % label, release, folder, rounds, many, files, seconds)
-            if "beside" in options.cases:
+            if is_beside:
                 beside(label, release, folder, files, seconds)
         if "reload" in options.cases:
             reloading(folder, count)

@@ -17,7 +17,7 @@ def check_staleness(name: str, model: schema.Model, linked: Container[str], repo
         if point.constant is None and not point.source and f"{name}.Inputs.{key}" not in linked
     }
     ageless = [point for point in written.values() if not point.max_age]
-    plc_runs = any(f"{name}.Commands.{command}" in linked for command in ("Request", "Trigger"))
+    plc_runs = _is_requested(name, linked)
     if model.collect:
         clients_collect = collect.on_change in written
     else:
@@ -45,13 +45,16 @@ def check_staleness(name: str, model: schema.Model, linked: Container[str], repo
 
 def check_own_request(name: str, model: schema.Model, linked: Container[str], report: Report) -> None:
     """A follower's Request takes its sources' results as they are, and waits for no run of theirs."""
-
-    def is_requested(each: str) -> bool:
-        return any(f"{each}.Commands.{command}" in linked for command in ("Request", "Trigger"))
-
-    for point in datapoints(model).values() if is_requested(name) else ():
-        if point.source and is_requested(source := point.source.partition(".")[0]):
+    if not _is_requested(name, linked):
+        return
+    for point in datapoints(model).values():
+        if point.source and _is_requested(source := point.source.partition(".")[0], linked):
             cause = f"if a PLC requests {source} and {name} at once, {name} may use the previous result of {source}"
             remedy = f"Have the PLC request {name} only after the Ack or Done of {source}."
             report.warn(point.place("source"), cause, remedy)
             return
+
+
+def _is_requested(model: str, linked: Container[str]) -> bool:
+    """Whether a PLC makes this model run."""
+    return any(f"{model}.Commands.{command}" in linked for command in ("Request", "Trigger"))

@@ -198,7 +198,7 @@ async def test_what_is_restored_after_each_kind_of_change(pump, monkeypatch, cha
 
 
 @pytest.mark.parametrize("name", ["head", "0.rows"])
-@pytest.mark.parametrize("damage", DAMAGES.values(), ids=list(DAMAGES))
+@pytest.mark.parametrize("damage", [*DAMAGES.values(), lambda data: data[: len(data) // 2]])
 async def test_a_damaged_file_is_kept_and_named_and_gives_no_row(pump, name, damage):
     await pump.start()
     pump.tick(10)

@@ -6,8 +6,9 @@ import zlib
 import pytest
 
 from opcua_onnx.engine.schedule import PHASES
-from tests.engine.test_staleness import PERIOD, TIMED, HandClock, running_sum
+from tests.engine.test_staleness import PERIOD, TIMED, running_sum
 from tests.support.plcs import link
+from tests.support.rigs import HandClock
 from tests.support.waiting import until
 
 BESIDE = next(name for name in "NOPQRSTUV" if zlib.crc32(name.encode()) % PHASES == zlib.crc32(b"M") % PHASES)

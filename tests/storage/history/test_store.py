@@ -65,7 +65,9 @@ def test_a_full_disk_gives_a_warning_and_a_bad_gap_and_loses_no_fault(path):
         assert fault in reader.journal("M", 0, tape.at(99), 9)
 
 
-@pytest.mark.parametrize("damage", [*DAMAGES.values(), lambda data: data[:4096] + b"\xff" * len(data[4096:])])
+@pytest.mark.parametrize(
+    "damage", [*DAMAGES.values(), lambda data: b"x" * len(data), lambda data: data[:4096] + b"\xff" * len(data[4096:])]
+)
 def test_a_damaged_file_is_kept_and_a_new_one_begun(path, damage):
     first = Tape(path)
     first.write(1, (0, 1.0))
